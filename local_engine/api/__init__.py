@@ -1,0 +1,1 @@
+"""The HTTP face: a subset of OpenAI's API."""

@@ -1,0 +1,1 @@
+"""The generation loop. A step is schedule, run, sample."""

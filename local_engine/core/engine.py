@@ -1,0 +1,81 @@
+"""The step: schedule, run, sample. It is synchronous, and one thread drives it."""
+
+from typing import NamedTuple
+
+import torch
+
+from local_engine.core.blocks import BlockPool, Copy
+from local_engine.core.choice import Choice, Delta, Draw
+from local_engine.core.sampler import sample
+from local_engine.core.scheduler import Scheduler
+from local_engine.core.search import Search
+from local_engine.errors import RequestError
+from local_engine.routes.route import SPARE_BLOCK, Route
+
+
+class Update(NamedTuple):
+    search: Search
+    deltas: list[tuple[int, Delta]]
+    done: bool
+    error: RequestError | None = None
+
+
+class Engine:
+    def __init__(self, route: Route, max_batch: int) -> None:
+        self.route = route
+        pool = BlockPool(block for block in range(route.cache.shape[2]) if block != SPARE_BLOCK)
+        self.scheduler = Scheduler[Choice](pool, max_batch, route.step_tokens)
+        self._searches: dict[Choice, Search] = {}  # For exactly the choices in the scheduler.
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._searches)
+
+    def add(self, search: Search) -> None:
+        """The prompt and its longest reply must fit in the cache."""
+        for choice in search.live:
+            self._searches[choice] = search
+            self.scheduler.add(choice)
+
+    def abort(self, search: Search) -> None:
+        for choice in search.live:
+            self._drop(choice)
+
+    def step(self) -> list[Update]:
+        plan = self.scheduler.schedule()
+        if not plan.chunks:
+            return []
+        self._copy_blocks(plan.copies)
+        logits = self.route.run(plan.chunks)
+        draws = sample(logits, plan.sampled) if plan.sampled else []
+        updates = []
+        for choice, draw in zip(plan.sampled, draws, strict=True):
+            if choice in self._searches:  # Unless a sibling has just failed.
+                updates.append(self._advance(choice, draw))
+        return [update for update in updates if update.deltas or update.done]
+
+    def _advance(self, choice: Choice, draw: Draw) -> Update:
+        search = self._searches[choice]
+        try:
+            progress = search.advance(choice, draw)
+        except RequestError as error:
+            self._drop(choice)
+            self.abort(search)
+            return Update(search, [], True, error)
+        if progress.ended:
+            self._drop(choice)
+        for child in progress.started:
+            self._searches[child] = search
+            self.scheduler.add(child, first=True)
+        return Update(search, progress.deltas, not search.live)
+
+    def _drop(self, choice: Choice) -> None:
+        if self._searches.pop(choice, None):
+            self.scheduler.remove(choice)
+
+    def _copy_blocks(self, copies: list[Copy]) -> None:
+        if copies:
+            cache = self.route.cache
+            sources, targets = torch.tensor(copies).to(cache.device, non_blocking=True).unbind(1)
+            # One block can be both a source and a target, so all are read before any is written.
+            cache.index_copy_(2, targets, cache.index_select(2, sources))

@@ -1,0 +1,20 @@
+"""The two failures that the engine explains. Anything else is a crash."""
+
+
+class SetupError(Exception):
+    """The engine cannot start until the user acts. The message is one sentence that says what to do."""
+
+
+class RequestError(Exception):
+    """One request fails, and the rest carry on."""
+
+    def __init__(self, message: str, param: str | None = None, *, status: int = 400, code: str | None = None) -> None:
+        super().__init__(message)
+        self.param = param
+        self.status = status
+        self.code = code
+
+
+def brief(error: BaseException) -> str:
+    """A library's error, cut to fit inside a sentence."""
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)[:200].rstrip(".")

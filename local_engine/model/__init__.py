@@ -1,0 +1,1 @@
+"""The model: its files, its shape and its one definition."""

@@ -1,0 +1,101 @@
+"""Finds a model's folder, downloading it if need be. A model that is already whole needs no network."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+from huggingface_hub import errors as hub_errors
+
+from local_engine.errors import SetupError, brief
+from local_engine.model.config import ModelConfig
+
+WEIGHTS = "model.safetensors"
+INDEX = "model.safetensors.index.json"
+OPTIONAL = ("tokenizer_config.json", "generation_config.json", "chat_template.jinja")
+
+log = logging.getLogger(__name__)
+
+
+def locate(model: str) -> Path:
+    folder = Path(model).expanduser()
+    if folder.is_dir():
+        return folder
+    if folder.exists() or model.startswith(("/", ".", "~")):
+        raise SetupError(f"{model} is not a folder: give the folder that holds config.json, or a Hugging Face name.")
+    return _downloaded(model) or _download(model)
+
+
+def read_json(path: Path, *, optional: bool = False) -> dict[str, Any]:
+    if optional and not path.exists():
+        return {}
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise unreadable(path, error) from error
+    if not isinstance(content, dict):
+        raise unreadable(path, ValueError("not a JSON object"))
+    return content
+
+
+def unreadable(path: Path, error: Exception) -> SetupError:
+    if not path.exists():
+        return SetupError(f"{path} is missing: download the model again, in Hugging Face's safetensors format.")
+    return SetupError(f"{path.resolve()} is cut off or damaged ({brief(error)}): delete it and download it again.")
+
+
+def weight_files(folder: Path) -> list[str]:
+    if (folder / WEIGHTS).exists() or not (folder / INDEX).exists():
+        return [WEIGHTS]
+    shards = read_json(folder / INDEX).get("weight_map")
+    if not isinstance(shards, dict) or not all(isinstance(name, str) for name in shards.values()):
+        raise unreadable(folder / INDEX, ValueError("it has no weight_map"))
+    return sorted(set(shards.values()))
+
+
+def _downloaded(name: str) -> Path | None:
+    try:
+        config = huggingface_hub.try_to_load_from_cache(name, "config.json")
+    except hub_errors.HFValidationError as error:
+        raise SetupError(f"{name!r} is neither a folder nor a Hugging Face name: check its spelling.") from error
+    if not isinstance(config, str):
+        return None
+    folder = Path(config).parent
+    needed = ("tokenizer.json", "tokenizer_config.json", *weight_files(folder))
+    return folder if all((folder / file).exists() for file in needed) else None
+
+
+def _download(name: str) -> Path:
+    config = _fetch(name, "config.json", None)
+    if config is None:
+        raise SetupError(f"Hugging Face has no model {name} that you may read: check the name, or set HF_TOKEN.")
+    ModelConfig.parse(read_json(config))  # Refuse an architecture before fetching gigabytes of it.
+    log.info("Downloading %s.", name)
+    folder, commit = config.parent, config.parent.name
+    # The weights come last, so that having them means having everything.
+    for file in ("tokenizer.json", *OPTIONAL):
+        _fetch(name, file, commit)
+    if _fetch(name, WEIGHTS, commit) is None:
+        if _fetch(name, INDEX, commit) is None:
+            raise SetupError(f"{name} has no safetensors weights: choose a model that does.")
+        for file in weight_files(folder):
+            _fetch(name, file, commit)
+    return folder
+
+
+def _fetch(name: str, file: str, commit: str | None) -> Path | None:
+    """The file's path, or `None` if the hub says that there is no such file."""
+    try:
+        return Path(huggingface_hub.hf_hub_download(name, file, revision=commit))
+    except hub_errors.GatedRepoError as error:
+        raise SetupError(f"{name} is gated: accept its terms on Hugging Face and set HF_TOKEN.") from error
+    except Exception as error:  # The hub passes on the errors of whichever transport it uses.
+        # Behind a mirror, a missing file looks like being offline, with the 404 as its cause.
+        responses = (getattr(cause, "response", None) for cause in (error, error.__cause__))
+        if any(getattr(response, "status_code", None) in (401, 403, 404) for response in responses):
+            return None
+        raise SetupError(
+            f"Cannot download {name} ({brief(error.__cause__ or error)}): "
+            "check the network and the free disk space, or give a folder that holds the model."
+        ) from error

@@ -1,0 +1,1 @@
+"""The ways to run the model, and the choice between them."""

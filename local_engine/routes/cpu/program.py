@@ -1,0 +1,128 @@
+"""Records the model's operations once, as a program that the kernel runs in one call for each step.
+
+This keeps one definition of the model, and keeps Python and its lock out of the step.
+"""
+
+import ctypes
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from local_engine.model.batch import Batch, Chunk
+from local_engine.model.checkpoint import Projection
+from local_engine.model.config import ModelConfig
+from local_engine.model.transformer import HeadNorms, Transformer
+from local_engine.routes.cpu.library import BATCH_FIELDS, Instruction, Step
+from local_engine.routes.matrices import SLICE
+from local_engine.routes.route import Blueprint, RouteUnavailableError
+
+GROUP, PANEL = 64, 32  # What a matrix's depth and columns must be multiples of, on the widest processor.
+
+
+def check_shape(config: ModelConfig) -> None:
+    depths = (config.hidden, config.intermediate, config.heads * config.head_dim)
+    if any(depth % GROUP for depth in depths) or config.head_dim % PANEL or config.vocabulary % PANEL:
+        raise RouteUnavailableError(
+            f"it needs widths in multiples of {GROUP}, and a head size and vocabulary in multiples of {PANEL}"
+        )
+
+
+class Int8Matrix:
+    def __init__(self, library: ctypes.CDLL, projection: Projection) -> None:
+        bias, depth = projection.bias(), projection.depth
+        self.columns = projection.columns
+        self.bias = None if bias is None else bias.float()
+        self.depth = depth
+        self.packed = torch.empty(library.weir_matrix_bytes(self.columns, depth), dtype=torch.uint8)
+        address = self.packed.data_ptr()
+        for weight in projection.weights():
+            for part in torch.split(weight, SLICE):
+                wide = part.float().contiguous()
+                library.weir_pack(address, wide.data_ptr(), len(part), depth)
+                address += library.weir_matrix_bytes(len(part), depth)
+
+
+class Recorder:
+    """`Ops` that write instructions down. The tensors that it returns are buffers, which the program fills later."""
+
+    def __init__(self, library: ctypes.CDLL, config: ModelConfig, rows: int) -> None:
+        self.instructions: list[Instruction] = []
+        self._library = library
+        self._config = config
+        self._rows = rows
+        self._buffers: dict[tuple[str, int], Tensor] = {}
+        self._outputs_only = False
+
+    def embed(self, table: Int8Matrix, batch: Batch) -> Tensor:
+        return self._record("embed", batch.tokens, table.depth, weight=table.packed)
+
+    def norm(self, x: Tensor, weight: Tensor) -> Tensor:
+        return self._record("norm", x, len(weight), weight=weight)
+
+    def linear(self, x: Tensor, matrix: Int8Matrix, add_to: Tensor | None = None) -> Tensor:
+        return self._record("linear", x, matrix.columns, add_to, weight=matrix.packed, bias=matrix.bias)
+
+    def rotate_and_store(self, qkv: Tensor, norms: HeadNorms, cache: Tensor, batch: Batch) -> Tensor:
+        query_norm, key_norm = norms or (None, None)
+        width = self._config.heads * self._config.head_dim
+        return self._record(
+            "rotate_and_store", qkv, width, query_norm=query_norm, key_norm=key_norm, keys=cache[0], values=cache[1]
+        )
+
+    def attend(self, queries: Tensor, cache: Tensor, batch: Batch) -> Tensor:
+        return self._record("attend", queries, queries.shape[1], keys=cache[0], values=cache[1])
+
+    def gate(self, gate_up: Tensor) -> Tensor:
+        return self._record("gate", gate_up, gate_up.shape[1] // 2)
+
+    def select(self, x: Tensor, batch: Batch) -> Tensor:
+        self._outputs_only = True
+        return self._record("select", x, x.shape[1])
+
+    def _record(
+        self, name: str, x: Tensor, width: int, add_to: Tensor | None = None, **operands: Tensor | None
+    ) -> Tensor:
+        # Each result is used up before its operation runs again, so the layers share their buffers.
+        if add_to is None and (name, width) not in self._buffers:
+            self._buffers[name, width] = torch.empty(self._rows, width)
+        target = self._buffers[name, width] if add_to is None else add_to
+        instruction = Instruction(
+            run=ctypes.cast(getattr(self._library, f"weir_{name}"), ctypes.c_void_p),
+            source=x.data_ptr(),
+            target=target.data_ptr(),
+            in_width=x.shape[-1],
+            out_width=width,
+            outputs_only=self._outputs_only,
+            accumulate=add_to is not None,
+            **{field: tensor.data_ptr() for field, tensor in operands.items() if tensor is not None},
+        )
+        self.instructions.append(instruction)
+        return target
+
+
+class Program:
+    def __init__(
+        self, library: ctypes.CDLL, blueprint: Blueprint, model: Transformer[Int8Matrix], cache: Tensor, rows: int
+    ) -> None:
+        config = blueprint.config
+        recorder = Recorder(library, config, rows)
+        self._logits = model.forward(recorder, cache, Batch.of([]))
+        self._instructions = (Instruction * len(recorder.instructions))(*recorder.instructions)
+        deepest = max(instruction.in_width for instruction in recorder.instructions)
+        scratch = torch.empty(library.weir_scratch_bytes(rows, deepest), dtype=torch.uint8)
+        rotation = blueprint.rotation()
+        self._constants = (config.heads, config.kv_heads, config.head_dim, config.epsilon)
+        self._addresses = (rotation.data_ptr(), scratch.data_ptr())
+        self._keep_alive = (recorder, model, cache, rotation, scratch)  # The kernel holds bare pointers into these.
+        self._library = library
+        self._threads = blueprint.threads
+
+    def __call__(self, chunks: Sequence[Chunk]) -> Tensor:
+        batch = Batch.of(chunks)
+        if len(batch.tokens) > len(self._logits):
+            raise ValueError(f"A step takes at most {len(self._logits)} tokens, not {len(batch.tokens)}.")
+        counts = (len(batch.tokens), len(batch.outputs), len(chunks))
+        step = Step(*self._constants, *self._addresses, *counts, *(getattr(batch, f).data_ptr() for f in BATCH_FIELDS))
+        self._library.weir_run(self._instructions, len(self._instructions), ctypes.byref(step), self._threads)
+        return self._logits[: len(batch.outputs)]

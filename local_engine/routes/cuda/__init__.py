@@ -1,0 +1,1 @@
+"""The CUDA route: Triton kernels, replayed from graphs when decoding."""

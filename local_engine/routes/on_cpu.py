@@ -1,0 +1,121 @@
+"""Chooses a CPU route: the C kernel if it builds, else the torch operator that is fastest here.
+
+Whatever is less exact than fp32 has to pass a check against it first.
+"""
+
+import ctypes
+import logging
+import time
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+
+import torch
+from torch import Tensor
+
+from local_engine.errors import SetupError, brief
+from local_engine.machine import MIB, free_memory
+from local_engine.model.checkpoint import Projection
+from local_engine.model.transformer import cache_shape, load_transformer
+from local_engine.routes.check import Probe
+from local_engine.routes.cpu.library import load_library
+from local_engine.routes.cpu.program import Int8Matrix, Program, check_shape
+from local_engine.routes.matrices import DenseMatrix, PackedHalfMatrix, StreamedMatrix, TorchMatrix
+from local_engine.routes.plain import PlainOps, eagerly
+from local_engine.routes.route import FEWEST_BLOCKS, Blueprint, Route, RouteUnavailableError, require_memory
+
+STEP_TOKENS = 256  # A long prompt holds up other replies for one step at a time.
+DEFAULT_CACHE = 1024 * MIB
+WORKING_MEMORY = 256 * MIB
+BYTES_PER_WEIGHT = {"int8": 1.04, "float16": 2, "bfloat16": 2, "float32": 4}
+TORCH_MATRICES: dict[str, tuple[Callable[[Projection], TorchMatrix], torch.dtype]] = {
+    "float16": (PackedHalfMatrix, torch.float32),
+    "bfloat16": (partial(DenseMatrix, dtype=torch.bfloat16), torch.bfloat16),
+    "float32": (partial(DenseMatrix, dtype=torch.float32), torch.float32),
+}
+
+log = logging.getLogger(__name__)
+
+
+def cpu_route(blueprint: Blueprint, dtype: str, probe: Probe) -> Route:
+    torch.set_num_threads(blueprint.threads)
+    expected = cache(lambda: _exact_logits(blueprint, probe))
+
+    def checked(dtype: str) -> Route:
+        route = int8_route(blueprint, load_library()) if dtype == "int8" else torch_route(blueprint, dtype)
+        if dtype != "float32":
+            probe.check(route.run, expected())
+        if dtype == "int8":
+            torch.set_num_threads(1)  # Torch only samples now, and its threads would spin against the kernel's.
+        return route
+
+    for candidate in _fastest_first(blueprint) if dtype == "auto" else [dtype]:
+        try:
+            return checked(candidate)
+        except RouteUnavailableError as error:
+            if dtype != "auto":
+                raise SetupError(f"The {dtype} route cannot serve ({error}): leave the dtype at auto.") from error
+            log.warning("Not using the %s route, because %s.", candidate, error)
+    raise AssertionError("float32 is always available")
+
+
+def int8_route(blueprint: Blueprint, library: ctypes.CDLL) -> Route:
+    check_shape(blueprint.config)
+    kv_cache = _new_cache(blueprint, "int8", torch.float16)
+    model = load_transformer(blueprint.config, blueprint.checkpoint, partial(Int8Matrix, library), torch.float32)
+    return Route("cpu int8", Program(library, blueprint, model, kv_cache, STEP_TOKENS), kv_cache, STEP_TOKENS)
+
+
+def torch_route(blueprint: Blueprint, dtype: str) -> Route:
+    prepare, activations = TORCH_MATRICES[dtype]
+    _sample_matrix(blueprint, dtype)
+    kv_cache = _new_cache(blueprint, dtype, activations)
+    model = load_transformer(blueprint.config, blueprint.checkpoint, prepare, activations)
+    ops = PlainOps(blueprint.config, blueprint.rotation())
+    return Route(f"cpu {dtype}", eagerly(model, ops, kv_cache), kv_cache, STEP_TOKENS)
+
+
+def _new_cache(blueprint: Blueprint, weights: str, dtype: torch.dtype) -> Tensor:
+    needed, free = int(blueprint.config.parameters * BYTES_PER_WEIGHT[weights]) + WORKING_MEMORY, free_memory()
+    require_memory(needed, free, "memory")
+    return blueprint.new_cache(dtype, "cpu", free=free - needed, default=min(DEFAULT_CACHE, (free - needed) // 2))
+
+
+def _exact_logits(blueprint: Blueprint, probe: Probe) -> Tensor:
+    model = load_transformer(blueprint.config, blueprint.checkpoint, StreamedMatrix, torch.float32)
+    kv_cache = torch.empty(cache_shape(blueprint.config, FEWEST_BLOCKS))
+    return probe.at_once(eagerly(model, PlainOps(blueprint.config, blueprint.rotation()), kv_cache))
+
+
+def _fastest_first(blueprint: Blueprint) -> Iterator[str]:
+    yield "int8"
+    yield from sorted(TORCH_MATRICES, key=partial(_seconds, blueprint))
+
+
+def _sample_matrix(blueprint: Blueprint, dtype: str) -> TorchMatrix:
+    config = blueprint.config
+    projection = Projection(blueprint.checkpoint, config.hidden, {"model.layers.0.mlp.up_proj": config.intermediate})
+    try:
+        return TORCH_MATRICES[dtype][0](projection)
+    except (AttributeError, RuntimeError) as error:
+        raise RouteUnavailableError(f"this torch lacks its operator: {brief(error)}") from error
+
+
+def _seconds(blueprint: Blueprint, dtype: str) -> float:
+    """The time for a chat's mix of work, one prompt row for each decoded one, on more weights than a cache holds."""
+    config = blueprint.config
+    copies = min(config.layers, 1 + 32 * MIB // (config.hidden * config.intermediate))
+    try:
+        matrices = [_sample_matrix(blueprint, dtype) for _ in range(copies)]
+    except RouteUnavailableError:
+        return float("inf")
+
+    def best(rows: int) -> float:
+        x, times = torch.ones(rows, config.hidden, dtype=TORCH_MATRICES[dtype][1]), []
+        for _ in range(3):
+            began = time.perf_counter()
+            for matrix in matrices:
+                matrix.times(x)
+            times.append(time.perf_counter() - began)
+        return min(times)
+
+    return best(1) + best(32) / 32
