@@ -1,0 +1,75 @@
+"""JSON in and out, without loss.
+
+msgspec does the work. What it refuses but real traffic holds (lone surrogates, `-Infinity`, a byte order mark) takes
+the standard library's slower route, and comes out as it went in.
+"""
+
+import json
+import math
+from typing import Any
+
+import msgspec
+
+Json = dict[str, Any]
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+
+
+class TooDeepError(ValueError):
+    """The value is nested more deeply than is allowed."""
+
+
+class _Unbounded(float):
+    """An infinity or NaN. msgspec would write a plain one as null; it refuses a subclass."""
+
+
+def _number(text: str) -> float:
+    value = float(text)
+    return value if math.isfinite(value) else _Unbounded(value)
+
+
+def loads(data: bytes | str) -> Any:
+    """Raises ValueError, and nothing else, for bad input."""
+    try:
+        try:
+            return _decode(data)
+        except (msgspec.DecodeError, UnicodeError):
+            return json.loads(data, parse_constant=_number, parse_float=_number)
+    except RecursionError:
+        raise TooDeepError("the JSON is nested too deeply") from None
+
+
+def dumps(value: Any) -> bytes:
+    try:
+        return _encode(value)
+    except (TypeError, UnicodeError):
+        return json.dumps(value, separators=(",", ":")).encode()
+
+
+def show(value: Any) -> str:
+    """JSON as models write and read it: spaced, with letters unescaped."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def as_object(data: bytes | str) -> Json | None:
+    """The JSON object that `data` spells, if it is one."""
+    try:
+        value = loads(data)
+    except ValueError:
+        return None
+    return value if type(value) is dict else None
+
+
+def check_depth(value: Json, limit: int) -> None:
+    level: list[Any] = [value]
+    for _ in range(limit):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+        if not level:
+            return
+    raise TooDeepError("the JSON is nested too deeply")

@@ -1,0 +1,114 @@
+"""A position in text that may still be growing.
+
+A reader never guesses: when the text so far cannot decide, it raises `Undecided` and is run again on more. So its
+result, and the position at which it gives up, do not depend on how the text was chunked.
+"""
+
+import re
+from collections.abc import Iterable
+
+MAX_MARKUP = 1 << 20
+"""Characters that one reader may look at. Longer markup is text."""
+MAX_DEPTH = 64
+
+_SPACE = re.compile(r"\s*")
+
+
+class Undecided(Exception):  # noqa: N818 - not an error.
+    """More text is needed."""
+
+
+class Mismatch(Exception):  # noqa: N818 - not an error.
+    """The text is something else. The cursor stands where that became clear."""
+
+
+class Cursor:
+    __slots__ = ("end", "end_tokens", "final", "pos", "text")
+
+    def __init__(self, text: str, pos: int = 0, final: bool = True, end_tokens: tuple[str, ...] = ()) -> None:
+        self.text, self.pos, self.final, self.end_tokens = text, pos, final, end_tokens
+        self.end = min(len(text), pos + MAX_MARKUP)
+
+    def run_out(self) -> None:
+        """Called on reaching the end. Returns only if the reply really ends there."""
+        if self.end < len(self.text):
+            self.pos = self.end
+            raise Mismatch
+        if not self.final:
+            raise Undecided
+
+    def exhausted(self) -> Mismatch:
+        """The error for something that never closes."""
+        self.run_out()
+        self.pos = self.end
+        return Mismatch()
+
+    def peek(self) -> str:
+        if self.pos == self.end:
+            self.run_out()
+            return ""
+        return self.text[self.pos]
+
+    def span(self, pattern: re.Pattern[str]) -> str:
+        """Reads a run of characters; `pattern` must match every prefix of such a run."""
+        match = pattern.match(self.text, self.pos, self.end)
+        assert match is not None
+        if match.end() == self.end:
+            self.run_out()
+        self.pos = match.end()
+        return match[0]
+
+    def skip_space(self) -> str:
+        return self.span(_SPACE)
+
+    def take(self, word: str) -> bool:
+        if self.text.startswith(word, self.pos, self.end):
+            self.pos += len(word)
+            return True
+        if self.cut_inside(word):
+            self.run_out()
+        return False
+
+    def cut_inside(self, word: str) -> bool:
+        return self.end - self.pos < len(word) and word.startswith(self.text[self.pos : self.end])
+
+    def take_any(self, words: Iterable[str]) -> str:
+        return next(filter(self.take, words), "")
+
+    def expect(self, phrase: str) -> None:
+        """Reads `phrase`, with any whitespace, or none, before each of its words."""
+        for word in phrase.split():
+            self.skip_space()
+            if not self.take(word):
+                raise Mismatch
+
+    def accept(self, phrase: str) -> bool:
+        start = self.pos
+        try:
+            self.expect(phrase)
+        except Mismatch:
+            self.pos = start
+            return False
+        return True
+
+    def sees(self, phrase: str) -> bool:
+        start = self.pos
+        found = self.accept(phrase)
+        self.pos = start
+        return found
+
+    def until(self, word: str) -> str:
+        """Reads up to `word` and steps over it."""
+        at = self.text.find(word, self.pos, self.end)
+        if at < 0:
+            raise self.exhausted()
+        text, self.pos = self.text[self.pos : at], at + len(word)
+        return text
+
+    def at_end(self) -> bool:
+        """Whether only whitespace stands between here and the end of the turn."""
+        start = self.pos
+        self.skip_space()
+        ended = not self.peek() or bool(self.take_any(self.end_tokens))
+        self.pos = start
+        return ended

@@ -1,0 +1,55 @@
+"""The one error type: what failed, whose fault it is, and what might help."""
+
+from dataclasses import KW_ONLY, dataclass
+from difflib import get_close_matches
+from typing import Any
+
+from normalizers.needs import Need, Without
+
+
+@dataclass(eq=False)
+class GatewayError(Exception):
+    status: int
+    """What the client is told. Below 500 the request is at fault, or, with 429, its timing."""
+    message: str
+    """For the client only: it may quote the prompt."""
+    _: KW_ONLY
+    code: str | None = None
+    param: str | None = None
+    cause: str = ""
+    """For the log: weir's own words on a backend's failure."""
+    retryable: bool = False
+    retry_after: float | None = None
+    cure: Need | Without | None = None
+    """A change to the request that the failure points at."""
+    guessed: bool = False
+    """The cure is only worth trying if the failure repeats."""
+
+    def __str__(self) -> str:
+        return self.message
+
+    @property
+    def clients_fault(self) -> bool:
+        return self.status < 500 and self.status != 429
+
+
+def invalid(param: str | None, message: str, code: str = "invalid_value") -> GatewayError:
+    return GatewayError(400, message, code=code, param=param)
+
+
+def broken(problem: str, *, retryable: bool = True) -> GatewayError:
+    """A reply that cannot be trusted. `problem` must not quote it."""
+    message = f"The backend's reply is broken: {problem}."
+    return GatewayError(502, message, code="broken_reply", cause=problem, retryable=retryable)
+
+
+def quoted(text: Any) -> str:
+    """A user's word, fit to stand in a sentence."""
+    text = str(text)
+    return repr(text if len(text) <= 100 else text[:100] + "...")
+
+
+def near_miss(word: str, options: list[str]) -> str:
+    """A sentence to append to a complaint about `word`, or nothing."""
+    matches = get_close_matches(word[:100].lower(), [option.lower() for option in options], n=1)
+    return "".join(f" Did you mean {quoted(option)}?" for option in options if [option.lower()] == matches)

@@ -1,0 +1,106 @@
+"""A reply, as a sequence of events.
+
+Adapters emit them in whatever order the backend spoke. After `normalizers.reply` each choice is, in this order:
+
+    Start  (Text | Reasoning | Refusal | CallDelta | Logprobs | Extra)*  Seal*  Finish
+
+Choices may interleave, and an `Extra` of the whole reply may stand anywhere. One `Usage` follows the last `Finish`.
+Text is never empty. Calls count from 0; a call's first delta has its id and name, and no later one does.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from normalizers.codec import Json
+from normalizers.errors import GatewayError
+
+Reason = Literal["stop", "length", "tool_calls", "content_filter"]
+
+
+class Start(Struct, gc=False):
+    """The assistant begins to speak."""
+
+    choice: int
+
+
+class Text(Struct, gc=False):
+    choice: int
+    text: str
+
+
+class Reasoning(Struct, gc=False):
+    choice: int
+    text: str
+
+
+class Refusal(Struct, gc=False):
+    choice: int
+    text: str
+
+
+class CallDelta(Struct):
+    choice: int
+    index: int | None
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
+    extra: Json | None = None
+    whole: bool = False
+    """The protocol says that this is one entire call."""
+    freeform: bool = False
+    """A custom tool's call, whose input is any text."""
+
+
+class Logprobs(Struct):
+    """Belongs to the text that follows it."""
+
+    choice: int
+    value: Json
+
+
+class Extra(Struct):
+    """Fields that weir does not know, and where they stood."""
+
+    choice: int
+    place: Literal["reply", "choice", "message"]
+    fields: Json
+
+
+class Seal(Struct):
+    """Opaque state, such as a thinking block with its signature, that its issuer wants back with this turn."""
+
+    choice: int
+    block: Json
+
+
+class Finish(Struct, gc=False):
+    choice: int
+    reason: str
+    """A `Reason`, unless the repair that sees to it is off."""
+    raw: str = ""
+    """The backend's own word, where it speaks the client's protocol."""
+    stop_reason: str | int | None = None
+    natural: bool = False
+    """The backend says that the model ended by itself, not on a stop string."""
+
+
+class Usage(Struct):
+    prompt: int
+    completion: int
+    total: int | None = None
+    extra: Json = {}
+
+
+class Failure(Struct):
+    """From adapters only: the reply broke here."""
+
+    error: GatewayError
+
+
+class End(Struct):
+    """From adapters only: the backend says that nothing follows."""
+
+
+ChoiceEvent = Start | Text | Reasoning | Refusal | CallDelta | Logprobs | Extra | Seal | Finish
+Event = ChoiceEvent | Usage | Failure | End

@@ -1,0 +1,50 @@
+"""What a deployment may need of a request.
+
+A need comes from the model's profile, the server's report, the config, or an error that names its own cure.
+"""
+
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+
+class Need(StrEnum):
+    TOOLS_IN_PROMPT = auto()  # The server cannot take `tools`, or its template ignores them.
+    FORCE_BY_SCHEMA = auto()  # It does not enforce `tool_choice`.
+    NO_NAMED_CHOICE = auto()  # It enforces `required`, but not a name.
+    NO_DEVELOPER_ROLE = auto()
+    NO_SYSTEM_ROLE = auto()
+    SYSTEM_FIRST = auto()  # At most one system message, at the start.
+    ALTERNATING_ROLES = auto()
+    SHORT_CALL_IDS = auto()  # Nine letters or digits.
+    NUMBERED_CALL_IDS = auto()  # `functions.NAME:N`.
+    SINGLE_CALLS = auto()  # One call in each assistant turn of the history.
+    NO_PAST_REASONING = auto()
+    PAST_REASONING = auto()  # Every assistant turn with calls has the field.
+    MAX_TOKENS = auto()  # The output limit goes by this name only.
+    MAX_COMPLETION_TOKENS = auto()
+    NO_OUTPUT_LIMIT = auto()  # The prompt fits the context, but not with the limit added. True of one request only.
+
+
+class Without(NamedTuple):
+    """The need to leave one field out."""
+
+    field: str
+
+
+Needs = frozenset[Need | Without]
+
+# Fields whose loss cannot change the answer, because they are bookkeeping or because weir enforces them itself.
+DISPENSABLE = frozenset(
+    {
+        "metadata",
+        "parallel_tool_calls",
+        "prompt_cache_key",
+        "prompt_cache_retention",
+        "safety_identifier",
+        "service_tier",
+        "stop",
+        "store",
+        "stream_options",
+        "user",
+    }
+)

@@ -1,0 +1,129 @@
+"""A whole reply: its choices, its usage, and whether it is complete.
+
+Nothing leaves before there is content, so until then an attempt can be thrown away. Finish reasons wait for `close`,
+because more may follow one, and a reply that breaks must not have any.
+"""
+
+from collections.abc import Iterable
+
+from normalizers.errors import GatewayError, broken
+from normalizers.events import CallDelta, End, Event, Extra, Failure, Finish, Reasoning, Refusal, Text, Usage
+from normalizers.repairs import Repair, Repairs
+from normalizers.reply.choice import Choice
+from normalizers.reply.reading import Reading
+
+_OUTPUT = (Text, Reasoning, Refusal, CallDelta)
+
+
+class Pipeline:
+    def __init__(self, reading: Reading, repairs: Repairs) -> None:
+        self.usage: Usage | None = None
+        self.failure: GatewayError | None = None
+        self.ended = False
+        """The backend has said that nothing follows."""
+        self.output = bytearray()
+        """All that the model wrote, in case its tokens must be estimated."""
+        self.server_splits_reasoning = False
+        self.streamed = reading.request.stream
+        self._reading, self._repairs = reading, repairs
+        self._expected = reading.request.choices
+        self._choices: dict[int, Choice] = {}
+        self._out: list[Event] = []
+        self._checked = 0  # How much of `_out` is known to hold no content.
+        # Text in place of a demanded call is a failure, so it must not commit the reply.
+        self._content = _OUTPUT[1:] if reading.demands_call else _OUTPUT
+        self._flowing = self._spoke = False
+
+    @property
+    def cut(self) -> bool:
+        """Whether weir has ended every choice."""
+        return len(self._choices) >= self._expected and all(choice.cut for choice in self._choices.values())
+
+    @property
+    def first_call_ids(self) -> dict[int, str]:
+        return {index: choice.first_call_id for index, choice in self._choices.items() if choice.first_call_id}
+
+    @property
+    def complete(self) -> bool:
+        if self.ended:
+            return self._spoke
+        return len(self._choices) >= self._expected and all(c.cut or c.finished for c in self._choices.values())
+
+    def feed(self, events: Iterable[Event]) -> list[Event]:
+        """After a `failure` the events that came before it are still returned."""
+        try:
+            for event in events:
+                if not self.ended:
+                    self._take(event)
+        except GatewayError as error:
+            self.failure = None if self.cut else error
+        if not self._flowing:
+            self._flowing = any(isinstance(event, self._content) for event in self._out[self._checked :])
+            self._checked = len(self._out)
+        return self._drain() if self._flowing else []
+
+    def _take(self, event: Event) -> None:
+        if isinstance(event, Failure):
+            raise event.error
+        if isinstance(event, End):
+            self.ended = True
+        elif isinstance(event, Usage):
+            self._note_usage(event)
+        elif isinstance(event, Extra) and event.place == "reply":
+            self._out.append(event)
+        else:
+            if isinstance(event, _OUTPUT):
+                text = event.name + event.arguments if isinstance(event, CallDelta) else event.text
+                self.output += text.encode(errors="replace")
+                self._spoke = True
+                self.server_splits_reasoning |= isinstance(event, Reasoning)
+            elif isinstance(event, Finish):
+                self._spoke = True
+            (self._choices.get(event.choice) or self._open(event.choice)).feed(event)
+
+    def _open(self, index: int) -> Choice:
+        if not 0 <= index < max(self._expected, 128):
+            raise broken("it has a choice that was not asked for")
+        choice = self._choices[index] = Choice(index, self._reading, self._repairs, self._out)
+        return choice
+
+    def _note_usage(self, usage: Usage) -> None:
+        if self.usage and self.usage != usage:
+            self._repairs.fire(Repair.USAGE)
+        if usage.prompt or usage.completion:
+            earlier = self.usage or usage
+            self.usage = Usage(
+                usage.prompt or earlier.prompt,
+                usage.completion or earlier.completion,
+                usage.total,
+                earlier.extra | usage.extra,
+            )
+
+    def close(self) -> list[Event]:
+        """The rest of the reply, usage aside. Raises if it is not whole."""
+        if not self.complete:
+            raise broken("it ended before the model finished" if self.output else "it is empty")
+        limit = self._reading.request.max_tokens
+        exhausted = bool(self.usage and limit and self.usage.completion >= limit * len(self._choices))
+        for _, choice in sorted(self._choices.items()):
+            choice.close(exhausted)
+        if self.usage:
+            self.usage = _added_up(self.usage, self._repairs)
+        return self._drain()
+
+    def _drain(self) -> list[Event]:
+        events = self._out.copy()
+        self._out.clear()
+        return events
+
+
+def _added_up(usage: Usage, repairs: Repairs) -> Usage:
+    total = usage.prompt + usage.completion
+    if usage.total is None:
+        return Usage(usage.prompt, usage.completion, total, usage.extra)
+    if usage.total == total or not repairs.fire(Repair.USAGE):
+        return usage
+    reasoning = (usage.extra.get("completion_tokens_details") or {}).get("reasoning_tokens")
+    if usage.total - total == reasoning:  # The backend counted reasoning beside the completion, not within it.
+        return Usage(usage.prompt, usage.total - usage.prompt, usage.total, usage.extra)
+    return Usage(usage.prompt, usage.completion, total, usage.extra)

@@ -1,0 +1,104 @@
+"""Whether text stands inside code or inside a JSON value, where a marker is only being quoted.
+
+Both trackers read each character once, and hold nothing back.
+"""
+
+import re
+
+_CODE_TOKEN = re.compile(r"`+|~+|\n|[^`~\n]+")
+_JSON_TOKEN = re.compile(r'[\\"{}\[\]]')
+_LONGEST = 64
+
+
+class Code:
+    """Markdown's code, read leniently. An inline span ends with its line, unless it looks like a fence's first."""
+
+    __slots__ = ("_blank", "_block", "_info", "_opener", "_run", "_unread")
+
+    def __init__(self) -> None:
+        self._unread: list[str] = []  # Most replies have no marker, so most text is never looked at.
+        self._run = ""  # The backticks or tildes at which the text stops; more may follow.
+        self._opener = ""  # The run that opened the current span or block.
+        self._block = False
+        self._blank = True  # Nothing but indentation precedes the run on its line.
+        self._info: str | None = None  # What follows an opener that does not begin its line.
+
+    def feed(self, text: str) -> None:
+        self._unread.append(text)
+        if len(self._unread) > 256:
+            self._unread = ["".join(self._unread)]
+            self._catch_up()
+
+    @property
+    def inside(self) -> bool:
+        self._catch_up()
+        return not self._closes("") if self._opener else self._opens()
+
+    def _opens(self) -> bool:
+        return self._run.startswith("`") or (self._blank and len(self._run) >= 3)
+
+    def _closes(self, follower: str) -> bool:
+        if self._block:
+            return self._blank and self._run.startswith(self._opener) and not follower.isalnum()
+        return self._run == self._opener
+
+    def _catch_up(self) -> None:
+        text = "".join(self._unread)
+        self._unread.clear()
+        for token in _CODE_TOKEN.findall(text):
+            if self._run and token[0] != self._run[0]:
+                self._end_run(token[0])
+            if token[0] in "`~":
+                self._run = (self._run + token)[:_LONGEST]
+            elif token == "\n":
+                self._end_line()
+            else:
+                self._blank = self._blank and not token.strip(" \t>")
+                if self._info is not None:
+                    self._info = (self._info + token)[:_LONGEST]
+
+    def _end_run(self, follower: str) -> None:
+        if not self._opener:
+            if self._opens():
+                self._opener, self._info = self._run, None if self._blank else ""
+        elif self._closes(follower):
+            self._opener, self._block, self._info = "", False, None
+        self._run, self._blank = "", False
+
+    def _end_line(self) -> None:
+        if self._opener and not self._block:
+            self._block = len(self._opener) >= 3 and (self._info is None or " " not in self._info.rstrip())
+            self._opener = self._opener if self._block else ""
+        self._blank, self._info = True, None
+
+
+class JsonValue:
+    """Follows brackets and strings. It does not check that the JSON is valid."""
+
+    __slots__ = ("_depth", "_escaped", "_in_string")
+
+    def __init__(self) -> None:
+        self._depth = 0
+        self._in_string = self._escaped = False
+
+    @property
+    def inside(self) -> bool:
+        return self._in_string or self._depth > 0
+
+    def feed(self, text: str) -> int | None:
+        """Returns the offset just past the value, if it ends in `text`."""
+        end, escaped_at = None, 0 if self._escaped else -1
+        for match in _JSON_TOKEN.finditer(text):
+            char = match[0]
+            if match.start() == escaped_at:
+                continue
+            if char == '"':
+                self._in_string = not self._in_string
+            elif self._in_string:
+                escaped_at = match.end() if char == "\\" else -1
+            elif char != "\\":
+                self._depth = self._depth + 1 if char in "{[" else max(self._depth - 1, 0)
+            if end is None and not self.inside:
+                end = match.end()
+        self._escaped = escaped_at == len(text)
+        return end

@@ -1,0 +1,42 @@
+"""What one attempt arms."""
+
+from dataclasses import dataclass, field
+
+from normalizers.dialects.grammar import Tools
+from normalizers.profiles.profile import Profile, Thinking
+from normalizers.request.kinds import ChatRequest, Generation
+
+
+@dataclass(slots=True)
+class Reading:
+    request: Generation
+    """As the client meant it, before it was fitted to the deployment."""
+    profile: Profile
+    tools: Tools = field(default_factory=dict)
+    wants_json: bool = False
+    """The backend was asked for JSON: by the client, or by weir, to force a call."""
+    opened: Thinking | None = None
+    """The reasoning block inside which the reply begins."""
+    foreign_tokens: tuple[str, ...] = ()
+    server_stops: bool = True
+    """The backend was given the client's stop strings."""
+
+    @property
+    def chat(self) -> bool:
+        return isinstance(self.request, ChatRequest)
+
+    @property
+    def tool_mode(self) -> str:
+        return self.request.tool_mode if isinstance(self.request, ChatRequest) else "auto"
+
+    @property
+    def demands_call(self) -> bool:
+        """A vendor's built-in tool satisfies `tool_choice` out of sight, so only functions can be checked."""
+        request = self.request
+        if not isinstance(request, ChatRequest) or request.tool_mode != "required":
+            return False
+        return {tool["type"] for tool in request.chosen_tools} == {"function"}
+
+    @property
+    def echoes(self) -> bool:
+        return bool(self.request.body.get("echo"))

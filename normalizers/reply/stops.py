@@ -1,0 +1,44 @@
+"""Enforces the client's stop strings on one choice's content."""
+
+from normalizers.repairs import Repair, Repairs
+
+
+def _overlap(text: str, stop: str) -> int:
+    """The length of the longest end of `text` that is a proper start of `stop`."""
+    at = text.find(stop[0], max(len(text) - len(stop) + 1, 0))
+    while at >= 0 and not stop.startswith(text[at:]):
+        at = text.find(stop[0], at + 1)
+    return len(text) - at if at >= 0 else 0
+
+
+class Stops:
+    __slots__ = ("_held", "_include", "_repairs", "_stops", "matched")
+
+    def __init__(self, stops: list[str], include: bool, repairs: Repairs) -> None:
+        self.matched: str | None = None
+        self._stops, self._include, self._repairs = stops, include, repairs
+        self._held = ""
+
+    def feed(self, text: str) -> str:
+        text = self._held + text
+        # The match that ends first is the one at which generation would have stopped.
+        matches = [(at + len(stop), at, stop) for stop in self._stops if (at := text.find(stop)) >= 0]
+        if matches and self._repairs.fire(Repair.STOP_STRING):
+            end, start, self.matched = min(matches)
+            self._held = ""
+            return text[: end if self._include else start]
+        keep = len(text) - max(_overlap(text, stop) for stop in self._stops)
+        self._held = text[keep:]
+        return text[:keep]
+
+    def release(self) -> str:
+        text, self._held = self._held, ""
+        return text
+
+    def drop_leaked_prefix(self) -> None:
+        """For a reply that the server may have ended on a stop string, after streaming all but its last token."""
+        for stop in () if self._include else self._stops:
+            tail = stop[: _overlap(self._held, stop)]
+            if len(tail) * 2 > len(stop) and len("".join(tail.split())) >= 4 and self._repairs.fire(Repair.STOP_PREFIX):
+                self._held, self.matched = self._held.removesuffix(tail), stop
+                return

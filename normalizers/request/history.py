@@ -1,0 +1,192 @@
+"""Repairs to the conversation so far.
+
+Each takes the messages and returns new ones, equal to the old if nothing was wrong. What a message becomes depends
+only on it and its neighbours, never on later turns, so a growing conversation keeps its prefix and its cache hits.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable
+from itertools import chain, count, takewhile
+from typing import Any
+
+from normalizers.codec import Json, as_object, show
+from normalizers.request.kinds import text_of, tool_name
+
+Messages = list[Json]
+
+_SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
+_REASONING_FIELDS = ("reasoning_content", "reasoning")
+
+
+def calls_of(message: Json) -> list[Json]:
+    return message.get("tool_calls") or []
+
+
+def joined(*contents: Any) -> Any:
+    """Several contents as one, with their images."""
+    contents = tuple(filter(None, contents))
+    if all(isinstance(content, str) for content in contents):
+        return "\n\n".join(contents)
+    lists = ([{"type": "text", "text": content}] if isinstance(content, str) else content for content in contents)
+    return list(chain.from_iterable(lists))
+
+
+def _merge(messages: Messages, joins: Callable[[Json, Json], bool]) -> Messages:
+    """Makes one message of each run of neighbours that `joins`. It has the last one's role."""
+    runs: list[Messages] = []
+    for message in messages:
+        if runs and joins(runs[-1][-1], message):
+            runs[-1].append(message)
+        else:
+            runs.append([message])
+    return [run[-1] | {"content": joined(*(m.get("content") for m in run))} if run[1:] else run[0] for run in runs]
+
+
+def recast(content: Any, frame: Callable[[str], str]) -> Any:
+    """Content with its text rewritten and its images kept."""
+    images = [part for part in content if part["type"] != "text"] if isinstance(content, list) else []
+    return joined(frame(text_of(content)), images)
+
+
+def whole_arguments(messages: Messages) -> Messages:
+    """A call that was cut off would make every later turn fail."""
+
+    def mended(call: Json) -> Json:
+        if "function" not in call:
+            return call
+        arguments = call["function"].get("arguments")
+        if isinstance(arguments, str) and as_object(arguments) is not None:
+            return call
+        arguments = show(arguments) if isinstance(arguments, dict) else "{}"
+        return call | {"function": call["function"] | {"arguments": arguments}}
+
+    return [m | {"tool_calls": list(map(mended, m["tool_calls"]))} if m.get("tool_calls") else m for m in messages]
+
+
+def paired(messages: Messages) -> Messages:
+    """Every call is followed at once by its result, and no result stands anywhere else."""
+    mended: Messages = []
+    orphans: Messages = []
+    awaited: list[str] = []
+
+    def close_turn() -> None:
+        mended.extend({"role": "tool", "tool_call_id": call, "content": "(no result)"} for call in awaited)
+        mended.extend({"role": "user", "content": recast(m.get("content"), "Tool result:\n{}".format)} for m in orphans)
+        orphans.clear()
+
+    for message in messages:
+        if message["role"] != "tool":
+            if awaited or orphans:
+                close_turn()
+            awaited = [call["id"] for call in calls_of(message)]
+            mended.append(message)
+        elif message["tool_call_id"] in awaited:
+            awaited.remove(message["tool_call_id"])
+            mended.append(message)
+        else:
+            orphans.append(message)
+    close_turn()
+    return mended
+
+
+def _renamed(messages: Messages, rename: Callable[[Json], str]) -> Messages:
+    mended: Messages = []
+    names: dict[str, list[str]] = {}  # Ids repeat, so a result takes the first unanswered call of the turn before it.
+    for message in messages:
+        if calls := calls_of(message):
+            names = {}
+            message = message | {"tool_calls": [call | {"id": rename(call)} for call in calls]}
+            for old, new in zip(calls, message["tool_calls"], strict=True):
+                names.setdefault(old["id"], []).append(new["id"])
+        elif message["role"] == "tool" and names.get(message["tool_call_id"]):
+            message = message | {"tool_call_id": names[message["tool_call_id"]].pop(0)}
+        mended.append(message)
+    return mended
+
+
+def short_ids(messages: Messages) -> Messages:
+    def shorten(call: Json) -> str:
+        old: str = call["id"]
+        return old if _SHORT_ID.fullmatch(old) else hashlib.sha256(old.encode(errors="replace")).hexdigest()[:9]
+
+    return _renamed(messages, shorten)
+
+
+def numbered_ids(messages: Messages) -> Messages:
+    numbers = count()
+    return _renamed(messages, lambda call: f"functions.{tool_name(call)}:{next(numbers)}")
+
+
+def single_calls(messages: Messages) -> Messages:
+    """Parallel calls become one turn each, in the order of their results."""
+    mended: Messages = []
+    turn: Json = {}
+    waiting: list[Json] = []
+    for at, message in enumerate(messages):
+        calls = calls_of(message)
+        if len(calls) > 1 and [m["role"] for m in messages[at + 1 : at + 1 + len(calls)]] == ["tool"] * len(calls):
+            turn, waiting = message, list(calls)
+            continue
+        if message["role"] == "tool" and waiting:
+            call = next((call for call in waiting if call["id"] == message["tool_call_id"]), waiting[0])
+            waiting.remove(call)
+            mended.append(turn | {"tool_calls": [call]})
+            turn = {"role": "assistant", "content": ""}
+        mended.append(message)
+    return mended
+
+
+def without_reasoning(messages: Messages) -> Messages:
+    return [{key: value for key, value in message.items() if key not in _REASONING_FIELDS} for message in messages]
+
+
+def with_reasoning(messages: Messages) -> Messages:
+    """What a client dropped is gone, but the field's presence is what servers check."""
+    return [m | {"reasoning_content": reasoning_of(m)} if m.get("tool_calls") else m for m in messages]
+
+
+def reasoning_of(message: Json) -> str:
+    return next((text for key in _REASONING_FIELDS if isinstance(text := message.get(key), str) and text), "")
+
+
+def without_developer(messages: Messages) -> Messages:
+    return [message | {"role": "system"} if message["role"] == "developer" else message for message in messages]
+
+
+def without_system(messages: Messages) -> Messages:
+    """System text joins the user turn after it, or becomes one."""
+    folded = _merge(messages, lambda first, second: first["role"] == "system" and second["role"] in ("system", "user"))
+    return [message | {"role": "user"} if message["role"] == "system" else message for message in folded]
+
+
+def system_first(messages: Messages) -> Messages:
+    """A late system message stays where it is, as the user's: moved to the front, it would change the prefix."""
+    leading = list(takewhile(lambda message: message["role"] == "system", messages))
+    return merged(leading) + without_system(messages[len(leading) :])
+
+
+def merged(messages: Messages) -> Messages:
+    """Neighbours of one role become one message."""
+    return _merge(messages, lambda first, second: first["role"] == second["role"] != "tool" and not calls_of(first))
+
+
+def alternating(messages: Messages) -> Messages:
+    """User and assistant take turns, the user first. As templates count, calls and results are nobody's turn."""
+    mended: Messages = []
+    due = "user"
+    for message in merged(messages):
+        role = message["role"]
+        if role in ("user", "assistant") and role != due:
+            mended.append({"role": due, "content": "(no message)"})
+            due = role
+        if role == due and not calls_of(message):
+            due = "user" if role == "assistant" else "assistant"
+        mended.append(message)
+    return mended
+
+
+def without_empty_prefill(messages: Messages) -> Messages:
+    last = messages[-1]
+    empty = last["role"] == "assistant" and not last.get("content") and not calls_of(last) and not reasoning_of(last)
+    return messages[:-1] if empty and len(messages) > 1 else messages

@@ -1,0 +1,166 @@
+"""The requests. Each wraps a body in OpenAI's form, so that fields which weir does not know travel along."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from normalizers.codec import Json, show
+
+SEALS = "weir_seals"
+"""A message's field. When an adapter sees it, it is a list of the blocks that this adapter's issuer sealed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    body: Json
+
+    def changed(self, *without: str, **fields: Any) -> Self:
+        body = self.body | fields
+        for name in without:
+            body.pop(name, None)
+        return replace(self, body=body)
+
+    def with_defaults(self, **fields: Any) -> Self:
+        return replace(self, body=fields | self.body)
+
+    @property
+    def model(self) -> str:
+        return str(self.body["model"])
+
+    def texts(self) -> Iterator[str | list[int]]:
+        """All that the model reads, for an estimate of its size."""
+        raise NotImplementedError
+
+
+def _batch(value: Any) -> list[Any]:
+    """One text, one list of tokens, or several of either, as a list of them."""
+    return [value] if isinstance(value, str) or isinstance(value[0], int) else value
+
+
+def text_of(content: Any) -> str:
+    """A message's content, without its images."""
+    if isinstance(content, list):
+        return "\n".join(part["text"] for part in content if part["type"] == "text")
+    return content or ""
+
+
+@dataclass(frozen=True, slots=True)
+class Generation(Request):
+    @property
+    def stream(self) -> bool:
+        return self.body.get("stream") is True
+
+    @property
+    def wants_usage(self) -> bool:
+        return not self.stream or bool((self.body.get("stream_options") or {}).get("include_usage"))
+
+    @property
+    def n(self) -> int:
+        return self.body.get("n") or 1
+
+    @property
+    def choices(self) -> int:
+        return self.n
+
+    @property
+    def stops(self) -> list[str]:
+        stop = self.body.get("stop") or []
+        return list(filter(None, [stop] if isinstance(stop, str) else stop))
+
+    @property
+    def max_tokens(self) -> int | None:
+        return self.body.get("max_completion_tokens") or self.body.get("max_tokens")
+
+    @property
+    def wants_json(self) -> bool:
+        return (self.body.get("response_format") or {}).get("type") in ("json_object", "json_schema")
+
+    @property
+    def search_field(self) -> str | None:
+        """The field, if any, that asks for the best of several continuations. Those are only known at the end."""
+        if self.body.get("use_beam_search"):
+            return "use_beam_search"
+        return "best_of" if (self.body.get("best_of") or 1) > self.n else None
+
+
+@dataclass(frozen=True, slots=True)
+class ChatRequest(Generation):
+    tools_in_prompt: bool = False
+    """weir has described tools in the messages, and will look for calls in the text."""
+
+    @property
+    def messages(self) -> list[Json]:
+        return self.body["messages"]  # type: ignore[no-any-return]
+
+    @property
+    def tools(self) -> list[Json]:
+        return self.body.get("tools") or []
+
+    @property
+    def functions(self) -> dict[str, Json]:
+        """The offered functions' argument schemas, by name."""
+        functions = (tool["function"] for tool in self.tools if tool["type"] == "function")
+        return {function["name"]: function.get("parameters") or {} for function in functions}
+
+    @property
+    def tool_mode(self) -> str:
+        """`none`, `auto` or `required`."""
+        choice = self.body.get("tool_choice") or "auto"
+        if isinstance(choice, str):
+            return choice
+        return str(choice["allowed_tools"]["mode"]) if choice["type"] == "allowed_tools" else "required"
+
+    @property
+    def chosen_names(self) -> list[str] | None:
+        """The tools to which `tool_choice` narrows the offer, if it does."""
+        choice = self.body.get("tool_choice")
+        if not isinstance(choice, dict):
+            return None
+        tools = choice["allowed_tools"]["tools"] if choice["type"] == "allowed_tools" else [choice]
+        return list(map(tool_name, tools))
+
+    @property
+    def chosen_tools(self) -> list[Json]:
+        """The tools that the model may call."""
+        names = self.chosen_names
+        if self.tool_mode == "none":
+            return []
+        return self.tools if names is None else [tool for tool in self.tools if tool_name(tool) in names]
+
+    def past_calls(self) -> Iterator[Json]:
+        return (call for message in self.messages for call in message.get("tool_calls") or ())
+
+    def texts(self) -> Iterator[str]:
+        yield from (text_of(message.get("content")) for message in self.messages)
+        yield from map(show, (*self.tools, *self.past_calls()))
+
+
+def tool_name(tool: Json) -> str:
+    """Of a tool, a choice or a call. A vendor's built-in tool goes by its type."""
+    kind = tool.get("type") or "function"
+    details = tool.get(kind)
+    return str(details.get("name", kind) if isinstance(details, dict) else kind)
+
+
+@dataclass(frozen=True, slots=True)
+class CompletionRequest(Generation):
+    @property
+    def prompts(self) -> list[str | list[int]]:
+        return _batch(self.body["prompt"])
+
+    @property
+    def choices(self) -> int:
+        return self.n * len(self.prompts)
+
+    def texts(self) -> Iterator[str | list[int]]:
+        return iter(self.prompts)
+
+
+@dataclass(frozen=True, slots=True)
+class EmbeddingRequest(Request):
+    @property
+    def inputs(self) -> list[str | list[int]]:
+        return _batch(self.body["input"])
+
+    def texts(self) -> Iterator[str | list[int]]:
+        return iter(self.inputs)

@@ -1,0 +1,153 @@
+"""One attempt's plan: the request that a deployment can take, and how to read what it sends back."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from normalizers.needs import Need, Needs, Without
+from normalizers.profiles.choice import foreign_tokens
+from normalizers.profiles.profile import Profile, Thinking
+from normalizers.repairs import Repair, Repairs
+from normalizers.reply.reading import Reading
+from normalizers.request import emulation, history
+from normalizers.request.admit import AnyRequest
+from normalizers.request.history import Messages
+from normalizers.request.kinds import ChatRequest, CompletionRequest, Generation
+
+Step = tuple[Repair, Callable[[Messages], Messages]]
+
+
+@dataclass(frozen=True, slots=True)
+class Traits:
+    """All that is known of a deployment when an attempt begins."""
+
+    profile: Profile
+    needs: Needs = frozenset()
+    opened: Thinking | None = None
+    """The reasoning block that the template opens for this request."""
+
+
+def plan(request: Generation, traits: Traits, repairs: Repairs) -> tuple[Generation, Reading]:
+    sent, profile = request, traits.profile
+    reading = Reading(request, profile, wants_json=request.wants_json)
+    if isinstance(request, ChatRequest):
+        sent = _fit_chat(request, traits, repairs)
+        reading.wants_json = sent.wants_json
+        reading.opened = None if _continues(request) or _hides_reasoning(request) else traits.opened
+        reading.tools = request.functions
+        if request.stops and _may_think(request, traits) and repairs.fire(Repair.STOP_WITHHELD):
+            sent = sent.changed("stop")  # The server would also look for it in the reasoning.
+    elif isinstance(request, CompletionRequest) and isinstance(prompt := request.prompts[0], str):
+        reading.foreign_tokens = foreign_tokens(prompt, profile)
+    if request.stream:
+        sent = sent.changed(stream_options=(request.body.get("stream_options") or {}) | {"include_usage": True})
+    sent = fit_fields(sent, traits.needs, repairs)
+    reading.server_stops = bool(sent.body.get("stop"))
+    return sent, reading
+
+
+def fit_fields(request: AnyRequest, needs: Needs, repairs: Repairs) -> AnyRequest:
+    for need in needs:
+        if isinstance(need, Without) and need.field in request.body and repairs.fire(Repair.FIELD_DROPPED):
+            request = request.changed(need.field)
+    if Need.MAX_COMPLETION_TOKENS in needs:
+        request = respelled(request, {"max_tokens": "max_completion_tokens"}, repairs)
+    elif Need.MAX_TOKENS in needs:
+        request = respelled(request, {"max_completion_tokens": "max_tokens"}, repairs)
+    limited = isinstance(request, Generation) and request.max_tokens
+    if Need.NO_OUTPUT_LIMIT in needs and limited and repairs.fire(Repair.OUTPUT_LIMIT):
+        request = request.changed("max_completion_tokens", max_tokens=None)  # Left out, it would default to 16.
+    return request
+
+
+def respelled(request: AnyRequest, spellings: dict[str, str], repairs: Repairs) -> AnyRequest:
+    for old, new in spellings.items():
+        if request.body.get(old) is not None and repairs.fire(Repair.FIELD_RENAMED):
+            request = (
+                request.changed(old)
+                if request.body.get(new) is not None
+                else request.changed(old, **{new: request.body[old]})
+            )
+    return request
+
+
+def reasoning_under(name: str, request: ChatRequest, repairs: Repairs) -> ChatRequest:
+    """Copies past reasoning to the field that the server reads."""
+
+    def copied(messages: Messages) -> Messages:
+        return [
+            m | {name: text} if m["role"] == "assistant" and (text := history.reasoning_of(m)) else m for m in messages
+        ]
+
+    return _rewrite(request, [(Repair.HISTORY_REASONING, copied)], repairs)
+
+
+def _continues(request: ChatRequest) -> bool:
+    return bool(request.body.get("continue_final_message"))
+
+
+def _hides_reasoning(request: ChatRequest) -> bool:
+    """Then a server that splits the reasoning off gives no sign of having done so."""
+    body, options = request.body, request.body.get("reasoning")
+    excluded = isinstance(options, dict) and options.get("exclude")
+    return bool(excluded) or body.get("include_reasoning") is False or body.get("reasoning_format") == "hidden"
+
+
+def _may_think(request: ChatRequest, traits: Traits) -> bool:
+    switches = request.body.get("chat_template_kwargs") or {}
+    off = switches.get("enable_thinking") is False or request.body.get("reasoning_effort") == "none"
+    return bool(traits.opened) or (traits.profile.thinks and not off)
+
+
+def _fit_chat(request: ChatRequest, traits: Traits, repairs: Repairs) -> ChatRequest:
+    request = _rewrite(request, _history_steps(request, traits), repairs)
+    request = _fit_tools(request, traits, repairs)
+    return _rewrite(request, _template_steps(traits.needs), repairs)
+
+
+def _rewrite(request: ChatRequest, steps: Iterable[Step], repairs: Repairs) -> ChatRequest:
+    for repair, step in steps:
+        messages = step(request.messages)
+        if messages != request.messages and repairs.fire(repair):
+            request = request.changed(messages=messages)
+    return request
+
+
+def _history_steps(request: ChatRequest, traits: Traits) -> Iterator[Step]:
+    yield Repair.HISTORY_PAIRING, history.paired
+    if not traits.profile.closed:
+        yield Repair.HISTORY_ARGUMENTS, history.whole_arguments
+        if not _continues(request):
+            yield Repair.PREFILL, history.without_empty_prefill
+    if not traits.profile.closed or Need.NO_DEVELOPER_ROLE in traits.needs:
+        yield Repair.DEVELOPER_ROLE, history.without_developer
+
+
+_TEMPLATE_STEPS: tuple[tuple[Need, Step], ...] = (
+    (Need.SINGLE_CALLS, (Repair.HISTORY_SINGLE_CALLS, history.single_calls)),
+    (Need.SHORT_CALL_IDS, (Repair.HISTORY_CALL_IDS, history.short_ids)),
+    (Need.NUMBERED_CALL_IDS, (Repair.HISTORY_CALL_IDS, history.numbered_ids)),
+    (Need.PAST_REASONING, (Repair.HISTORY_REASONING, history.with_reasoning)),
+    (Need.NO_PAST_REASONING, (Repair.HISTORY_REASONING, history.without_reasoning)),
+    (Need.NO_SYSTEM_ROLE, (Repair.SYSTEM_MESSAGE, history.without_system)),
+    (Need.SYSTEM_FIRST, (Repair.SYSTEM_MESSAGE, history.system_first)),
+    (Need.ALTERNATING_ROLES, (Repair.SYSTEM_MESSAGE, history.system_first)),
+    (Need.ALTERNATING_ROLES, (Repair.ROLE_ORDER, history.alternating)),
+)
+
+
+def _template_steps(needs: Needs) -> Iterator[Step]:
+    return (step for need, step in _TEMPLATE_STEPS if need in needs)
+
+
+def _fit_tools(request: ChatRequest, traits: Traits, repairs: Repairs) -> ChatRequest:
+    needs, required = traits.needs, request.tool_mode == "required"
+    by_schema = required and (Need.FORCE_BY_SCHEMA in needs or Need.TOOLS_IN_PROMPT in needs)
+    if by_schema or (Need.TOOLS_IN_PROMPT in needs and (request.tools or any(request.past_calls()))):
+        if not repairs.fire(Repair.TOOL_PROMPT):
+            return request
+        forced = by_schema and repairs.fire(Repair.FORCED_TOOL)
+        prompted = emulation.tools_in_prompt(request, traits.profile, forced)
+        return prompted.changed(response_format=emulation.call_format(request.chosen_tools)) if forced else prompted
+    if Need.NO_NAMED_CHOICE in needs and request.chosen_names is not None and repairs.fire(Repair.NAMED_TOOL):
+        return request.changed(tools=request.chosen_tools, tool_choice=request.tool_mode)
+    return request

@@ -1,0 +1,215 @@
+"""The fields that weir knows, and their types. A body is only checked against these; it is never rebuilt from them."""
+
+from typing import Annotated, Any, Literal, Required, TypeVar
+
+from pydantic import Field, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
+from typing_extensions import TypedDict
+
+from normalizers.codec import Json
+from normalizers.errors import GatewayError, invalid
+from normalizers.request.kinds import ChatRequest, CompletionRequest, EmbeddingRequest, Request
+
+_T = TypeVar("_T")
+List = Annotated[list[_T], Field(fail_fast=True)]  # A million bad items make one error, not a million.
+Some = Annotated[list[_T], Field(fail_fast=True, min_length=1)]
+Count = Annotated[int, Field(ge=1)]
+Natural = Annotated[int, Field(ge=0)]
+Number = Annotated[float, Field(allow_inf_nan=False)]
+Fraction = Annotated[Number, Field(ge=0, le=1)]
+Penalty = Annotated[Number, Field(ge=-2, le=2)]
+Object = dict[Any, Any]
+Texts = str | Some[str] | Some[Natural] | Some[Some[Natural]]
+
+
+class Image(TypedDict):
+    url: str
+
+
+class Part(TypedDict, total=False):
+    type: Required[str]
+    text: str
+    image_url: Image | str
+
+
+class PastFunction(TypedDict, total=False):
+    name: Required[str]
+    arguments: str | Object | None
+
+
+class PastCall(TypedDict, total=False):
+    id: Required[str]
+    type: str | None
+    function: PastFunction
+
+
+class Message(TypedDict, total=False):
+    role: Required[Literal["system", "developer", "user", "assistant", "tool", "function"]]
+    content: str | List[Part] | None
+    tool_calls: List[PastCall] | None
+    tool_call_id: str | None
+
+
+class Function(TypedDict, total=False):
+    name: Required[Annotated[str, Field(min_length=1, max_length=256)]]
+    description: str | None
+    parameters: Object | None
+
+
+class Tool(TypedDict, total=False):
+    type: Required[str]
+    function: Function
+
+
+class AllowedTools(TypedDict):
+    mode: Literal["auto", "required"]
+    tools: Some[Tool]
+
+
+class ToolChoice(Tool, total=False):
+    allowed_tools: AllowedTools
+
+
+class JsonSchema(TypedDict, total=False):
+    schema: Object | None
+
+
+class ResponseFormat(TypedDict, total=False):
+    type: Required[str]
+    json_schema: JsonSchema | None
+
+
+class StreamOptions(TypedDict, total=False):
+    include_usage: bool | None
+
+
+class GenerationBody(TypedDict, total=False):
+    stream: bool | None
+    stream_options: StreamOptions | None
+    n: Count | None
+    best_of: Count | None
+    use_beam_search: bool | None
+    temperature: Annotated[Number, Field(ge=0)] | None
+    top_p: Fraction | None
+    top_k: int | None
+    min_p: Fraction | None
+    frequency_penalty: Penalty | None
+    presence_penalty: Penalty | None
+    repetition_penalty: Number | None
+    logit_bias: Object | List[Any] | None
+    seed: int | None
+    stop: str | List[str] | None
+    include_stop_str_in_output: bool | None
+    echo: bool | None
+    response_format: ResponseFormat | None
+    max_completion_tokens: Count | None
+
+
+class ChatBody(GenerationBody, total=False):
+    messages: Required[Some[Message]]
+    tools: List[Tool] | None
+    tool_choice: Literal["none", "auto", "required"] | ToolChoice | None
+    parallel_tool_calls: bool | None
+    max_tokens: Count | None
+    logprobs: bool | None
+    top_logprobs: Natural | None
+    reasoning_effort: str | None
+    chat_template_kwargs: Object | None
+    continue_final_message: bool | None
+
+
+class CompletionBody(GenerationBody, total=False):
+    prompt: Required[Texts]
+    suffix: str | None
+    max_tokens: Natural | None
+    logprobs: Natural | bool | None
+
+
+class EmbeddingBody(TypedDict, total=False):
+    input: Required[Texts]
+    encoding_format: Literal["float", "base64"] | None
+    dimensions: Count | None
+
+
+_SHAPES: dict[type[Request], TypeAdapter[Any]] = {
+    ChatRequest: TypeAdapter(ChatBody),
+    CompletionRequest: TypeAdapter(CompletionBody),
+    EmbeddingRequest: TypeAdapter(EmbeddingBody),
+}
+_TYPE_NAMES = {
+    "string_type": "a string",
+    "bool_type": "true or false",
+    "int_type": "an integer",
+    "float_type": "a number",
+    "list_type": "a list",
+    "dict_type": "an object",
+}
+
+
+def check(request: Request) -> None:
+    try:
+        _SHAPES[type(request)].validator.validate_python(request.body, strict=True)
+    except ValidationError as error:
+        raise _refusal(error.errors(include_url=False), request.body) from None
+    if isinstance(request, ChatRequest):
+        _check_companions(request)
+
+
+def missing(param: str) -> GatewayError:
+    return invalid(param, f"`{param}` is required.", "missing_required_parameter")
+
+
+def _check_companions(request: ChatRequest) -> None:
+    """Fields that are required because of another's value."""
+    for at, message in enumerate(request.messages):
+        role, content = message["role"], message.get("content")
+        if content is None and role in ("user", "system", "developer"):
+            raise missing(f"messages[{at}].content")
+        if role == "tool" and message.get("tool_call_id") is None:
+            raise missing(f"messages[{at}].tool_call_id")
+        if isinstance(content, list):
+            _check_tagged(content, f"messages[{at}].content[{{}}]", ("text", "image_url"))
+        if message.get("tool_calls"):
+            _check_tagged(message["tool_calls"], f"messages[{at}].tool_calls[{{}}]", ("function",))
+    _check_tagged(request.tools, "tools[{}]", ("function",))
+    for name, kinds in (("tool_choice", ("function", "allowed_tools")), ("response_format", ("json_schema",))):
+        if isinstance(request.body.get(name), dict):
+            _check_tagged([request.body[name]], name, kinds)
+
+
+def _check_tagged(items: list[Json], param: str, kinds: tuple[str, ...]) -> None:
+    for at, item in enumerate(items):
+        kind = item.get("type") or kinds[0]
+        if kind in kinds and item.get(kind) is None:
+            raise missing(f"{param.format(at)}.{kind}")
+
+
+def _param(problem: ErrorDetails, body: Json) -> str:
+    """The path to the field. pydantic's location also names the members of unions, which the body does not have."""
+    node: Any = body
+    param = ""
+    for step in problem["loc"]:
+        if isinstance(step, int) or (isinstance(node, dict) and step in node):
+            node = node[step]
+            param += f"[{step}]" if isinstance(step, int) else f".{step}"
+    if problem["type"] == "missing":
+        param += f".{problem['loc'][-1]}"
+    return param[1:]
+
+
+def _refusal(problems: list[ErrorDetails], body: Json) -> GatewayError:
+    """Explains the first bad field. Of a union's members, the one that got furthest says most."""
+    params = [_param(problem, body) for problem in problems]
+    param = max(
+        (other for other in params if other.startswith((f"{params[0]}[", f"{params[0]}."))), key=len, default=params[0]
+    )
+    here = [problem for problem, other in zip(problems, params, strict=True) if other == param]
+    if here[0]["type"] == "missing":
+        return missing(param)
+    for problem in here:
+        if problem["type"] == "too_short":
+            return invalid(param, f"`{param}` must not be empty.")
+        if problem["type"] not in _TYPE_NAMES:
+            return invalid(param, f"`{param}` must {problem['msg'].partition('should ')[2] or 'be valid'}.")
+    kinds = dict.fromkeys(_TYPE_NAMES[problem["type"]] for problem in here)
+    return invalid(param, f"`{param}` must be {' or '.join(kinds)}.", "invalid_type")
