@@ -1,0 +1,138 @@
+"""What the gateway asks of every backend."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import aiohttp
+
+from adapters.failures import Complaint, judge, read_complaint
+from adapters.framing import DONE, Frames
+from adapters.link import Link, Wire
+from adapters.settings import RemoteSettings, Settings
+from normalizers.codec import Json, loads
+from normalizers.errors import GatewayError, broken, invalid
+from normalizers.events import End, Event, Failure
+from normalizers.needs import Needs
+from normalizers.profiles.choice import Report
+from normalizers.repairs import Repairs
+from normalizers.reply.embeddings import Embeddings
+from normalizers.request.kinds import Generation, Request
+
+
+@dataclass(slots=True)
+class Message:
+    """A request as the server takes it."""
+
+    path: str
+    body: Json
+
+
+class Decoder(ABC):
+    """Turns one reply's bytes into events. It never raises: a failure is an event, in its place among the others."""
+
+    def __init__(self, frames: Frames, explain: Callable[[Any], GatewayError]) -> None:
+        self.progress = 0
+        """Frames so far. Comments and padding do not count."""
+        self._frames, self._explain = frames, explain
+
+    def feed(self, data: bytes) -> list[Event]:
+        """Empty `data` is the end of the body."""
+        events: list[Event] = []
+        try:
+            for frame in self._frames.feed(data):
+                if frame == DONE:
+                    events.append(End())
+                elif frame:
+                    self.progress += 1
+                    self._read(loads(frame), events)
+        except GatewayError as error:
+            events.append(Failure(error))
+        except ValueError:
+            events.append(Failure(broken("it is cut off or is not valid JSON")))
+        except (AttributeError, LookupError, TypeError):
+            # Checking each field's type first would cost more than all else that is done to a chunk.
+            events.append(Failure(broken("its JSON has the wrong shape")))
+        return events
+
+    @abstractmethod
+    def _read(self, value: Any, events: list[Event]) -> None:
+        """Appends one frame's events. Must see to the type of each value that it puts in one."""
+
+
+class Adapter(ABC):
+    settings: ClassVar[type[Settings]] = RemoteSettings
+    self_hosted: ClassVar[bool] = True
+    """It serves open models, whatever they are called."""
+    runs_model: ClassVar[bool] = False
+    """It starts a process for each model."""
+    needs: Needs = frozenset()
+    advice: ClassVar[Mapping[str, str]] = {}
+    """How to cure the server itself, by the name of a feature that `weir doctor` checks."""
+
+    issuer: str | None = None
+    """Who can read the seals that this backend's replies carry. Without one, it must emit none."""
+    link: Link
+
+    def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
+        """Makes no network call."""
+        self.wire = wire
+        self.link = Link.to(settings, session)
+
+    async def resolve(self) -> "Adapter":
+        """The adapter that does the work, for one that has to find out first."""
+        return self
+
+    async def wait_until_up(self, patient: bool) -> None:  # noqa: B027 - most servers are not weir's to wait for.
+        """Raises if the server is known to be down and is not worth waiting for."""
+
+    async def supervise(self) -> None:  # noqa: B027 - nor to run.
+        """Keeps the server running until cancelled. Raises only if it cannot run at all."""
+
+    @property
+    def up(self) -> bool:
+        """False only if weir runs the server and it is not serving."""
+        return True
+
+    @abstractmethod
+    def encode(self, request: Request, repairs: Repairs) -> Message: ...
+
+    @abstractmethod
+    def decoder(self, request: Generation) -> Decoder: ...
+
+    @abstractmethod
+    def embeddings(self, reply: Json) -> Embeddings: ...
+
+    @abstractmethod
+    async def models(self) -> list[str] | None:
+        """None if the server cannot say."""
+
+    @abstractmethod
+    async def describe(self, model: str) -> Report | None:
+        """None if the server cannot say now, and should be asked again soon."""
+
+    async def render(self, chat: Json) -> str | None:
+        """The prompt for a chat body. Empty if the server never tells, and None if it cannot now."""
+        return ""
+
+    def error(self, request: Request, status: int, body: Any, headers: Mapping[str, str] | None = None) -> GatewayError:
+        said = read_complaint(status, body)
+        redact = self.link.redact
+        said = replace(said, message=redact(said.message), code=redact(said.code)[:100], param=redact(said.param)[:200])
+        error = judge(said, headers or {})
+        self._reconsider(error, said, request)
+        return error
+
+    def _reconsider(self, error: GatewayError, said: Complaint, request: Request) -> None:  # noqa: B027 - optional.
+        """Corrects the general verdict with what is known of this server."""
+
+    def _frames(self, json_lines: bool = False) -> Frames:
+        return Frames(self.wire.event_bytes, self.wire.reply_bytes, json_lines)
+
+
+def cannot(server: str, field: str, way_out: str = "Leave it out") -> GatewayError:
+    """The refusal of a field that the server would ignore, and without which the answer would be another."""
+    return invalid(
+        field, f"{server} cannot honour `{field}`. {way_out}, or use another backend.", "unsupported_parameter"
+    )

@@ -1,0 +1,178 @@
+"""Reads a backend's error, in any envelope, and decides whose fault it is. The words count for more than the status."""
+
+import html
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from adapters.lookup import count_at, list_at, text_at
+from normalizers.codec import as_object, loads, show
+from normalizers.errors import GatewayError
+from normalizers.needs import DISPENSABLE, Need, Without
+
+_MAX_MESSAGE = 2000
+_OVERFLOW = re.compile(
+    r"context.length.exceeded|maximum context length|context length is only|exceeds? the (available |model's )?context"
+    r"|exceed_context_size|context size has been exceeded|prompt is too long|input is too long|max_model_len"
+    r"|longer than the (model's )?(maximum|context)|reduce the length of the|too large for model with|context window",
+    re.IGNORECASE,
+)
+# The model wrote something that the server could not use. Another try may go better.
+_BAD_OUTPUT = re.compile(r"tool_use_failed|validation errors? for list\[|Invalid JSON: EOF", re.IGNORECASE)
+_BAD_REQUEST = re.compile(
+    r"Jinja Exception|Failed to parse tool|image input is not supported|invalid JSON schema|schema conversion failed"
+    r"|Failed to load image|failed to process inputs|does not support (embeddings|images)|Pooling type",
+    re.IGNORECASE,
+)
+_REJECTED_FIELD = re.compile(
+    r"extra_forbidden|extra inputs|unsupported|not supported|unknown (field|parameter|name)|unrecognized|not permitted",
+    re.IGNORECASE,
+)
+_CURES = [
+    (re.compile(pattern, re.IGNORECASE | re.DOTALL), need)
+    for pattern, need in (
+        (
+            r"--tool-call-parser|requires --jinja|does not support tools|tools? (calling |use )?(is|are) not supported",
+            Need.TOOLS_IN_PROMPT,
+        ),
+        (
+            r"does not match the expected .{1,40} format|Failed to parse input at pos|error parsing tool call",
+            Need.TOOLS_IN_PROMPT,
+        ),
+        (r"tool parser|ToolParser|KeyError: '<", Need.TOOLS_IN_PROMPT),
+        (r"Invalid tool_choice type", Need.NO_NAMED_CHOICE),
+        (r"System role not supported|does not support 'system'", Need.NO_SYSTEM_ROLE),
+        (r"System message must be at the beginning", Need.SYSTEM_FIRST),
+        (r"roles must alternate|Unexpected role 'user' after role 'tool'", Need.ALTERNATING_ROLES),
+        (r"IDs should be alphanumeric|with a length of 9|tool_calls\[\d+\]\.id': string too long", Need.SHORT_CALL_IDS),
+        (r"only supports single tool-calls", Need.SINGLE_CALLS),
+        (r"unknown variant `developer`|(role|support).{0,20}['\"`]developer", Need.NO_DEVELOPER_ROLE),
+        (r"reasoning_content.{0,60}(must be passed back|is missing)|Missing `reasoning_content`", Need.PAST_REASONING),
+        (
+            r"assistant\.reasoning(_content)?\b|reasoning_content.{0,20}(is unsupported|not permitted)",
+            Need.NO_PAST_REASONING,
+        ),
+        (r"Use 'max_completion_tokens' instead", Need.MAX_COMPLETION_TOKENS),
+    )
+]
+
+
+@dataclass(frozen=True)
+class Complaint:
+    """What a backend said, unwrapped."""
+
+    status: int
+    message: str
+    code: str = ""
+    kind: str = ""
+    param: str = ""
+
+
+def read_complaint(status: int, body: Any) -> Complaint:
+    """`status` is 200 for an error inside a reply. `body` is bytes, or JSON."""
+    if isinstance(body, bytes):
+        try:
+            body = loads(body)
+        except ValueError:
+            return Complaint(status, _visible_text(body.decode(errors="replace")))
+    code = kind = param = ""
+    for _ in range(6):
+        body = body[0] if isinstance(body, list) and body else body
+        body = (as_object(body) or body) if isinstance(body, str) else body
+        if not isinstance(body, dict):
+            break
+        if status == 200:
+            named = [count_at(body, key) for key in ("code", "status_code", "status")]
+            status = next((number for number in named if 400 <= number < 600), 200)
+        code, kind = text_at(body, "code") or code, text_at(body, "type") or kind
+        param = text_at(body, "param") or param
+        body = _inner(body)
+    return Complaint(status, "" if body is None else body if isinstance(body, str) else show(body), code, kind, param)
+
+
+def _inner(envelope: dict[str, Any]) -> Any:
+    if details := [item for item in list_at(envelope, "detail") if text_at(item, "msg")]:
+        return "; ".join(f"{'.'.join(map(str, list_at(item, 'loc')))}: {item['msg']}" for item in details)
+    if upstream := text_at(envelope, "metadata", "raw"):
+        return f"{text_at(envelope, 'message')}: {upstream}"
+    if isinstance(envelope.get("error"), str) and text_at(envelope, "message"):
+        return f"{envelope['error']}: {envelope['message']}"
+    inner = (
+        envelope[key] for key in ("error", "message", "detail", "msg") if envelope.get(key) not in (None, "", True)
+    )
+    return next(inner, f"({show(envelope)})")
+
+
+def _visible_text(page: str) -> str:
+    if not page.lstrip().startswith("<"):
+        return page.strip()
+    page = re.sub(r"(?is)<(script|style)\b.*?(</\1>|\Z)|<[^<>]*>", " ", page)
+    return " ".join(html.unescape(page).split())[:300]
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    value = headers.get("Retry-After", "").strip()
+    if re.fullmatch(r"\d{1,9}(\.\d+)?", value, re.ASCII):
+        return float(value)
+    with suppress(ValueError, OverflowError):
+        return max(parsedate_to_datetime(value).timestamp() - time.time(), 0)
+    return None
+
+
+def _cure(words: str, complaint: Complaint) -> Need | Without | None:
+    if need := next((need for pattern, need in _CURES if pattern.search(words)), None):
+        return need
+    if 400 <= complaint.status < 500 and _REJECTED_FIELD.search(words):
+        named = [complaint.param, *re.findall(r"""(?:['"`]|body\.|: )(\w+)(?:['"`:]|$)""", complaint.message)]
+        if "max_completion_tokens" in named:
+            return Need.MAX_TOKENS
+        return next((Without(name) for name in named if name in DISPENSABLE), None)
+    return None
+
+
+def judge(complaint: Complaint, headers: Mapping[str, str]) -> GatewayError:
+    status, message = complaint.status, complaint.message[:_MAX_MESSAGE]
+    # A template's complaint comes last, after an excerpt of the template that may hold all its other complaints.
+    verdict = complaint.message.rpartition("Jinja Exception")[2][:_MAX_MESSAGE]
+    words = f"{complaint.code} {complaint.kind} {verdict}"
+    cause = f"answered {status}" if status != 200 else "reported an error"
+    error = GatewayError(
+        502,
+        f"The backend {cause}: {message}" if message else f"The backend {cause}.",
+        code="backend_error",
+        cause=cause,
+        retry_after=_retry_after(headers),
+        cure=_cure(words, complaint),
+    )
+
+    def blame_request(status: int, code: str | None) -> None:
+        error.status, error.code, error.param = status, code, complaint.param or None
+        error.message = message or error.message
+
+    if status in (401, 402, 403):
+        error.code = "backend_unauthorized"
+    elif status == 429:
+        blame_request(429, "insufficient_quota" if complaint.code == "insufficient_quota" else "rate_limit_exceeded")
+        error.retryable = error.code != "insufficient_quota"
+    elif _OVERFLOW.search(words):
+        blame_request(400, "context_length_exceeded")
+    elif _BAD_OUTPUT.search(words):
+        error.retryable = True
+    elif status in (404, 405) or 300 <= status < 400:
+        error.code = "backend_not_found"
+    elif 400 <= status < 500 and status not in (407, 408, 409, 424, 499):
+        blame_request(status if status in (413, 422) else 400, complaint.code or None)
+    elif (
+        _BAD_REQUEST.search(complaint.message)
+        or error.cure not in (None, Need.TOOLS_IN_PROMPT)
+        or (status == 200 and complaint.kind == "invalid_request_error")
+    ):
+        blame_request(400, complaint.code or None)
+    else:
+        error.status = {503: 503, 529: 503, 504: 504, 408: 504}.get(status, 502)
+        error.retryable = status != 501
+    return error

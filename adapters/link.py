@@ -1,0 +1,123 @@
+"""The way to one server: its address, its credentials, and the limits on what it may send."""
+
+import base64
+import os
+import re
+from dataclasses import dataclass
+from typing import Self
+
+import aiohttp
+from yarl import URL
+
+from adapters.settings import SECRET_LENGTH, RemoteSettings
+from normalizers.codec import Json, as_object, dumps
+from normalizers.errors import GatewayError
+
+PROBE_TIMEOUT = aiohttp.ClientTimeout(total=2)
+_PROBE_BYTES = 8 << 20
+_ENDPOINT = re.compile(
+    r"(/(chat/completions|completions|embeddings|models|responses|api/(chat|generate|embed|tags)))+$"
+)
+
+
+@dataclass(frozen=True)
+class Wire:
+    """What all backends share."""
+
+    connect_timeout: float
+    event_bytes: int
+    reply_bytes: int
+
+    def session(self, connector: aiohttp.BaseConnector) -> aiohttp.ClientSession:
+        """Without aiohttp's total timeout and shared cookies."""
+        timeout = aiohttp.ClientTimeout(connect=self.connect_timeout, ceil_threshold=float("inf"))
+        return aiohttp.ClientSession(connector=connector, timeout=timeout, cookie_jar=aiohttp.DummyCookieJar())
+
+
+def base_path(url: URL) -> str:
+    """The path without what people paste along with it: spare slashes, a second `/v1`, an endpoint."""
+    path = _ENDPOINT.sub("", re.sub("/+", "/", url.raw_path).rstrip("/"))
+    return re.sub(r"(/v1)+(?=/|$)", "/v1", path)
+
+
+class Link:
+    def __init__(self, session: aiohttp.ClientSession, url: URL, headers: dict[str, str], secrets: list[str]) -> None:
+        self.session, self.url = session, url
+        self._headers = {"Content-Type": "application/json", "User-Agent": "weir", **headers}
+        self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
+        self._urls: dict[str, URL] = {}
+
+    @classmethod
+    def to(cls, settings: RemoteSettings, session: aiohttp.ClientSession) -> Self:
+        url, key = URL(settings.url), settings.api_key.get_secret_value()
+        headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
+        basic = base64.b64encode(f"{url.user}:{url.password or ''}".encode()).decode() if url.user else ""
+        others = [
+            word
+            for value in (*headers.values(), *url.query.values())
+            for word in value.split()
+            if len(word) >= SECRET_LENGTH
+        ]
+        if (key or basic) and "authorization" not in map(str.lower, headers):
+            headers["Authorization"] = f"Bearer {key}" if key else f"Basic {basic}"
+        return cls(session, url.with_user(None), headers, [key, basic, url.password or "", *others])
+
+    def _at(self, path: str) -> URL:
+        if path not in self._urls:
+            self._urls[path] = self.url.with_path(path, encoded=True).with_query(self.url.query)
+        return self._urls[path]
+
+    async def post(self, path: str, body: Json, request_id: str) -> aiohttp.ClientResponse:
+        headers = self._headers | {"X-Request-Id": request_id}
+        return await self.session.post(self._at(path), data=dumps(body), headers=headers, allow_redirects=False)
+
+    async def probe(self, path: str, body: Json | None = None, **query: str) -> Json | None:
+        """A quick look-up. Empty if the server has no such thing, and None if it could not say."""
+        method, data = ("GET", None) if body is None else ("POST", dumps(body))
+        url = self._at(path).update_query(query)
+        try:
+            async with self.session.request(
+                method, url, data=data, headers=self._headers, timeout=PROBE_TIMEOUT, allow_redirects=False
+            ) as response:
+                if response.status in (429, 502, 503, 504):
+                    return None
+                answer = as_object(await read_up_to(response, _PROBE_BYTES)) if response.status == 200 else None
+                return answer or {}
+        except (aiohttp.ClientError, TimeoutError):
+            return None
+
+    def redact(self, text: str) -> str:
+        for secret in self._secrets:
+            # A placeholder such as "none" or "x" is also part of ordinary words.
+            pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
+            text = re.sub(pattern, "[secret]", text)
+        return text
+
+
+async def read_up_to(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    """The body, or as much of it as passes `limit`."""
+    body = bytearray()
+    while len(body) <= limit and (data := await response.content.readany()):
+        body += data
+    return bytes(body)
+
+
+def unreachable(error: aiohttp.ClientError) -> GatewayError:
+    """aiohttp's own messages hold addresses, which are not the client's business."""
+    if isinstance(error, aiohttp.ConnectionTimeoutError):
+        status, code, cause = 504, "backend_timeout", "did not accept a connection in time"
+    elif isinstance(error, aiohttp.ClientConnectorError):
+        status, code, cause = 502, "backend_unreachable", f"cannot be reached: {_reason(error)}"
+    elif isinstance(error, aiohttp.ClientResponseError):
+        status, code, cause = 502, "broken_reply", "did not answer in HTTP"
+    else:
+        status, code, cause = 502, "broken_reply", "closed the connection before the reply was complete"
+    return GatewayError(status, f"The backend {cause}.", code=code, cause=cause, retryable=True)
+
+
+def _reason(error: aiohttp.ClientConnectorError) -> str:
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "the TLS handshake failed"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "its host name is unknown"
+    return os.strerror(error.errno).lower() if error.errno else "the connection failed"

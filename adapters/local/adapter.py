@@ -1,0 +1,70 @@
+"""Backend type `local`. A target's `model` is a name on the Hugging Face hub, or a folder."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+import aiohttp
+from pydantic import Field
+from yarl import URL
+
+from adapters.link import Link, Wire
+from adapters.local.child import Child
+from adapters.lookup import text_at
+from adapters.openai.adapter import OpenAI
+from adapters.settings import Settings
+from normalizers.codec import Json
+from normalizers.errors import invalid
+from normalizers.needs import Need
+from normalizers.repairs import Repairs
+from normalizers.request.kinds import EmbeddingRequest, Request
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+Count = Annotated[int, Field(ge=1)]
+
+
+class LocalSettings(Settings):
+    """Each key is an option of the engine's."""
+
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    dtype: str | None = None
+    max_context: Count | None = None
+    cache_mib: Count | None = None
+    max_batch: Count | None = None
+    max_queue: Count | None = None
+    threads: Count | None = None
+
+
+class Local(OpenAI):
+    settings = LocalSettings
+    self_hosted = runs_model = True
+    needs = frozenset({Need.FORCE_BY_SCHEMA})
+    advice: ClassVar = {"tools": "The engine leaves tool calls to weir. A larger model makes better ones."}
+
+    def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
+        options = settings.model_dump(exclude={"type"}, exclude_none=True) | {"model": model}
+        self.wire = wire
+        self._child = Child([f"--{name.replace('_', '-')}={value}" for name, value in options.items()], model)
+        own = wire.session(aiohttp.UnixConnector(self._child.socket, limit=0))
+        self.link = Link(own, URL("http://engine"), {}, [])
+
+    @property
+    def up(self) -> bool:
+        return self._child.up
+
+    async def wait_until_up(self, patient: bool) -> None:
+        await self._child.wait_until_up(patient)
+
+    async def supervise(self) -> None:
+        async with self.link.session:
+            await self._child.supervise()
+
+    def _fit(self, request: Request, repairs: Repairs) -> Request:
+        if isinstance(request, EmbeddingRequest):
+            raise invalid(
+                "model", "This model runs on the bundled engine, which makes no embeddings.", "unsupported_value"
+            )
+        return request
+
+    async def render(self, chat: Json) -> str | None:
+        answer = await self.link.probe("/apply-template", chat)
+        return None if answer is None else text_at(answer, "prompt")

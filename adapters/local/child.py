@@ -1,0 +1,101 @@
+"""Runs the engine, and runs it again when it dies.
+
+The engine exits when its standard input closes, which the kernel sees to however the gateway ends. Exit status 2
+means that it cannot run until someone fixes something, and its last line says what.
+"""
+
+import asyncio
+import shutil
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import structlog
+
+from normalizers.errors import GatewayError
+
+_CANNOT_RUN = 2
+_FIRST_DELAY, _LONGEST_DELAY = 0.5, 30.0
+_STOP_TIMEOUT = 5
+
+
+class Child:
+    def __init__(self, options: list[str], model: str) -> None:
+        self.up = False
+        self._folder = Path(tempfile.mkdtemp(prefix="weir-"))
+        self.socket = str(self._folder / "engine")
+        self._command = [sys.executable, "-P", "-m", "local_engine", f"--socket={self.socket}", *options]
+        self._log = structlog.get_logger().bind(model=model)
+        self._settled = asyncio.Event()  # Clear while the engine is starting.
+        self._problem = "The engine is starting."
+        self._has_served = False
+
+    async def wait_until_up(self, patient: bool) -> None:
+        if patient:
+            await self._settled.wait()
+        if not self.up:
+            raise GatewayError(503, self._problem, code="engine_unavailable", cause="the engine is not running")
+
+    async def supervise(self) -> None:
+        delay = _FIRST_DELAY
+        try:
+            while True:
+                began = time.monotonic()
+                status, last_line = await self._run()
+                if status == _CANNOT_RUN and not self._has_served:
+                    self._problem = last_line
+                    raise GatewayError(503, last_line, code="engine_unavailable")
+                delay = _FIRST_DELAY if time.monotonic() - began > 2 * _LONGEST_DELAY else delay
+                self._problem = f"The engine stopped with status {status} and is being restarted."
+                self._log.warning("engine stopped", status=status, restart_in=delay)
+                if delay > _FIRST_DELAY:  # Requests wait out one crash, but not a series.
+                    self._settled.set()
+                await asyncio.sleep(delay)
+                delay = min(delay * 2, _LONGEST_DELAY)
+        finally:
+            self._settled.set()
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    async def _run(self) -> tuple[int, str]:
+        self._settled.clear()
+        Path(self.socket).unlink(missing_ok=True)  # noqa: ASYNC240 - one quick call.
+        pipe = asyncio.subprocess.PIPE
+        # In a session of its own, so that Ctrl-C lets the gateway finish its requests first.
+        process = await asyncio.create_subprocess_exec(*self._command, stdin=pipe, stderr=pipe, start_new_session=True)
+        assert process.stdin and process.stderr
+        watcher = asyncio.create_task(self._watch_socket(process.pid))
+        try:
+            last_line = await _relay(process.stderr)
+            return await process.wait(), last_line
+        finally:
+            watcher.cancel()
+            self.up = False
+            self._settled.clear()
+            process.stdin.close()
+            try:
+                await asyncio.wait_for(process.wait(), _STOP_TIMEOUT)
+            except TimeoutError:
+                process.kill()
+
+    async def _watch_socket(self, pid: int) -> None:
+        """The engine listens only once it is warm."""
+        while not self.up:
+            await asyncio.sleep(0.05)
+            with suppress(OSError):
+                _, writer = await asyncio.open_unix_connection(self.socket)
+                writer.close()
+                self.up = self._has_served = True
+        self._settled.set()
+        self._log.info("engine ready", pid=pid)
+
+
+async def _relay(stderr: asyncio.StreamReader) -> str:
+    """Passes on the engine's messages and progress bars as they come, and returns its last line."""
+    tail = b""
+    while data := await stderr.read(4096):
+        sys.stderr.buffer.write(data)
+        sys.stderr.buffer.flush()
+        tail = (tail + data)[-4096:]
+    return (tail.decode(errors="replace").strip().splitlines() or ["The engine cannot start."])[-1]

@@ -1,0 +1,26 @@
+"""Looks things up in JSON that may have any shape."""
+
+from typing import Any
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    """What stands at `path`, or None."""
+    for step in path:
+        if isinstance(value, list) and isinstance(step, int) and step < len(value):
+            value = value[step]
+        else:
+            value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
+def text_at(value: Any, *path: str | int) -> str:
+    return found if isinstance(found := dig(value, *path), str) else ""
+
+
+def list_at(value: Any, *path: str | int) -> list[Any]:
+    return found if isinstance(found := dig(value, *path), list) else []
+
+
+def count_at(value: Any, *path: str | int) -> int:
+    found = dig(value, *path)
+    return int(found) if type(found) in (int, float) and 0 < found < 1e15 else 0

@@ -1,0 +1,1 @@
+"""OpenAI's protocol, as OpenAI and every compatible server speak it."""

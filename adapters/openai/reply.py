@@ -1,0 +1,202 @@
+"""Chunks and whole replies to events. A whole reply is read as one big chunk."""
+
+from collections.abc import Callable
+from typing import Any
+
+from adapters.base import Decoder
+from adapters.framing import Frames
+from adapters.lookup import count_at, dig, list_at, text_at
+from adapters.openai.logprobs import chat_logprobs, completion_logprobs
+from normalizers.codec import Json, show
+from normalizers.errors import GatewayError, broken
+from normalizers.events import (
+    CallDelta,
+    Event,
+    Extra,
+    Finish,
+    Logprobs,
+    Reasoning,
+    Refusal,
+    Start,
+    Text,
+    Usage,
+)
+from normalizers.request.kinds import ChatRequest, Generation
+
+# Most chunks have nothing but these.
+_PLAIN_CHUNK = frozenset({"id", "object", "created", "model", "choices", "obfuscation"})
+_PLAIN_CHOICE = frozenset(
+    {"index", "delta", "message", "text", "finish_reason", "stop_reason", "logprobs", "obfuscation"}
+)
+_MESSAGE = frozenset({"role", "content", "reasoning_content", "reasoning", "refusal", "tool_calls", "function_call"})
+_CALL = frozenset({"index", "id", "type", "function", "custom"})
+_TOTALS = ("prompt_tokens", "completion_tokens", "total_tokens")
+
+_REASONS = {
+    **dict.fromkeys(("length", "max_tokens", "max_length", "max_output_tokens", "model_length", "limit"), "length"),
+    **dict.fromkeys(("model_context_window_exceeded", "repetition", "token_limit", "time_limit"), "length"),
+    **dict.fromkeys(("content_filter", "content_filtered", "safety", "recitation", "sensitive"), "content_filter"),
+    **dict.fromkeys(("refusal", "blocklist", "prohibited_content", "spii", "guardrail_intervened"), "content_filter"),
+    **dict.fromkeys(("tool_calls", "tool_call", "tool_use", "function_call"), "tool_calls"),
+}
+_NATURAL = frozenset({"eos", "eos_token", "end_turn"})
+_FAILED = frozenset(
+    {
+        "abort",
+        "aborted",
+        "cancelled",
+        "error",
+        "insufficient_system_resource",
+        "malformed_function_call",
+        "network_error",
+    }
+)
+
+
+def _string(value: Any) -> str:
+    if value is None or type(value) is str:
+        return value or ""
+    raise TypeError
+
+
+def _unknown(fields: Json, known: frozenset[str]) -> Json:
+    return {name: value for name, value in fields.items() if name not in known and value is not None}
+
+
+class ChunkDecoder(Decoder):
+    def __init__(self, request: Generation, frames: Frames, explain: Callable[[Any], GatewayError]) -> None:
+        super().__init__(frames, explain)
+        self._request = request
+        self._chat = isinstance(request, ChatRequest)
+        self._envelope: Json = {}
+        self._started: set[int] = set()
+
+    def _read(self, chunk: Any, events: list[Event]) -> None:
+        if not _PLAIN_CHUNK.issuperset(chunk):
+            chunk = self._read_envelope(chunk, events)
+        for choice in chunk.get("choices") or ():
+            index, whole = choice.get("index") or 0, False
+            if type(index) is not int:
+                raise TypeError
+            part = choice.get("delta")
+            if part is None:
+                part = choice.get("message")
+                whole = part is not None
+            if not self._chat or (part is None and "text" in choice):
+                part = {"content": choice["text"] if "text" in choice else dig(part, "content")}
+                if index not in self._started:
+                    self._started.add(index)
+                    events.append(Start(index))
+            elif part and part.get("role"):
+                events.append(Start(index))
+            if not _PLAIN_CHOICE.issuperset(choice) or choice.get("logprobs"):
+                self._read_annotations(index, choice, events)
+            if part:
+                self._read_message(index, part, whole, events)
+            if choice.get("finish_reason"):
+                events.append(self._finish(index, choice))
+
+    def _read_envelope(self, chunk: Any, events: list[Event]) -> Any:
+        if "choices" not in chunk and list_at(chunk, "data", "choices"):
+            chunk = chunk["data"]
+        if type(chunk) is not dict or chunk.get("error") or chunk.get("object") == "error":
+            raise self._explain(chunk)
+        if "choices" not in chunk and ("detail" in chunk or "message" in chunk):
+            raise self._explain(chunk)
+        if usage := self._usage(chunk):
+            events.append(usage)
+        fields = _unknown(chunk, _PLAIN_CHUNK)
+        fields.pop("usage", None)
+        if fields and fields != self._envelope:
+            self._envelope = fields
+            events.append(Extra(0, "reply", fields))
+        return chunk
+
+    def _usage(self, chunk: Json) -> Usage | None:
+        usage = chunk.get("usage") or ("x_groq" in chunk and dig(chunk, "x_groq", "usage"))
+        if type(usage) is not dict:
+            return None
+        extra = _unknown(usage, frozenset(_TOTALS))
+        for name in ("prompt_tokens_details", "completion_tokens_details"):
+            if isinstance(details := extra.pop(name, None), dict):
+                extra[name] = _unknown(details, frozenset())
+        prompt, completion, total = (count_at(usage, name) for name in _TOTALS)
+        return Usage(prompt, completion, total or None, extra)
+
+    def _read_annotations(self, index: int, choice: Json, events: list[Event]) -> None:
+        if choice.get("error"):
+            raise self._explain(choice)
+        if fields := _unknown(choice, _PLAIN_CHOICE):
+            events.append(Extra(index, "choice", fields))
+        if logprobs := choice.get("logprobs"):
+            convert = chat_logprobs if self._chat else completion_logprobs
+            if value := convert(logprobs, self._request.body):
+                events.append(Logprobs(index, value))
+
+    def _read_message(self, index: int, message: Json, whole: bool, events: list[Event]) -> None:
+        content = message.get("content")
+        more = len(message) > (content is not None)
+        if more:
+            if fields := _unknown(message, _MESSAGE):
+                events.append(Extra(index, "message", fields))
+            reasoning = message.get("reasoning_content") or message.get("reasoning")
+            if reasoning is not None or message.get("reasoning_content") == "":
+                events.append(Reasoning(index, _string(reasoning)))
+        if type(content) is list:
+            events += _read_parts(index, content)
+        elif content and type(last := events[-1] if events else None) is Text and last.choice == index:
+            last.text += content  # Chunks that arrived together are handled together.
+        elif content:
+            events.append(Text(index, _string(content)))
+        if more:
+            if refusal := message.get("refusal"):
+                events.append(Refusal(index, _string(refusal)))
+            if calls := message.get("tool_calls"):
+                for position, call in enumerate([calls] if type(calls) is dict else calls):
+                    events.append(_read_call(index, position if whole else call.get("index"), call, whole))
+            elif (legacy := message.get("function_call")) and any(legacy.values()):
+                asked = "functions" in self._request.body
+                call = {"function": legacy}
+                events.append(
+                    Extra(index, "message", {"function_call": legacy}) if asked else _read_call(index, 0, call, whole)
+                )
+
+    def _finish(self, index: int, choice: Json) -> Finish:
+        raw = _string(choice["finish_reason"])
+        word, native = raw.lower(), text_at(choice, "native_finish_reason").lower()
+        if failed := _FAILED & {word, native}:
+            raise broken(f"the server gave up on it, with the finish reason `{min(failed)}`")
+        stop_reason = choice.get("stop_reason", choice.get("matched_stop"))
+        natural = word in _NATURAL or ("stop_reason" in choice and not isinstance(stop_reason, str))
+        reason = "length" if _REASONS.get(native) == "length" else _REASONS.get(word, "stop")
+        return Finish(index, reason, raw, stop_reason if type(stop_reason) in (str, int) else None, natural)
+
+
+def _read_parts(index: int, parts: list[Any]) -> list[Event]:
+    events: list[Event] = []
+    for part in parts:
+        if part.get("type") == "thinking":
+            thought = part["thinking"]
+            events.append(
+                Reasoning(index, thought if type(thought) is str else "".join(text_at(p, "text") for p in thought))
+            )
+        elif text := text_at(part, "text"):
+            events.append(Text(index, text))
+        elif part.get("type") != "text":
+            events.append(Extra(index, "message", {"content_parts": [part]}))
+    return events
+
+
+def _read_call(choice: int, index: Any, call: Json, whole: bool) -> CallDelta:
+    function = call.get("function") or call.get("custom") or {}
+    arguments = function.get("arguments", function.get("input"))
+    return CallDelta(
+        choice,
+        index if type(index) is int else None,
+        str(call.get("id") or function.get("id") or ""),
+        _string(function.get("name")),
+        arguments or "" if arguments is None or type(arguments) is str else show(arguments),
+        None if _CALL.issuperset(call) else _unknown(call, _CALL),
+        whole,
+        freeform=not call.get("function") and bool(call.get("custom")),
+    )

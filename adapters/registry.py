@@ -1,0 +1,53 @@
+"""The backend types, and `auto`, which asks the server what it is."""
+
+import asyncio
+from typing import Any
+
+import aiohttp
+
+from adapters.base import Adapter
+from adapters.link import Wire
+from adapters.llamacpp import LlamaCpp
+from adapters.local.adapter import Local
+from adapters.lookup import text_at
+from adapters.ollama.adapter import Ollama
+from adapters.openai.adapter import OpenAI
+from adapters.vllm import VLLM
+
+_OWNERS = {"vllm": VLLM, "llamacpp": LlamaCpp}
+
+
+class Auto(OpenAI):
+    """Asks at the first request, not at start-up. Until the server answers, it is taken for a compatible host."""
+
+    def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
+        super().__init__(settings, session, wire, model)
+        self._arguments = (settings, session, wire, model)
+        self._found: Adapter | None = None
+
+    async def resolve(self) -> Adapter:
+        if not self._found and (kind := await self._identify()):
+            self._found = self._found or kind(*self._arguments)
+        return self._found or self
+
+    async def _identify(self) -> type[Adapter] | None:
+        servers = VLLM(*self._arguments), Ollama(*self._arguments)
+        entries, tags = await asyncio.gather(servers[0].listing(), self.link.probe(f"{servers[1].api}/tags"))
+        if entries is None:
+            return None
+        # llama-server imitates Ollama's listing, so the owner counts first.
+        return _OWNERS.get(text_at(entries, 0, "owned_by")) or (Ollama if tags and "models" in tags else OpenAI)
+
+
+TYPES: dict[str, type[Adapter]] = {
+    "auto": Auto,
+    "openai": OpenAI,
+    "vllm": VLLM,
+    "llamacpp": LlamaCpp,
+    "ollama": Ollama,
+    "local": Local,
+}
+
+
+def type_name(adapter: Adapter) -> str:
+    return next(name for name, kind in TYPES.items() if type(adapter) is kind)

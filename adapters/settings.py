@@ -1,0 +1,92 @@
+"""A backend's section of the config. Each type of backend adds its own keys."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    SecretStr,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
+from yarl import URL
+
+from normalizers.errors import near_miss
+
+SECRET_LENGTH = 12
+"""Headers and queries hold plain settings too. A value this long is taken for a secret."""
+_MASK = "**********"
+
+
+class Section(BaseModel):
+    """Any part of the config."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        """A key with no value counts as left out."""
+        if not isinstance(data, dict):
+            return data
+        known = list(cls.model_fields)
+        for key in data:
+            if key not in known:
+                hint = near_miss(key, known) or f" The keys here are {', '.join(known)}."
+                raise PydanticCustomError("unknown_key", "is not a known key.{hint}", {"key": key, "hint": hint})
+        return {key: value for key, value in data.items() if value is not None}
+
+
+def _header_value(secret: SecretStr) -> SecretStr:
+    value = secret.get_secret_value().strip()  # A secret read from a file ends in a line break.
+    if not re.fullmatch(r"[ -~]*", value):
+        raise ValueError("may hold only printable ASCII, since it is sent in a header.")
+    return SecretStr(value)
+
+
+def _header_name(name: str) -> str:
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+        raise ValueError("is not a valid header name.")
+    return name
+
+
+HeaderValue = Annotated[SecretStr, AfterValidator(_header_value)]
+
+
+class Settings(Section):
+    type: str = "auto"
+
+
+class RemoteSettings(Settings):
+    url: str
+    api_key: HeaderValue = SecretStr("")
+    headers: dict[Annotated[str, AfterValidator(_header_name)], HeaderValue] = {}
+
+    @field_validator("url")
+    @classmethod
+    def _absolute(cls, text: str) -> str:
+        text = text.strip()
+        try:
+            url = URL(text if "://" in text else f"http://{text}")
+        except ValueError:
+            url = URL()
+        if url.scheme not in ("http", "https") or not url.host or re.search(r"\s", text):
+            raise ValueError("must be an http or https URL, such as http://localhost:8000.")
+        return str(url)
+
+    @field_serializer("url")
+    def _masked(self, text: str) -> str:
+        url = URL(text)
+        masked = url.with_password(_MASK) if url.password else url.with_user(_MASK) if url.user else url
+        return str(
+            masked.with_query(
+                {
+                    name: _MASK if len(value) >= SECRET_LENGTH or "key" in name.lower() else value
+                    for name, value in url.query.items()
+                }
+            )
+        )
