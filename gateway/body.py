@@ -1,0 +1,67 @@
+"""Reads a request's body as a JSON object, whatever its content type, within the limits."""
+
+import zlib
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from gateway.config.schema import Limits
+from normalizers.codec import Json, TooDeepError, check_depth, loads
+from normalizers.errors import GatewayError, invalid, quoted
+
+_ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
+_STEP = 1 << 20
+
+
+def _too_large(limit: int) -> GatewayError:
+    message = f"The request's body is larger than {limit} bytes (`limits.body_bytes` in weir's config)."
+    return GatewayError(413, message, code="request_too_large")
+
+
+async def read_json(request: web.BaseRequest, limits: Limits) -> Json:
+    data = await _read(request, limits.body_bytes)
+    if (encoding := request.headers.get("Content-Encoding", "identity").lower()) != "identity":
+        data = _inflate(data, encoding, limits.body_bytes)
+    try:
+        body = loads(data)
+        if not isinstance(body, dict):
+            raise invalid(None, "The request's body must be a JSON object.", "invalid_json")
+        check_depth(body, limits.json_depth)
+    except TooDeepError:
+        limit = f"{limits.json_depth} levels (`limits.json_depth` in weir's config)"
+        raise invalid(None, f"The request's JSON is nested deeper than {limit}.", "invalid_json") from None
+    except ValueError as error:
+        raise invalid(None, f"The request's body is not valid JSON: {error}.", "invalid_json") from None
+    return body
+
+
+async def _read(request: web.BaseRequest, limit: int) -> bytes:
+    if (request.content_length or 0) > limit:
+        raise _too_large(limit)
+    if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
+        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    pieces, size = [], 0
+    try:
+        while piece := await request.content.readany():
+            pieces.append(piece)
+            if (size := size + len(piece)) > limit:
+                raise _too_large(limit)
+    except (web.RequestPayloadError, HttpProcessingError):
+        raise invalid(None, "The request's body is not framed as its headers say.", "invalid_body") from None
+    return b"".join(pieces)
+
+
+def _inflate(data: bytes, encoding: str, limit: int) -> bytes:
+    if encoding not in ("gzip", "x-gzip", "deflate"):
+        message = f"The content encoding {quoted(encoding)} is not supported. Use gzip, deflate or none."
+        raise GatewayError(415, message, code="unsupported_encoding")
+    try:
+        # Measured first and thrown away, so that a bomb takes no memory.
+        inflater, rest, size = zlib.decompressobj(_ZLIB_OR_GZIP), data, 0
+        while rest and not inflater.eof:
+            if (size := size + len(inflater.decompress(rest, _STEP))) > limit:
+                raise _too_large(limit)
+            rest = inflater.unconsumed_tail
+        return zlib.decompress(data, _ZLIB_OR_GZIP)
+    except zlib.error:
+        raise invalid(None, f"The request's body is not valid {encoding}.", "invalid_body") from None

@@ -1,0 +1,110 @@
+"""`weir doctor`: sends each target a few small requests, by the path that a client's would take."""
+
+import json
+import sys
+from dataclasses import asdict, dataclass, field, replace
+from typing import Literal
+
+from adapters.registry import type_name
+from gateway.commands.checkups import CHECKUPS, Checkup
+from gateway.config.schema import Config
+from gateway.deployment import Deployment
+from gateway.fronts.openai.bodies import reply_body
+from gateway.record import Record
+from gateway.service import Service
+from normalizers.errors import GatewayError
+from normalizers.repairs import Repairs
+from normalizers.request.kinds import ChatRequest
+
+_SHORT, _ROOM_TO_ANSWER, _ROOM_TO_THINK = 16, 96, 2048
+_FATAL = (
+    "backend_unreachable",
+    "backend_timeout",
+    "backend_unauthorized",
+    "backend_not_found",
+    "model_not_found",
+    "engine_unavailable",
+)
+
+
+@dataclass
+class Finding:
+    check: str
+    verdict: Literal["works", "repaired", "broken"]
+    repairs: list[str]
+    problem: str
+    cure: str
+
+
+@dataclass
+class Diagnosis:
+    model: str
+    backend: str
+    target: str
+    type: str = ""
+    profile: str = ""
+    findings: list[Finding] = field(default_factory=list)
+
+
+async def doctor(config: Config, models: list[str], as_json: bool) -> int:
+    diagnoses = []
+    async with Service.running(config) as service:
+        if not (models := models or await service.router.model_names()):
+            raise GatewayError(502, "The backend lists no models. Check its URL and key, or name a model.")
+        for model in models:
+            for deployment in service.router.route(model).deployments:
+                diagnoses.append(await _examine(service, model, deployment))
+                if not as_json:
+                    print(_table(diagnoses[-1]), flush=True)
+    if as_json:
+        print(json.dumps(list(map(asdict, diagnoses)), indent=2))
+    return int(any(finding.verdict == "broken" for diagnosis in diagnoses for finding in diagnosis.findings))
+
+
+async def _examine(service: Service, model: str, deployment: Deployment) -> Diagnosis:
+    diagnosis = Diagnosis(model, deployment.backend, deployment.model)
+    thinks = False
+    for number, checkup in enumerate(CHECKUPS, 1):
+        _progress(f"{model}: {checkup.name} ({number} of {len(CHECKUPS)})")
+        room = (_ROOM_TO_THINK if thinks else _ROOM_TO_ANSWER) if checkup.needs_answer else _SHORT
+        record, fatal = Record("doctor", Repairs({})), False
+        body = {"model": model, "temperature": 0, "max_completion_tokens": room} | checkup.body
+        request, exchange = service.accept(ChatRequest(body), record)
+        exchange.route = replace(exchange.route, deployments=[deployment])  # No other target may stand in for it.
+        try:
+            choice = reply_body(request, await exchange.generate(request))["choices"][0]
+            problem, thinks = checkup.fault(choice), thinks or "reasoning_content" in choice["message"]
+        except GatewayError as error:
+            problem, fatal = error.message, error.code in _FATAL
+        diagnosis.findings.append(_finding(checkup, record.repairs.made, problem, deployment, fatal))
+        if fatal:
+            break
+    _progress("")
+    diagnosis.type, diagnosis.profile = type_name(deployment.adapter), deployment.findings.profile.name
+    return diagnosis
+
+
+def _finding(checkup: Checkup, repairs: list[str], problem: str, deployment: Deployment, fatal: bool) -> Finding:
+    verdict: Literal["works", "repaired", "broken"] = "broken" if problem else "repaired" if repairs else "works"
+    relevant = verdict != "works" and not fatal and (checkup.feature != "reasoning" or "reasoning_tags" in repairs)
+    return Finding(
+        checkup.name, verdict, repairs, problem, deployment.adapter.advice.get(checkup.feature, "") if relevant else ""
+    )
+
+
+def _progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+    elif text:
+        print(text, file=sys.stderr, flush=True)
+
+
+def _table(diagnosis: Diagnosis) -> str:
+    lines = [
+        f"{diagnosis.model}: {diagnosis.target} on {diagnosis.backend} ({diagnosis.type}), profile {diagnosis.profile}"
+    ]
+    for finding in diagnosis.findings:
+        details = "".join(char if char.isprintable() else " " for char in finding.problem) or ", ".join(finding.repairs)
+        lines.append(f"  {finding.check:20}{finding.verdict:10}{details}".rstrip())
+    lines += dict.fromkeys(f"  At the server: {finding.cure}" for finding in diagnosis.findings if finding.cure)
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,137 @@
+"""A YAML file as plain data, with the line of everything in it.
+
+Every scalar stays text until the schema gives it a type, so `no`, `3.10` and `007` mean what they say. Variables are
+put in after parsing, so a value cannot change the file's structure.
+"""
+
+import codecs
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gateway.config.schema import Location
+from normalizers.errors import quoted
+
+_VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-([^}]*))?\})?")
+_MAX_NODES = 1_000_000
+_HINTS = {
+    r"^\s*\t": "Indent with spaces, not tabs.",
+    r"[{\[].*[^\"']\$\{": 'Inside braces, put a variable in quotes: "${NAME}".',
+    r"(^|[\s{,])\*\s*:": 'Put the wildcard in quotes: "*".',
+    r'"[^"]*\\': "Put a Windows path in single quotes.",
+}
+
+
+class ConfigError(Exception):
+    """Its text is all that the user sees."""
+
+
+def _decode(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return data.decode("utf-32")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16")
+    if b"\0" in data[:2]:
+        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252")
+
+
+class Source:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lines: dict[Location, int] = {}
+        self._nodes = 0
+        try:
+            text = _decode(path.read_bytes()).rstrip("\x1a")
+        except OSError as error:
+            raise ConfigError(f"{path}: {error.strerror}.") from None
+        except UnicodeError:
+            raise ConfigError(f"{path}: this is not text. Save it as UTF-8.") from None
+        try:
+            self.data = self._convert(root, ()) if (root := self._parse(text)) else None
+        except RecursionError:
+            raise ConfigError(f"{path}: this is nested too deeply, or an alias contains itself.") from None
+
+    def place(self, location: Location) -> str:
+        """The file and line of `location`, or of the nearest thing round it."""
+        while location and location not in self._lines:
+            location = location[:-1]
+        return f"{self.path}:{self._lines.get(location, 1)}"
+
+    def _parse(self, text: str) -> yaml.Node | None:
+        # YAML's own messages quote the line, which may hold a key.
+        try:
+            return yaml.compose(text, yaml.SafeLoader)
+        except yaml.MarkedYAMLError as error:
+            mark = error.problem_mark or error.context_mark
+            number = mark.line if mark else 0
+            line = "".join(text.splitlines()[number : number + 1])
+            hint = next((f" {hint}" for pattern, hint in _HINTS.items() if re.search(pattern, line)), "")
+            began = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
+            raise ConfigError(
+                f"{self.path}:{number + 1}: this is not valid YAML: {error.problem}{began}.{hint}"
+            ) from None
+        except yaml.reader.ReaderError as error:
+            number = text.count("\n", 0, error.position) + 1
+            raise ConfigError(
+                f"{self.path}:{number}: this line has a control character, U+{error.character:04X}."
+            ) from None
+
+    def _fail(self, node: yaml.Node, problem: str) -> ConfigError:
+        return ConfigError(f"{self.path}:{node.start_mark.line + 1}: {problem}")
+
+    def _convert(self, node: yaml.Node, location: Location) -> Any:
+        self._lines.setdefault(location, node.start_mark.line + 1)
+        self._nodes += 1
+        if self._nodes > _MAX_NODES:
+            raise self._fail(node, "the aliases here expand to too much.")
+        if isinstance(node, yaml.SequenceNode):
+            return [self._convert(item, (*location, at)) for at, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, location)
+        if node.tag.endswith(":null"):
+            return None
+        text = _VARIABLE.sub(lambda match: self._substitute(match, node, location), node.value)
+        return None if node.value and not text else text
+
+    def _mapping(self, node: yaml.MappingNode, location: Location) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        first_lines: dict[str, int] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self._fail(key, "a key must be plain text.")
+            if key.tag.endswith(":merge"):
+                for base in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if not isinstance(base, yaml.MappingNode):
+                        raise self._fail(key, "`<<` must be given a mapping.")
+                    merged = self._convert(base, location) | merged
+                continue
+            name = _VARIABLE.sub(lambda match, key=key: self._substitute(match, key, location), key.value)  # type: ignore[misc]
+            if name in mapping:
+                raise self._fail(key, f"the key {quoted(name)} is given twice, here and on line {first_lines[name]}.")
+            first_lines[name] = self._lines[*location, name] = key.start_mark.line + 1
+            mapping[name] = self._convert(value, (*location, name))
+        return merged | mapping
+
+    def _substitute(self, match: re.Match[str], node: yaml.Node, location: Location) -> str:
+        name, default = match.groups()
+        if match[0] == "$${":
+            return "${"
+        if not name:
+            raise self._fail(node, f"`{dotted(location)}` has a variable that is not ${{NAME}} or ${{NAME:-default}}.")
+        if default is not None:
+            return os.environ.get(name) or default
+        if name not in os.environ:
+            raise self._fail(node, f"`{dotted(location)}` uses the environment variable {name}, which is not set.")
+        return os.environ[name]
+
+
+def dotted(location: Location) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location).removeprefix(".")

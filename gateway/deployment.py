@@ -1,0 +1,151 @@
+"""One model on one backend, and all that weir has found out about it.
+
+A request waits for the server's report only while the server gives it quickly; otherwise the last one serves.
+"""
+
+import asyncio
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from adapters.base import Adapter
+from normalizers.codec import Json, dumps
+from normalizers.needs import Need, Needs, Without
+from normalizers.profiles.choice import Report, choose, is_closed
+from normalizers.profiles.families import CLOSED
+from normalizers.profiles.profile import Profile, Thinking
+from normalizers.request.kinds import ChatRequest, Request
+from normalizers.request.plan import Traits
+
+_LONGEST_WAIT = 2.5
+_QUICK = 0.25
+_SELF_HOSTED_REFRESH = 5
+_REFRESH = 300
+_REMEMBER = 600
+_MOST_PROMPTS = 32
+_SWITCHES = ("chat_template_kwargs", "reasoning_effort")
+_PROBE_TOOL = {
+    "type": "function",
+    "function": {"name": "weir_probe", "description": "A probe.", "parameters": {"type": "object", "properties": {}}},
+}
+
+
+@dataclass
+class Findings:
+    """They hold for as long as the server's report stays the same."""
+
+    profile: Profile
+    why: str
+    report: Report = field(default_factory=Report)
+    takes_tools: bool | None = None
+    answered: float = 0
+    """When the server gave the report, if it did."""
+    prompts: dict[bytes, asyncio.Task[str | None]] = field(default_factory=dict)
+    """What the template renders, for each setting of its switches."""
+    splits_reasoning: bool = False
+
+
+class Deployment:
+    def __init__(
+        self, backend: str, adapter: Adapter, model: str, pinned: Profile | None, own: Sequence[Profile], needs: Needs
+    ) -> None:
+        self.backend, self.adapter, self.model = backend, adapter, model
+        self._pinned, self._own, self._configured = pinned, own, needs
+        self.findings = Findings(*self._choose(Report()))
+        self._learned: dict[Need | Without, float] = {}
+        self._asking: asyncio.Task[None] | None = None
+        self._due = 0.0
+        self._worth_waiting = True
+
+    async def traits(self, request: Request) -> Traits:
+        if self._asking is None and time.monotonic() >= self._due:
+            self._asking = asyncio.create_task(self._ask())
+        if self._asking and self._worth_waiting:
+            await asyncio.wait([self._asking], timeout=_LONGEST_WAIT)
+        findings = self.findings
+        opened = await self._opened(request, findings) if isinstance(request, ChatRequest) else None
+        return Traits(findings.profile, self.needs(), opened)
+
+    def needs(self) -> Needs:
+        findings, now = self.findings, time.monotonic()
+        needs = self._configured | self.adapter.needs | findings.profile.needs
+        takes_tools = findings.takes_tools
+        if takes_tools is False or (
+            takes_tools is None and findings.profile.ignores_tools and self.adapter.self_hosted
+        ):
+            needs |= {Need.TOOLS_IN_PROMPT}
+        return needs.union(need for need, until in self._learned.items() if until > now) if self._learned else needs
+
+    def learn(self, cures: Iterable[Need | Without]) -> None:
+        """Remembers what worked, but not for ever: the server may be mended."""
+        until = time.monotonic() + _REMEMBER
+        self._learned |= {cure: until for cure in cures if cure is not Need.NO_OUTPUT_LIMIT}
+
+    def suspect(self) -> None:
+        """After a failure, a server may come back with another model."""
+        if self._worth_waiting:
+            self._due = 0
+
+    def _choose(self, report: Report) -> tuple[Profile, str]:
+        if self._pinned:
+            return self._pinned, "the config says so"
+        if self._closed:
+            return CLOSED, f"{self.model} is a closed model's name, and the backend is not a self-hosted server"
+        return choose(self.model, report, self._own)
+
+    @property
+    def _closed(self) -> bool:
+        return not self.adapter.self_hosted and is_closed(self.model)
+
+    async def _ask(self) -> None:
+        began, report = time.monotonic(), None
+        try:
+            self.adapter = await self.adapter.resolve()
+            report = Report() if self._closed else await self.adapter.describe(self.model)
+            answered = self.findings.answered
+            if report is not None and (not answered or report != self.findings.report or began > answered + _REFRESH):
+                await self._study(report)
+        finally:
+            self._worth_waiting = time.monotonic() - began < _QUICK
+            soon = self.adapter.self_hosted or report is None
+            self._asking, self._due = None, time.monotonic() + (_SELF_HOSTED_REFRESH if soon else _REFRESH)
+
+    async def _study(self, report: Report) -> None:
+        prompt = await self.adapter.render(self._chat(tools=[_PROBE_TOOL])) if report.takes_tools is None else ""
+        takes_tools = "weir_probe" in prompt if prompt else report.takes_tools
+        profile, why = self._choose(replace(report, template=report.template or prompt or ""))
+        splits = report == self.findings.report and self.findings.splits_reasoning
+        if report != self.findings.report:
+            self._learned.clear()
+        self.findings = Findings(profile, why, report, takes_tools, time.monotonic())
+        self.findings.splits_reasoning = splits
+
+    def _chat(self, **fields: object) -> Json:
+        return {"model": self.model, "messages": [{"role": "user", "content": "Hi"}], **fields}
+
+    async def _opened(self, request: ChatRequest, findings: Findings) -> Thinking | None:
+        """The reasoning block that the template leaves open. That depends on the request's switches."""
+        thinking = findings.profile.thinking
+        if not thinking or findings.splits_reasoning:
+            return None
+        switches = {name: request.body[name] for name in _SWITCHES if name in request.body}
+        key, prompt = dumps(switches), None
+        if key not in findings.prompts:
+            if len(findings.prompts) >= _MOST_PROMPTS:
+                del findings.prompts[next(iter(findings.prompts))]
+            findings.prompts[key] = asyncio.create_task(self.adapter.render(self._chat(**switches)))
+        rendering = findings.prompts[key]
+        with suppress(TimeoutError):
+            prompt = (
+                rendering.result()
+                if rendering.done()
+                else await asyncio.wait_for(asyncio.shield(rendering), _LONGEST_WAIT)
+            )
+        if prompt is None and self._worth_waiting:
+            findings.prompts.pop(key, None)
+        if prompt:
+            return next(
+                (block for block in thinking if not block.bare and prompt.rstrip().endswith(block.opener)), None
+            )
+        return thinking[0] if findings.profile.always_thinks else None

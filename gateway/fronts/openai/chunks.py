@@ -1,0 +1,84 @@
+"""Events to server-sent chunks."""
+
+from collections import defaultdict
+
+from gateway.fronts.openai.bodies import (
+    TEXT_FIELDS,
+    accumulate,
+    allowed_at_top,
+    call_body,
+    envelope,
+    error_body,
+    finish_fields,
+    usage_body,
+)
+from normalizers.codec import Json, dumps
+from normalizers.errors import GatewayError
+from normalizers.events import CallDelta, Event, Extra, Finish, Logprobs, Reasoning, Refusal, Start, Text, Usage
+from normalizers.request.kinds import ChatRequest, Generation
+
+_ON_EVERY_CHUNK = ("system_fingerprint", "service_tier")
+# JSON allows these raw, but many clients split lines at them.
+_LINE_BREAKS = [(char.encode(), f"\\u{ord(char):04x}".encode()) for char in "\x85\u2028\u2029"]
+
+
+def _frame(value: Json) -> bytes:
+    data = dumps(value)
+    if not data.isascii():
+        for raw, escaped in _LINE_BREAKS:
+            data = data.replace(raw, escaped)
+    return b"data: %b\n\n" % data
+
+
+class ChunkEncoder:
+    DONE = b"data: [DONE]\n\n"
+
+    def __init__(self, request: Generation) -> None:
+        self._chat, self._wants_usage = isinstance(request, ChatRequest), request.wants_usage
+        self._envelope = envelope(request, "chat.completion.chunk")
+        # What has no chunk of its own rides on the next one.
+        self._top_riders: Json = {}
+        self._choice_riders: dict[int, Json] = defaultdict(dict)
+
+    def encode(self, events: list[Event]) -> bytes:
+        return b"".join(map(self._encode, events))
+
+    def error(self, error: GatewayError) -> bytes:
+        return _frame(error_body(error))
+
+    def _encode(self, event: Event) -> bytes:
+        match event:
+            case Text() | Reasoning() | Refusal():
+                return self._chunk(event.choice, {TEXT_FIELDS[type(event)]: event.text})
+            case CallDelta():
+                call = {"index": event.index} | call_body(event, opens=bool(event.id or event.name))
+                return self._chunk(event.choice, {"tool_calls": [call]})
+            case Start() if self._chat:
+                return self._chunk(event.choice, {"role": "assistant", "content": ""})
+            case Finish():
+                self._choice_riders[event.choice] = finish_fields(event) | self._choice_riders[event.choice]
+                return self._chunk(event.choice, {})
+            case Usage() if self._wants_usage:
+                return _frame(self._envelope | {"choices": [], "usage": usage_body(event)})
+            case Logprobs():
+                accumulate(self._choice_riders[event.choice].setdefault("logprobs", {}), event.value)
+            case Extra(place="message"):
+                return self._chunk(event.choice, event.fields)
+            case Extra(place="choice"):
+                accumulate(self._choice_riders[event.choice], event.fields)
+            case Extra():
+                for name, value in allowed_at_top(event.fields).items():
+                    (self._envelope if name in _ON_EVERY_CHUNK else self._top_riders)[name] = value
+        return b""
+
+    def _chunk(self, index: int, delta: Json) -> bytes:
+        if self._chat:
+            choice = {"index": index, "delta": delta, "logprobs": None, "finish_reason": None}
+        else:
+            choice = {"index": index, "text": delta.get("content", ""), "logprobs": None, "finish_reason": None}
+        chunk = {**self._envelope, "choices": [choice]}
+        if self._choice_riders:
+            choice |= self._choice_riders.pop(index, {})
+        if self._top_riders:
+            chunk, self._top_riders = chunk | self._top_riders, {}
+        return _frame(chunk)
