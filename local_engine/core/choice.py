@@ -75,10 +75,10 @@ class Choice(Sequence):
         return self.deltas[-1]
 
     def fork(self) -> Self:
-        """An independent copy of a choice that holds no blocks."""
+        """An independent copy that holds no blocks."""
         twin = copy.copy(self)
         twin.tokens, twin.deltas, twin.counts = self.tokens.copy(), self.deltas.copy(), self.counts.copy()
-        twin.blocks, twin.digests = [], []
+        twin.blocks, twin.digests, twin.computed = [], [], 0
         twin.grammar = self.grammar.copy() if self.grammar else None
         twin._text = copy.copy(self._text)
         return twin

@@ -2,8 +2,9 @@
 
 import json
 import logging
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import huggingface_hub
 from huggingface_hub import errors as hub_errors
@@ -14,6 +15,8 @@ from local_engine.model.config import ModelConfig
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
 OPTIONAL = ("tokenizer_config.json", "generation_config.json", "chat_template.jinja")
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +70,10 @@ def _downloaded(name: str) -> Path | None:
 
 
 def _download(name: str) -> Path:
+    # A download retries for a long time, so one plain request first finds out whether there is a network.
+    _ask_hub(
+        name, lambda: huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(name, "config.json"), timeout=20)
+    )
     config = _fetch(name, "config.json", None)
     if config is None:
         raise SetupError(f"Hugging Face has no model {name} that you may read: check the name, or set HF_TOKEN.")
@@ -85,9 +92,13 @@ def _download(name: str) -> Path:
 
 
 def _fetch(name: str, file: str, commit: str | None) -> Path | None:
-    """The file's path, or `None` if the hub says that there is no such file."""
+    return _ask_hub(name, lambda: Path(huggingface_hub.hf_hub_download(name, file, revision=commit)))
+
+
+def _ask_hub(name: str, request: Callable[[], T]) -> T | None:
+    """`None` if the hub says that there is no such file."""
     try:
-        return Path(huggingface_hub.hf_hub_download(name, file, revision=commit))
+        return request()
     except hub_errors.GatedRepoError as error:
         raise SetupError(f"{name} is gated: accept its terms on Hugging Face and set HF_TOKEN.") from error
     except Exception as error:  # The hub passes on the errors of whichever transport it uses.

@@ -27,8 +27,9 @@ class Probe:
         self._tables = [[5, 2, 7], [1, 6], [3]]
 
     def at_once(self, run: Run) -> Tensor:
-        """Logits after every token, in one step."""
-        return run([Chunk(s, 0, table, len(s)) for s, table in zip(self._sequences, self._tables, strict=True)]).cpu()
+        """Logits after every token but the first, in one step. A first token's are seldom used, and are erratic."""
+        pairs = zip(self._sequences, self._tables, strict=True)
+        return run([Chunk(tokens, 0, table, len(tokens) - 1) for tokens, table in pairs]).cpu()
 
     def in_steps(self, run: Run) -> Tensor:
         """The same logits, the way that requests get them: a prefill, and then a token at a time."""
@@ -38,15 +39,15 @@ class Probe:
             for tokens, table in zip(self._sequences, self._tables, strict=True):
                 end = len(tokens) - DECODED + step
                 start = end - 1 if step else 0
-                chunks.append(Chunk(tokens[start:end], start, table, end - start))
+                chunks.append(Chunk(tokens[start:end], start, table, end - max(start, 1)))
             parts = run(chunks).to("cpu", copy=True).split_with_sizes([chunk.outputs for chunk in chunks])
             for collected, part in zip(logits, parts, strict=True):
                 collected.append(part)
         return torch.cat([part for collected in logits for part in collected])
 
-    def check(self, run: Run, expected: Tensor) -> None:
+    def check(self, run: Run, expected: Tensor, limit: float = MAX_DIVERGENCE) -> None:
         distance = divergence(expected, self.in_steps(run))
-        if not distance <= MAX_DIVERGENCE:  # NaN fails too.
+        if not distance <= limit:  # NaN fails too.
             raise RouteUnavailableError(f"its output is a KL of {distance:.3g} from the reference's")
 
 

@@ -18,6 +18,7 @@ from local_engine.routes.route import Blueprint, Route, require_memory
 
 STEP_TOKENS = 2048
 CACHE_SHARE = 0.85  # Of the memory that the weights leave free.
+MAX_MISMATCH = 0.03  # As KL. Both sides round to 16 bits, each in its own places.
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +74,7 @@ def fastest_correct(
         try:
             run = build()
             cache.zero_()  # Or the last route's keys would hide a failure to write them.
-            probe.check(run, expected)
+            probe.check(run, expected, MAX_MISMATCH)
         except Exception as error:  # noqa: BLE001 - Compilers and drivers fail in many ways, and torch can serve.
             log.warning("Not using the %s route: %s.", name, brief(error))
         else:
