@@ -71,13 +71,13 @@ class BeamSearch(Search):
     def __init__(
         self, prompt: list[int], sampling: Sampling, tokenizer: Tokenizer, n: int, width: int, length_penalty: float = 1
     ) -> None:
-        # Enough candidates that `width` of them go on, even if every way to end is among them.
-        self._candidates = width * (1 + len(tokenizer.end_tokens) + len(sampling.stop_token_ids))
+        # Enough from each beam that `width` of them go on, even if every way to end is among them.
+        candidates = width + len(tokenizer.end_tokens) + len(sampling.stop_token_ids) + len(sampling.stop)
         self._alternatives = sampling.logprobs or 0
         self._length_penalty = length_penalty
         self._drawn: list[tuple[Choice, Draw]] = []
         self._finished: list[Choice] = []
-        sampling = replace(sampling, temperature=0, logprobs=max(self._candidates, self._alternatives))
+        sampling = replace(sampling, temperature=0, logprobs=max(candidates, self._alternatives))
         super().__init__([Choice(prompt, sampling, tokenizer)], n, width)
 
     def advance(self, choice: Choice, draw: Draw) -> Progress:
@@ -103,13 +103,13 @@ class BeamSearch(Search):
         candidates.sort(key=lambda candidate: -candidate[0].logprob - candidate[1].logprob)
         self._drawn = []
         beams: list[Choice] = []
-        for rank, (parent, draw) in enumerate(candidates[: self._candidates]):
+        for rank, (parent, draw) in enumerate(candidates):
             child = parent.fork()
             if not child.append(draw).finish_reason:
                 beams.append(child)
             elif rank < self.width:
                 self._finished.append(child)
-            if len(beams) == self.width:
+            if len(beams) == self.width or (rank >= self.width and child.deltas[-1].finish_reason == "length"):
                 break
         return beams
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import huggingface_hub
 from huggingface_hub import errors as hub_errors
+from huggingface_hub.utils.tqdm import tqdm
 
 from local_engine.errors import SetupError, brief
 from local_engine.model.config import ModelConfig
@@ -19,6 +20,13 @@ OPTIONAL = ("tokenizer_config.json", "generation_config.json", "chat_template.ji
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
+
+
+class _Progress(tqdm):
+    """Shown even though standard error is a pipe, which the gateway passes on to its own."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options | {"disable": False, "mininterval": 1})  # type: ignore[no-untyped-call]
 
 
 def locate(model: str) -> Path:
@@ -92,7 +100,8 @@ def _download(name: str) -> Path:
 
 
 def _fetch(name: str, file: str, commit: str | None) -> Path | None:
-    return _ask_hub(name, lambda: Path(huggingface_hub.hf_hub_download(name, file, revision=commit)))
+    path = _ask_hub(name, lambda: huggingface_hub.hf_hub_download(name, file, revision=commit, tqdm_class=_Progress))
+    return Path(path) if path else None
 
 
 def _ask_hub(name: str, request: Callable[[], T]) -> T | None:

@@ -24,7 +24,7 @@ class Grammar:
                 # Given free whitespace, a small model can write it for ever.
                 overrides={"whitespace_flexible": False, "item_separator": ", ?", "key_separator": ": ?"},
             )
-        except ValueError as error:
+        except (RecursionError, ValueError) as error:
             raise _unsupported(error) from error
         matcher = LLMatcher(tokenizer.guidance, source, log_level=0, limits=LLParserLimits(verbose_errors=False))
         if matcher.is_error():
@@ -43,5 +43,5 @@ class Grammar:
             raise _unsupported(ValueError(self._matcher.get_error()))
 
 
-def _unsupported(error: ValueError) -> RequestError:
+def _unsupported(error: Exception) -> RequestError:
     return RequestError(f"The JSON schema cannot be enforced ({brief(error)}): simplify that part.", "response_format")

@@ -33,8 +33,12 @@ class Tokenizer:
         try:
             self.guidance = LLTokenizer(source, n_vocab=vocabulary, eos_token=sorted(self.end_tokens))
         except ValueError as error:
-            raise SetupError(f"{path} cannot be used with this model ({brief(error)}): download it again.") from error
-        self._bytes = [self.guidance.decode_bytes([token]) for token in range(vocabulary)]
+            raise SetupError(
+                f"{path} cannot be used ({brief(error)}): serve this model from another backend."
+            ) from error
+        # Some models pad their vocabulary with ids that stand for nothing.
+        known = self._encoder.id_to_token
+        self._bytes = [self.guidance.decode_bytes([token]) if known(token) else b"" for token in range(vocabulary)]
         self.longest_token = max(map(len, self._bytes))
         self._alias_control_tokens()
 

@@ -1,6 +1,7 @@
 """Models with random weights, written as Hugging Face writes real ones. It takes no transformers and no network."""
 
 import json
+from pathlib import Path
 
 import tokenizers
 import torch
@@ -51,7 +52,7 @@ VARIANTS = {
 }
 
 
-def write_model(folder, **changes):
+def write_model(folder: Path, **changes: object) -> Path:
     config = TINY | changes
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(config))

@@ -132,6 +132,7 @@ def test_it_downloads_once_serves_and_leaves_when_told(start, hub, address, tmp_
     text = completion(first, address)
     first.stdin.close()
     assert (first.wait(10), address.exists()) == (0, False)
+    assert "part-1.safetensors: 100%" in first.stderr.read()
 
     hub.asked.clear()
     second = start("test/model")

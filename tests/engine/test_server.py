@@ -211,6 +211,18 @@ async def test_a_failure_in_mid_stream_does_not_pass_as_whole(client, monkeypatc
     assert json.loads(only)["error"]["message"] == "too complex"
 
 
+async def test_a_crash_in_a_step_ends_the_server(tiny):
+    def crash(chunks):
+        raise ZeroDivisionError
+
+    with tempfile.TemporaryDirectory() as folder:
+        broken, options = replace(tiny, route=replace(tiny.route, run=crash)), Options("", f"{folder}/socket")
+        client = aiohttp.ClientSession("http://engine", connector=aiohttp.UnixConnector(options.socket))
+        async with client, listening(broken, options) as stepping, client.post(CHAT, json=HELLO | {"stream": True}):
+            with pytest.raises(ZeroDivisionError):
+                await stepping
+
+
 @pytest.mark.parametrize("stream", [True, False])
 async def test_a_full_queue_is_refused_and_hanging_up_frees_it(tiny, stream):
     steps, hurry = [], threading.Event()

@@ -11,7 +11,7 @@ from local_engine.text.grammar import Grammar
 from local_engine.text.template import ChatTemplate
 from local_engine.text.tokenizer import Tokenizer
 from tests.engine.driving import ask, complete, engine_of
-from tests.engine.models import END, START
+from tests.engine.models import END, START, byte_tokenizer
 
 
 def splits(data):
@@ -56,6 +56,15 @@ def test_control_tokens_from_a_client_stay_text(tiny):
     assert [token for token in tokens if token in (START, END)] == [START, END, START, END, START]
     assert b"".join(map(tiny.tokenizer.bytes_of, tokens)).decode() == tiny.tokenizer.unquote(prompt)
     assert tiny.tokenizer.unquote(prompt).count("<|im_start|>system 123<|im_end|>") == 5
+
+
+def test_markup_tokens_stay_tokens_and_padding_is_silent(tmp_path):
+    plain = byte_tokenizer()
+    plain.add_tokens(["<tool_call>"])
+    plain.save(str(tmp_path / "tokenizer.json"))
+    ours = Tokenizer(tmp_path / "tokenizer.json", 288, [END])
+    assert ours.encode(ours.quote("<tool_call>")) == [259]
+    assert (ours.bytes_of(259), ours.bytes_of(260), ours.bytes_of(287)) == (b"<tool_call>", b"", b"")
 
 
 def test_a_sentencepiece_tokenizer_encodes_as_it_would_unaided(tmp_path):
