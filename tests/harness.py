@@ -206,7 +206,7 @@ class Rig(AsyncExitStack):
         listener = bind(config)
         service = await self.enter_async_context(Service.running(config))
         await self.enter_async_context(serving(service, listener))
-        http = await self.enter_async_context(aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=300)))
+        http = await self.enter_async_context(aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)))
         return Client(f"http://127.0.0.1:{listener.getsockname()[1]}", http, service)
 
     async def weir(self, *replies, kind="vllm", model="Qwen/Qwen2.5-7B-Instruct", probes=None, settings=None, **config):

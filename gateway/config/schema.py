@@ -20,7 +20,7 @@ Location = tuple[str | int, ...]
 
 
 def not_among(word: Any, options: Collection[str], what: str) -> str:
-    listing = f" The choices are {', '.join(options)}." if 0 < len(options) <= 16 else ""
+    listing = f" The choices are {', '.join(options)}." if 0 < len(options) <= 24 else ""
     return f"names {quoted(word)}, which is not {what}.{near_miss(str(word), list(options)) or listing}"
 
 

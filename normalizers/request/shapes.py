@@ -18,6 +18,7 @@ Natural = Annotated[int, Field(ge=0)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
 Fraction = Annotated[Number, Field(ge=0, le=1)]
 Penalty = Annotated[Number, Field(ge=-2, le=2)]
+Word = Annotated[str, Field(min_length=1, max_length=256)]
 Object = dict[Any, Any]
 Texts = str | Some[str] | Some[Natural] | Some[Some[Natural]]
 
@@ -27,7 +28,7 @@ class Image(TypedDict):
 
 
 class Part(TypedDict, total=False):
-    type: Required[str]
+    type: Required[Word]
     text: str
     image_url: Image | str
 
@@ -51,13 +52,13 @@ class Message(TypedDict, total=False):
 
 
 class Function(TypedDict, total=False):
-    name: Required[Annotated[str, Field(min_length=1, max_length=256)]]
+    name: Required[Word]
     description: str | None
     parameters: Object | None
 
 
 class Tool(TypedDict, total=False):
-    type: Required[str]
+    type: Required[Word]
     function: Function
 
 
@@ -75,7 +76,7 @@ class JsonSchema(TypedDict, total=False):
 
 
 class ResponseFormat(TypedDict, total=False):
-    type: Required[str]
+    type: Required[Word]
     json_schema: JsonSchema | None
 
 
@@ -207,7 +208,7 @@ def _refusal(problems: list[ErrorDetails], body: Json) -> GatewayError:
     if here[0]["type"] == "missing":
         return missing(param)
     for problem in here:
-        if problem["type"] == "too_short":
+        if problem["type"].endswith("too_short"):
             return invalid(param, f"`{param}` must not be empty.")
         if problem["type"] not in _TYPE_NAMES:
             return invalid(param, f"`{param}` must {problem['msg'].partition('should ')[2] or 'be valid'}.")

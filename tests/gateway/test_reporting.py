@@ -1,0 +1,79 @@
+"""Every repair is shown, and nothing private is."""
+
+import io
+import json
+import re
+
+import pytest
+import structlog
+
+from gateway import logs
+from normalizers.repairs import Repair
+from tests.harness import HI, fail, say
+from tests.processes import ROOT
+
+
+async def test_repairs_are_in_the_header_and_the_one_log_line(rig, log):
+    weir = await rig.weir(say("<think>Hm.</think>Four.<|im_end|>"))
+    reply = await weir.chat(stream="False")
+    (line,) = log
+    assert reply.repairs == line["repairs"] == ["string_boolean", "reasoning_tags", "end_of_turn"]
+    assert (
+        line.items()
+        >= {"model": "m", "backend": "b", "status": 200, "finish_reason": "stop", "prompt_tokens": 11}.items()
+    )
+
+
+@pytest.mark.parametrize(
+    ("mode", "content", "made", "observed"),
+    [
+        ("on", "a", ["end_of_turn"], None),
+        ("observe", "a<|im_end|>", [], "end_of_turn"),
+        ("off", "a<|im_end|>", [], None),
+    ],
+)
+async def test_a_model_can_set_a_repairs_mode(rig, log, mode, content, made, observed):
+    models = {"m": {"targets": [{"backend": "b"}], "repairs": {"end_of_turn": mode}}}
+    reply = await (await rig.weir(say("a<|im_end|>"), models=models, repairs={"end_of_turn": "off"})).chat()
+    assert (reply.content, reply.repairs, reply.headers.get("x-weir-observed")) == (content, made, observed)
+    assert log[-1].get("observed") == (observed and [observed])
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"), [("abc-123", True), ("", False), ("a b", False), ("é", False), ("x" * 300, False)]
+)
+async def test_the_request_id_is_taken_or_made(rig, log, stream, given, kept):
+    weir = await rig.weir()
+    reply = await weir.post("/v1/chat/completions", {"x-request-id": given}, messages=HI, stream=stream)
+    returned = reply.headers["x-request-id"]
+    assert returned == log[-1]["request_id"] == weir.backend.requests[0].headers["x-request-id"]
+    assert returned == given if kept else returned.startswith("req_")
+
+
+async def test_a_prompt_that_an_error_quotes_stays_out_of_the_log(rig, log):
+    weir = await rig.weir(fail(500, "Cannot read: my secret plan"))
+    assert "secret plan" in (await weir.chat(messages=[{"role": "user", "content": "my secret plan"}])).text
+    assert "secret" not in str(log)
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def test_lines_are_json_when_piped_and_safe_on_a_terminal(monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    monkeypatch.setattr("logging.root.handlers", [])
+    pipe, terminal, hostile = io.TextIOWrapper(io.BytesIO()), Terminal(), "a\nb\x1b[2J\ud800"
+    for out in (pipe, terminal):
+        logs.configure(out)
+        structlog.get_logger().info("request", model=hostile)
+    structlog.reset_defaults()
+    assert json.loads(pipe.buffer.getvalue())["model"] == hostile
+    assert terminal.getvalue().endswith("request model='a\\nb\\x1b[2J\\ud800'\n")
+
+
+def test_the_docs_explain_every_repair_and_no_other():
+    rows = re.findall(r"^\| `(\w+)` \|(.*)\|$", (ROOT / "docs/repairs.md").read_text("utf-8"), re.MULTILINE)
+    assert [name for name, _ in rows] == list(Repair)
+    assert all(len([cell for cell in re.split(r"(?<!\\)\|", cells) if cell.strip()]) == 4 for _, cells in rows)
