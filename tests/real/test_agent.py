@@ -1,0 +1,26 @@
+"""An agent on servers whose stock templates know nothing of tools."""
+
+from typing import Literal
+
+import pytest
+
+from tests.real.agent import run_agent
+
+pytestmark = pytest.mark.real
+
+
+def test_an_agent_calls_a_tool_and_answers_from_its_result(gateway, stream):
+    asked = []
+
+    def get_temperature(city: Literal["Oslo", "Lima"]) -> str:
+        """The temperature in a city."""
+        asked.append(city)
+        return f"The temperature in {city} is 23 degrees."
+
+    question = "What is the temperature in Oslo?"
+    choices = ("required", "none")  # A model this small cannot be left to decide.
+    messages, chunks = run_agent(gateway.url, [get_temperature], question, stream=stream, choices=choices)
+    assert asked == ["Oslo"]
+    assert [message.type for message in messages] == ["human", "ai", "tool", "ai"]
+    assert "23" in messages[-1].content
+    assert bool(chunks) == stream
