@@ -18,7 +18,7 @@ from normalizers.needs import Needs
 from normalizers.profiles.choice import Report
 from normalizers.repairs import Repairs
 from normalizers.reply.embeddings import Embeddings
-from normalizers.request.kinds import Generation, Request
+from normalizers.request.kinds import EmbeddingRequest, Generation, Request
 
 
 @dataclass(slots=True)
@@ -67,6 +67,8 @@ class Adapter(ABC):
     """It serves open models, whatever they are called."""
     runs_model: ClassVar[bool] = False
     """It starts a process for each model."""
+    key_header: ClassVar[str] = ""
+    """Where the key goes, if it is not a bearer token."""
     needs: Needs = frozenset()
     advice: ClassVar[Mapping[str, str]] = {}
     """How to cure the server itself, by the name of a feature that `weir doctor` checks."""
@@ -78,7 +80,7 @@ class Adapter(ABC):
     def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
         """Makes no network call."""
         self.wire = wire
-        self.link = Link.to(settings, session)
+        self.link = Link.to(settings, session, self.key_header)
 
     async def resolve(self) -> "Adapter":
         """The adapter that does the work, for one that has to find out first."""
@@ -101,6 +103,16 @@ class Adapter(ABC):
     @abstractmethod
     def decoder(self, request: Generation) -> Decoder: ...
 
+    def batches(self, request: EmbeddingRequest) -> list[EmbeddingRequest]:
+        """The request in parts, each with no more inputs than the server takes at once."""
+        size, inputs = self._batch_size(request.model), request.inputs
+        if size is None or len(inputs) <= size:
+            return [request]
+        return [request.changed(input=inputs[at : at + size]) for at in range(0, len(inputs), size)]
+
+    def _batch_size(self, model: str) -> int | None:
+        return None
+
     @abstractmethod
     def embeddings(self, reply: Json) -> Embeddings: ...
 
@@ -117,18 +129,25 @@ class Adapter(ABC):
         return ""
 
     def error(self, request: Request, status: int, body: Any, headers: Mapping[str, str] | None = None) -> GatewayError:
-        said = read_complaint(status, body)
+        said = self._complaint(status, body)
         redact = self.link.redact
         said = replace(said, message=redact(said.message), code=redact(said.code)[:100], param=redact(said.param)[:200])
         error = judge(said, headers or {})
         self._reconsider(error, said, request)
         return error
 
+    def _complaint(self, status: int, body: Any) -> Complaint:
+        return read_complaint(status, body)
+
     def _reconsider(self, error: GatewayError, said: Complaint, request: Request) -> None:  # noqa: B027 - optional.
         """Corrects the general verdict with what is known of this server."""
 
     def _frames(self, json_lines: bool = False) -> Frames:
         return Frames(self.wire.event_bytes, self.wire.reply_bytes, json_lines)
+
+
+def gave_up(reason: str) -> GatewayError:
+    return broken(f"the server gave up on it, with the finish reason `{reason}`")
 
 
 def cannot(server: str, field: str, way_out: str = "Leave it out") -> GatewayError:

@@ -18,7 +18,15 @@ _MAX_MESSAGE = 2000
 _OVERFLOW = re.compile(
     r"context.length.exceeded|maximum context length|context length is only|exceeds? the (available |model's )?context"
     r"|exceed_context_size|context size has been exceeded|prompt is too long|input is too long|max_model_len"
-    r"|longer than the (model's )?(maximum|context)|reduce the length of the|too large for model with|context window",
+    r"|longer than the (model's )?(maximum|context)|reduce the length of the|too large for model with|context window"
+    r"|input token count.{0,30}exceeds|input tokens exceeded|too many input tokens|exceed context limit"
+    r"|maximum prompt length",
+    re.IGNORECASE,
+)
+# Some hosts blame the request, with a 400, for what is wrong with the account.
+_BAD_ACCOUNT = re.compile(
+    r"API key (not valid|expired)|(Incorrect|Invalid) API key|credit balance is too low|specified API usage limits"
+    r"|User location is not supported",
     re.IGNORECASE,
 )
 # The model wrote something that the server could not use. Another try may go better.
@@ -70,6 +78,8 @@ class Complaint:
     code: str = ""
     kind: str = ""
     param: str = ""
+    wait: float | None = None
+    """How long it asks weir to stay away, if the body says."""
 
 
 def read_complaint(status: int, body: Any) -> Complaint:
@@ -102,7 +112,9 @@ def _inner(envelope: dict[str, Any]) -> Any:
     if isinstance(envelope.get("error"), str) and text_at(envelope, "message"):
         return f"{envelope['error']}: {envelope['message']}"
     inner = (
-        envelope[key] for key in ("error", "message", "detail", "msg") if envelope.get(key) not in (None, "", True)
+        envelope[key]
+        for key in ("error", "message", "Message", "detail", "msg")
+        if envelope.get(key) not in (None, "", True)
     )
     return next(inner, f"({show(envelope)})")
 
@@ -115,6 +127,8 @@ def _visible_text(page: str) -> str:
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
+    if re.fullmatch(r"[1-9]\d{0,8}(\.\d+)?", exact := headers.get("retry-after-ms", "").strip(), re.ASCII):
+        return float(exact) / 1000
     value = headers.get("Retry-After", "").strip()
     if re.fullmatch(r"\d{1,9}(\.\d+)?", value, re.ASCII):
         return float(value)
@@ -145,7 +159,7 @@ def judge(complaint: Complaint, headers: Mapping[str, str]) -> GatewayError:
         f"The backend {cause}: {message}" if message else f"The backend {cause}.",
         code="backend_error",
         cause=cause,
-        retry_after=_retry_after(headers),
+        retry_after=complaint.wait or _retry_after(headers),
         cure=_cure(words, complaint),
     )
 
@@ -153,7 +167,7 @@ def judge(complaint: Complaint, headers: Mapping[str, str]) -> GatewayError:
         error.status, error.code, error.param = status, code, complaint.param or None
         error.message = message or error.message
 
-    if status in (401, 402, 403):
+    if status in (401, 402, 403) or (status == 400 and _BAD_ACCOUNT.search(message)):
         error.code = "backend_unauthorized"
     elif status == 429:
         blame_request(429, "insufficient_quota" if complaint.code == "insufficient_quota" else "rate_limit_exceeded")
@@ -175,4 +189,5 @@ def judge(complaint: Complaint, headers: Mapping[str, str]) -> GatewayError:
     else:
         error.status = {503: 503, 529: 503, 504: 504, 408: 504}.get(status, 502)
         error.retryable = status != 501
+    error.retryable &= headers.get("x-should-retry") != "false"
     return error

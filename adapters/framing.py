@@ -1,10 +1,23 @@
 """Cuts a reply's bytes into frames of one JSON value each. The content type is not trusted; the first bytes decide."""
 
+from collections.abc import Callable
+from typing import Protocol
+
 from normalizers.codec import as_object, dumps
-from normalizers.errors import broken
+from normalizers.errors import GatewayError, broken
 
 DONE = b"[DONE]"
 _PADDING = b"\xef\xbb\xbf \t\r\n"
+
+
+class Reader(Protocol):
+    def feed(self, data: bytes) -> list[bytes]: ...
+
+    def close(self) -> list[bytes]: ...
+
+
+def too_large(limit: int) -> GatewayError:
+    return broken(f"an event is larger than {limit} bytes (`limits.event_bytes`)", retryable=False)
 
 
 class Lines:
@@ -36,7 +49,7 @@ class Lines:
 
     def check(self, size: int) -> None:
         if size > self._limit:
-            raise broken(f"an event is larger than {self._limit} bytes (`limits.event_bytes`)", retryable=False)
+            raise too_large(self._limit)
 
 
 class ServerSentEvents:
@@ -101,12 +114,20 @@ class Document:
 
 
 class Frames:
-    __slots__ = ("_event_bytes", "_json_lines", "_reader", "_reply_bytes", "_size")
+    __slots__ = ("_event_bytes", "_events", "_json_lines", "_reader", "_reply_bytes", "_size")
 
-    def __init__(self, event_bytes: int, reply_bytes: int, json_lines: bool = False) -> None:
+    def __init__(
+        self,
+        event_bytes: int,
+        reply_bytes: int,
+        json_lines: bool = False,
+        events: Callable[[int], Reader] = ServerSentEvents,
+    ) -> None:
+        """`events` reads a reply that does not begin as JSON."""
+        self._events = events
         self._event_bytes, self._reply_bytes, self._json_lines = event_bytes, reply_bytes, json_lines
         self._size = 0
-        self._reader: Lines | ServerSentEvents | Document | None = None
+        self._reader: Reader | None = None
 
     def feed(self, data: bytes) -> list[bytes]:
         """Empty `data` is the end of the body."""
@@ -123,5 +144,5 @@ class Frames:
             elif data.startswith(b"<"):
                 raise broken("it is a web page; check the backend's `url`")
             else:
-                self._reader = ServerSentEvents(self._event_bytes)
+                self._reader = self._events(self._event_bytes)
         return self._reader.feed(data)

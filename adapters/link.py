@@ -1,17 +1,21 @@
 """The way to one server: its address, its credentials, and the limits on what it may send."""
 
 import base64
+import hashlib
 import os
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
+from urllib.parse import quote
 
 import aiohttp
 from yarl import URL
 
+from adapters.credentials import Credentials
 from adapters.settings import SECRET_LENGTH, RemoteSettings
 from normalizers.codec import Json, as_object, dumps
-from normalizers.errors import GatewayError
+from normalizers.errors import GatewayError, invalid
 
 PROBE_TIMEOUT = aiohttp.ClientTimeout(total=2)
 _PROBE_BYTES = 8 << 20
@@ -40,15 +44,24 @@ def base_path(url: URL) -> str:
     return re.sub(r"(/v1)+(?=/|$)", "/v1", path)
 
 
+def segment(model: str) -> str:
+    """A model's name as one step of a path. Under a wildcard, the client chose it."""
+    if not model.strip("."):
+        raise invalid("model", "`model` is not a model's name.")
+    return quote(model, safe="", errors="replace")
+
+
 class Link:
     def __init__(self, session: aiohttp.ClientSession, url: URL, headers: dict[str, str], secrets: list[str]) -> None:
         self.session, self.url = session, url
         self._headers = {"Content-Type": "application/json", "User-Agent": "weir", **headers}
         self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
-        self._urls: dict[str, URL] = {}
+        self._at = lru_cache(maxsize=256)(self._locate)
+        self.credentials: Credentials | None = None
 
     @classmethod
-    def to(cls, settings: RemoteSettings, session: aiohttp.ClientSession) -> Self:
+    def to(cls, settings: RemoteSettings, session: aiohttp.ClientSession, key_header: str = "") -> Self:
+        """Without a `key_header`, the key is a bearer token."""
         url, key = URL(settings.url), settings.api_key.get_secret_value()
         headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
         basic = base64.b64encode(f"{url.user}:{url.password or ''}".encode()).decode() if url.user else ""
@@ -58,36 +71,54 @@ class Link:
             for word in value.split()
             if len(word) >= SECRET_LENGTH
         ]
-        if (key or basic) and "authorization" not in map(str.lower, headers):
-            headers["Authorization"] = f"Bearer {key}" if key else f"Basic {basic}"
-        return cls(session, url.with_user(None), headers, [key, basic, url.password or "", *others])
+        link = cls(session, url.with_user(None), headers, [key, basic, url.password or "", *others])
+        if key:
+            link.add_header(key_header or "Authorization", key if key_header else f"Bearer {key}")
+        if basic:
+            link.add_header("Authorization", f"Basic {basic}")
+        return link
 
-    def _at(self, path: str) -> URL:
-        if path not in self._urls:
-            self._urls[path] = self.url.with_path(path, encoded=True).with_query(self.url.query)
-        return self._urls[path]
+    def add_header(self, name: str, value: str) -> None:
+        """Unless the config has set it."""
+        if name.lower() not in map(str.lower, self._headers):
+            self._headers[name] = value
+
+    def issuer(self, vendor: str, domain: str) -> str:
+        """Other hosts speak a vendor's protocol too, and none can read another's signatures. Clients see the name."""
+        if f".{self.url.host}".endswith(f".{domain}"):
+            return vendor
+        return f"{vendor}-{hashlib.sha256(str(self.url.with_query(None)).encode()).hexdigest()[:8]}"
+
+    def _locate(self, target: str) -> URL:
+        path, _, query = target.partition("?")
+        return self.url.with_path(path, encoded=True).with_query(self.url.query).update_query(query)
+
+    async def _signed(self, method: str, url: URL, data: bytes | None) -> dict[str, str]:
+        return self._headers | await self.credentials.headers(method, url, data) if self.credentials else self._headers
 
     async def post(self, path: str, body: Json, request_id: str) -> aiohttp.ClientResponse:
-        headers = self._headers | {"X-Request-Id": request_id}
-        return await self.session.post(self._at(path), data=dumps(body), headers=headers, allow_redirects=False)
+        url, data = self._at(path), dumps(body)
+        headers = await self._signed("POST", url, data) | {"X-Request-Id": request_id}
+        return await self.session.post(url, data=data, headers=headers, allow_redirects=False)
 
     async def probe(self, path: str, body: Json | None = None, **query: str) -> Json | None:
         """A quick look-up. Empty if the server has no such thing, and None if it could not say."""
         method, data = ("GET", None) if body is None else ("POST", dumps(body))
         url = self._at(path).update_query(query)
         try:
+            headers = await self._signed(method, url, data)
             async with self.session.request(
-                method, url, data=data, headers=self._headers, timeout=PROBE_TIMEOUT, allow_redirects=False
+                method, url, data=data, headers=headers, timeout=PROBE_TIMEOUT, allow_redirects=False
             ) as response:
                 if response.status in (429, 502, 503, 504):
                     return None
                 answer = as_object(await read_up_to(response, _PROBE_BYTES)) if response.status == 200 else None
                 return answer or {}
-        except (aiohttp.ClientError, TimeoutError):
+        except (aiohttp.ClientError, TimeoutError, GatewayError):
             return None
 
     def redact(self, text: str) -> str:
-        for secret in self._secrets:
+        for secret in (*(self.credentials.secrets if self.credentials else ()), *self._secrets):
             # A placeholder such as "none" or "x" is also part of ordinary words.
             pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
             text = re.sub(pattern, "[secret]", text)

@@ -17,6 +17,13 @@ def text_at(value: Any, *path: str | int) -> str:
     return found if isinstance(found := dig(value, *path), str) else ""
 
 
+def string(value: Any) -> str:
+    """For a value whose loss would change the reply. Raises TypeError unless it is a string or null."""
+    if value is None or type(value) is str:
+        return value or ""
+    raise TypeError
+
+
 def list_at(value: Any, *path: str | int) -> list[Any]:
     return found if isinstance(found := dig(value, *path), list) else []
 

@@ -5,19 +5,24 @@ from typing import Any
 
 import aiohttp
 
+from adapters.anthropic.adapter import Anthropic
+from adapters.azure import Azure
 from adapters.base import Adapter
+from adapters.bedrock.adapter import Bedrock
+from adapters.gemini.adapter import Gemini
 from adapters.link import Wire
 from adapters.llamacpp import LlamaCpp
 from adapters.local.adapter import Local
 from adapters.lookup import text_at
 from adapters.ollama.adapter import Ollama
-from adapters.openai.adapter import OpenAI
+from adapters.openai.host import Host
+from adapters.openai.presets import PRESETS
 from adapters.vllm import VLLM
 
 _OWNERS = {"vllm": VLLM, "llamacpp": LlamaCpp}
 
 
-class Auto(OpenAI):
+class Auto(Host):
     """Asks at the first request, not at start-up. Until the server answers, it is taken for a compatible host."""
 
     def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
@@ -31,23 +36,31 @@ class Auto(OpenAI):
         return self._found or self
 
     async def _identify(self) -> type[Adapter] | None:
+        if self.preset:
+            return Host
         servers = VLLM(*self._arguments), Ollama(*self._arguments)
         entries, tags = await asyncio.gather(servers[0].listing(), self.link.probe(f"{servers[1].api}/tags"))
         if entries is None:
             return None
         # llama-server imitates Ollama's listing, so the owner counts first.
-        return _OWNERS.get(text_at(entries, 0, "owned_by")) or (Ollama if tags and "models" in tags else OpenAI)
+        return _OWNERS.get(text_at(entries, 0, "owned_by")) or (Ollama if tags and "models" in tags else Host)
 
 
 TYPES: dict[str, type[Adapter]] = {
     "auto": Auto,
-    "openai": OpenAI,
     "vllm": VLLM,
     "llamacpp": LlamaCpp,
     "ollama": Ollama,
     "local": Local,
+    "anthropic": Anthropic,
+    "gemini": Gemini,
+    "bedrock": Bedrock,
+    "azure": Azure,
+    **dict.fromkeys(PRESETS, Host),
 }
 
 
 def type_name(adapter: Adapter) -> str:
+    if type(adapter) is Host:
+        return adapter.preset_name or "openai"
     return next(name for name, kind in TYPES.items() if type(adapter) is kind)

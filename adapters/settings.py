@@ -1,5 +1,6 @@
 """A backend's section of the config. Each type of backend adds its own keys."""
 
+import os
 import re
 from typing import Annotated, Any
 
@@ -54,6 +55,13 @@ def _header_name(name: str) -> str:
     return name
 
 
+def _region(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9-]+", name):
+        raise ValueError("must be a region's name, in lower-case letters, digits and hyphens.")
+    return name
+
+
+Region = Annotated[str, AfterValidator(_region)]
 HeaderValue = Annotated[SecretStr, AfterValidator(_header_value)]
 
 
@@ -65,6 +73,11 @@ class RemoteSettings(Settings):
     url: str
     api_key: HeaderValue = SecretStr("")
     headers: dict[Annotated[str, AfterValidator(_header_name)], HeaderValue] = {}
+
+    @property
+    def authorized(self) -> bool:
+        """Whether the config itself holds a credential."""
+        return bool(self.api_key.get_secret_value()) or "authorization" in map(str.lower, self.headers)
 
     @field_validator("url")
     @classmethod
@@ -90,3 +103,16 @@ class RemoteSettings(Settings):
                 }
             )
         )
+
+
+def with_vendor(section: Any, url: str, variable: str, needs_key: bool = True) -> Any:
+    """A section with a vendor's URL, and its key from the environment. That key goes to no other host."""
+    if not isinstance(section, dict):
+        return section
+    given = {key: value for key, value in section.items() if value is not None}
+    if not re.match(rf"{re.escape(str(URL(url).origin()))}(/|$)", str(given.get("url", url))):
+        return given
+    key = given.get("api_key") or os.environ.get(variable, "")
+    if needs_key and not key and given.keys() <= {"type", "api_key"}:
+        raise ValueError(f"needs `api_key`, or the environment variable {variable}.")
+    return {"url": url} | given | {"api_key": key}

@@ -4,64 +4,56 @@ from typing import Any
 
 from adapters.base import cannot
 from adapters.lookup import dig, text_at
+from adapters.parameters import BY_WEIR, FOREIGN, FOREIGN_EMBEDDINGS, SENT, Native, Parameters, Sent, Translated, each
+from adapters.translation.adapter import only_texts
 from normalizers.codec import Json, as_object
 from normalizers.errors import invalid
-from normalizers.repairs import Repair, Repairs
+from normalizers.repairs import Repairs
 from normalizers.request.history import calls_of, reasoning_of
 from normalizers.request.kinds import ChatRequest, CompletionRequest, Generation, Request, text_of, tool_name
 
-_OPTIONS = {
-    **{name: name for name in ("temperature", "top_p", "top_k", "min_p", "typical_p", "seed", "num_ctx")},
-    **{name: name for name in ("frequency_penalty", "presence_penalty", "repeat_penalty", "repeat_last_n")},
-    "repetition_penalty": "repeat_penalty",
-    "max_tokens": "num_predict",
-    "max_completion_tokens": "num_predict",
-}
-_AS_THEY_ARE = ("model", "keep_alive", "think", "dimensions", "suffix", "top_logprobs")
-# Read below, or enforced by weir.
-_HANDLED = frozenset(
+SERVER = "Ollama"
+_OPTIONS = "temperature top_p top_k min_p typical_p seed num_ctx frequency_penalty presence_penalty repeat_last_n"
+PARAMETERS = Parameters(
+    SERVER,
     {
-        *_OPTIONS,
-        *_AS_THEY_ARE,
-        *("messages", "prompt", "input", "options", "stream", "stream_options", "stop", "n", "best_of", "logprobs"),
-        *("tools", "tool_choice", "parallel_tool_calls", "response_format", "reasoning_effort", "encoding_format"),
-    }
+        **FOREIGN,
+        **FOREIGN_EMBEDDINGS,
+        **each(SENT, "model keep_alive think dimensions suffix top_logprobs"),
+        **{name: Sent(f"options.{name}") for name in _OPTIONS.split()},
+        **each(Sent("options.repeat_penalty"), "repeat_penalty repetition_penalty"),
+        **each(Sent("options.num_predict"), "max_tokens max_completion_tokens"),
+        **each(Translated("translated"), "prompt tools logprobs"),
+        "tool_choice": BY_WEIR,
+        "stop": Translated("`options.stop`"),
+        "response_format": Translated("`format`"),
+        "reasoning_effort": Translated("`think`"),
+        "options": Native(),
+    },
 )
-_REFUSED = ("logit_bias", "echo", "functions", "audio")
 _EFFORTS = {"none": False, "minimal": "low", "xhigh": "high"}
 
 
 def encode(request: Request, repairs: Repairs) -> tuple[str, Json]:
     """The route under `/api`, and its body."""
-    given = {name: value for name, value in request.body.items() if value is not None}
-    if refused := next((name for name in _REFUSED if given.get(name)), None):
-        raise cannot("Ollama", refused)
-    options = given["options"] if isinstance(given.get("options"), dict) else {}
-    body = {name: given[name] for name in _AS_THEY_ARE if name in given}
-    body["options"] = {new: given[old] for old, new in _OPTIONS.items() if old in given} | options
-    body["truncate"] = False
+    if isinstance(request, ChatRequest) and set(request.body.get("chat_template_kwargs") or ()) == {"enable_thinking"}:
+        think = request.body["chat_template_kwargs"]["enable_thinking"]
+        if not request.body.get("reasoning_effort"):
+            request = request.with_defaults(think=think)
+        request = request.changed("chat_template_kwargs")
+    body: Json = {"options": {}} | PARAMETERS.fit(request.body, repairs) | {"truncate": False}
     if isinstance(request, Generation):
         body |= _generation(request, body["options"])
     if isinstance(request, ChatRequest):
-        route, body = "chat", _chat(request) | body
-        if set(given.get("chat_template_kwargs", ())) == {"enable_thinking"}:
-            body.setdefault("think", given.pop("chat_template_kwargs")["enable_thinking"])
-    elif isinstance(request, CompletionRequest):
-        route, body = "generate", _completion(request) | body
-    else:
-        route, body["input"] = "embed", _texts(list(request.texts()), "input")
-    if (unknown := given.keys() - _HANDLED) and not repairs.fire(Repair.FIELD_DROPPED):
-        body = {name: given[name] for name in unknown} | body
-    return route, body
+        return "chat", _chat(request) | body
+    if isinstance(request, CompletionRequest):
+        return "generate", _completion(request) | body
+    return "embed", body | {"input": only_texts(SERVER, "input", list(request.texts()))}
 
 
 def _generation(request: Generation, options: Json) -> Json:
-    if request.n > 1:
-        raise cannot("Ollama", "n", "Send one request for each choice")
-    if request.search_field:
-        raise cannot("Ollama", request.search_field)
     if request.body.get("max_tokens") == 0:
-        raise cannot("Ollama", "max_tokens", "It takes 0 for no limit: ask for at least 1")
+        raise cannot(SERVER, "max_tokens", "It takes 0 for no limit: ask for at least 1")
     body: Json = {"stream": request.stream, "shift": False}
     if request.stops:
         body["options"] = options | {"stop": request.stops}
@@ -72,17 +64,11 @@ def _generation(request: Generation, options: Json) -> Json:
     return body
 
 
-def _texts(prompts: list[Any], field: str) -> list[str]:
-    if not all(isinstance(prompt, str) for prompt in prompts):
-        raise cannot("Ollama", field, "It takes no token ids: send text")
-    return prompts
-
-
 def _completion(request: CompletionRequest) -> Json:
     if len(request.prompts) > 1:
-        raise cannot("Ollama", "prompt", "It takes one at a time: send a request for each")
+        raise cannot(SERVER, "prompt", "It takes one at a time: send a request for each")
     # Only the template knows how to fill in the middle. Otherwise it would wrap the prompt as a chat.
-    return {"prompt": _texts(request.prompts, "prompt")[0], "raw": not request.body.get("suffix")}
+    return {"prompt": only_texts(SERVER, "prompt", request.prompts)[0], "raw": not request.body.get("suffix")}
 
 
 def _chat(request: ChatRequest) -> Json:

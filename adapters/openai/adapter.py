@@ -1,4 +1,4 @@
-"""Backend type `openai`, and the base of the servers that imitate it."""
+"""OpenAI's protocol: the base of the hosts and servers that speak it."""
 
 from functools import cached_property, partial
 from typing import ClassVar

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from adapters.base import Decoder
+from adapters.base import Decoder, gave_up
 from adapters.framing import Frames
-from adapters.lookup import count_at, dig, list_at, text_at
+from adapters.lookup import count_at, dig, list_at, string, text_at
 from adapters.openai.logprobs import chat_logprobs, completion_logprobs
 from normalizers.codec import Json, show
-from normalizers.errors import GatewayError, broken
+from normalizers.errors import GatewayError
 from normalizers.events import (
     CallDelta,
     Event,
@@ -51,12 +51,6 @@ _FAILED = frozenset(
         "network_error",
     }
 )
-
-
-def _string(value: Any) -> str:
-    if value is None or type(value) is str:
-        return value or ""
-    raise TypeError
 
 
 def _unknown(fields: Json, known: frozenset[str]) -> Json:
@@ -141,16 +135,16 @@ class ChunkDecoder(Decoder):
                 events.append(Extra(index, "message", fields))
             reasoning = message.get("reasoning_content") or message.get("reasoning")
             if reasoning is not None or message.get("reasoning_content") == "":
-                events.append(Reasoning(index, _string(reasoning)))
+                events.append(Reasoning(index, string(reasoning)))
         if type(content) is list:
             events += _read_parts(index, content)
         elif content and type(last := events[-1] if events else None) is Text and last.choice == index:
             last.text += content  # Chunks that arrived together are handled together.
         elif content:
-            events.append(Text(index, _string(content)))
+            events.append(Text(index, string(content)))
         if more:
             if refusal := message.get("refusal"):
-                events.append(Refusal(index, _string(refusal)))
+                events.append(Refusal(index, string(refusal)))
             if calls := message.get("tool_calls"):
                 for position, call in enumerate([calls] if type(calls) is dict else calls):
                     events.append(_read_call(index, position if whole else call.get("index"), call, whole))
@@ -162,10 +156,10 @@ class ChunkDecoder(Decoder):
                 )
 
     def _finish(self, index: int, choice: Json) -> Finish:
-        raw = _string(choice["finish_reason"])
+        raw = string(choice["finish_reason"])
         word, native = raw.lower(), text_at(choice, "native_finish_reason").lower()
         if failed := _FAILED & {word, native}:
-            raise broken(f"the server gave up on it, with the finish reason `{min(failed)}`")
+            raise gave_up(min(failed))
         stop_reason = choice.get("stop_reason", choice.get("matched_stop"))
         natural = word in _NATURAL or ("stop_reason" in choice and not isinstance(stop_reason, str))
         reason = "length" if _REASONS.get(native) == "length" else _REASONS.get(word, "stop")
@@ -194,7 +188,7 @@ def _read_call(choice: int, index: Any, call: Json, whole: bool) -> CallDelta:
         choice,
         index if type(index) is int else None,
         str(call.get("id") or function.get("id") or ""),
-        _string(function.get("name")),
+        string(function.get("name")),
         arguments or "" if arguments is None or type(arguments) is str else show(arguments),
         None if _CALL.issuperset(call) else _unknown(call, _CALL),
         whole,

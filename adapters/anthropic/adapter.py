@@ -1,0 +1,74 @@
+"""Backend type `anthropic`."""
+
+import re
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import aiohttp
+from pydantic import model_validator
+
+from adapters.anthropic.reply import MessageDecoder
+from adapters.anthropic.request import SERVER, encode
+from adapters.base import Decoder, Message
+from adapters.failures import Complaint
+from adapters.link import Wire, base_path
+from adapters.lookup import list_at, text_at
+from adapters.settings import RemoteSettings, with_vendor
+from adapters.translation.adapter import Translator
+from normalizers.codec import Json
+from normalizers.repairs import Repairs
+from normalizers.reply.embeddings import Embeddings
+from normalizers.request.kinds import ChatRequest, EmbeddingRequest, Generation
+
+# An error in mid-stream has only its type.
+_STATUSES = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+    "timeout_error": 504,
+    "overloaded_error": 529,
+}
+
+
+class AnthropicSettings(RemoteSettings):
+    @model_validator(mode="before")
+    @classmethod
+    def _vendor(cls, section: Any) -> Any:
+        return with_vendor(section, "https://api.anthropic.com", "ANTHROPIC_API_KEY")
+
+
+class Anthropic(Translator):
+    settings = AnthropicSettings
+    server = SERVER
+    key_header = "x-api-key"
+
+    def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
+        super().__init__(settings, session, wire, model)
+        self.link.add_header("anthropic-version", "2023-06-01")
+        self.issuer = self.link.issuer("anthropic", "anthropic.com")
+        self.api = re.sub(r"(/v1)?(/messages)?$", "", base_path(self.link.url)) + "/v1"
+
+    def _chat(self, request: ChatRequest, repairs: Repairs) -> Message:
+        return Message(f"{self.api}/messages", encode(request, repairs))
+
+    def _embed(self, request: EmbeddingRequest, repairs: Repairs) -> Message:
+        raise self._lacks("makes no embeddings")
+
+    def decoder(self, request: Generation) -> Decoder:
+        return MessageDecoder(request, self._frames(), partial(self.error, request, 200))
+
+    def embeddings(self, reply: Json) -> Embeddings:
+        raise self._lacks("makes no embeddings")
+
+    def _complaint(self, status: int, body: Any) -> Complaint:
+        said = super()._complaint(status, body)
+        return replace(said, status=_STATUSES.get(said.kind, 200)) if said.status == 200 else said
+
+    async def models(self) -> list[str] | None:
+        answer = await self.link.probe(f"{self.api}/models", limit="1000")
+        return None if answer is None else [name for entry in list_at(answer, "data") if (name := text_at(entry, "id"))]

@@ -1,0 +1,104 @@
+"""A chat request as Anthropic's messages."""
+
+from collections.abc import Sequence
+
+from adapters.anthropic.claude import Claude
+from adapters.parameters import FOREIGN, SENT, Native, Parameters, Sent, Stops, Translated, each, merged
+from adapters.translation.conversation import CachePoint, Call, Conversation, Manners, Part, Result, Turn
+from adapters.translation.media import Media
+from adapters.translation.offer import Function, Offer
+from normalizers.codec import Json
+from normalizers.repairs import Repairs
+from normalizers.request.kinds import ChatRequest
+
+SERVER = "Anthropic"
+PARAMETERS = Parameters(
+    SERVER,
+    {
+        **FOREIGN,
+        **each(SENT, "model stream top_p top_k inference_geo"),
+        "temperature": Sent(most=1),
+        **each(Translated("`max_tokens`"), "max_tokens max_completion_tokens"),
+        "stop": Stops("stop_sequences"),
+        **each(Sent("metadata.user_id"), "user safety_identifier"),
+        **each(Translated("translated"), "tools tool_choice parallel_tool_calls continue_final_message"),
+        "response_format": Translated("`output_config.format`"),
+        **each(Translated("`thinking`"), "reasoning_effort thinking"),
+        **each(Translated("a cache point"), "cache_control prompt_cache_key"),
+        "output_config": Native(),
+    },
+)
+_MEDIA = "image/(jpeg|png|gif|webp)|application/pdf"
+
+
+def encode(request: ChatRequest, repairs: Repairs) -> Json:
+    claude = Claude.named(request.model)
+    offer = Offer.of(request, SERVER, True, repairs).constrained(SERVER, claude.enforces_schemas, repairs)
+    manners = Manners(SERVER, _MEDIA, prefill=claude.prefills, calls=bool(offer.functions), call_id="[a-zA-Z0-9_-]+")
+    talk = Conversation(request, manners, repairs)
+    thinking = claude.thinking(request, talk, offer, repairs)
+    fields = {
+        "max_tokens": claude.limit(request, thinking),
+        "system": _blocks(talk.system),
+        "messages": list(map(_message, talk.turns)),
+        "tools": list(map(_tool, offer.functions)),
+        "tool_choice": _choice(offer, request.body.get("parallel_tool_calls") is False),
+        "thinking": thinking.setting,
+        "output_config": _output(offer.answer, thinking.effort),
+    }
+    parameters = PARAMETERS.but(claude.sampling(request, thinking))
+    return merged({name: value for name, value in fields.items() if value}, parameters.fit(request.body, repairs))
+
+
+def _message(turn: Turn) -> Json:
+    """Seals pass through the client's hands, so they may hold any block."""
+    thoughts = [seal for seal in turn.seals if seal.get("type") in ("thinking", "redacted_thinking")]
+    return {"role": turn.role, "content": thoughts + _blocks(turn.parts)}
+
+
+def _blocks(parts: Sequence[Part]) -> list[Json]:
+    blocks: list[Json] = []
+    for part in parts:
+        match part:
+            case str():
+                blocks.append({"type": "text", "text": part})
+            case Media():
+                blocks.append(_media(part))
+            case Call():
+                blocks.append({"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments})
+            case Result():
+                content = {"content": _blocks(part.parts)} if part.parts else {}
+                blocks.append({"type": "tool_result", "tool_use_id": part.call.id, **content})
+            case CachePoint():
+                blocks[-1] |= _cached(part)
+    return blocks
+
+
+def _cached(point: CachePoint) -> Json:
+    return {"cache_control": {"type": "ephemeral"} | ({"ttl": point.ttl} if point.ttl else {})}
+
+
+def _media(media: Media) -> Json:
+    inline = {"type": "base64", "media_type": media.mime, "data": media.data}
+    source = {"type": "url", "url": media.url} if media.url else inline
+    if media.mime.startswith("image/"):
+        return {"type": "image", "source": source}
+    return {"type": "document", "source": source} | ({"title": media.name} if media.name else {})
+
+
+def _tool(function: Function) -> Json:
+    strict = {"strict": True} if function.strict else {}
+    return merged(function.declared(input_schema=function.schema, **strict), *map(_cached, function.cached))
+
+
+def _choice(offer: Offer, single: bool) -> Json | None:
+    if offer.mode == "none":
+        return {"type": "none"} if offer.functions else None
+    kind = "any" if offer.mode == "required" else "auto"
+    choice: Json = {"type": "tool", "name": offer.forced} if offer.forced else {"type": kind}
+    return choice | {"disable_parallel_tool_use": True} if single else choice
+
+
+def _output(schema: Json | None, effort: str) -> Json:
+    shape: Json = {"format": {"type": "json_schema", "schema": schema}} if schema else {}
+    return shape | ({"effort": effort} if effort else {})

@@ -1,0 +1,113 @@
+"""Backend type `bedrock`."""
+
+import os
+import re
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import aiohttp
+from pydantic import model_validator
+
+from adapters.base import Decoder, Message
+from adapters.bedrock import embeddings
+from adapters.bedrock.credentials import AwsCredentials
+from adapters.bedrock.framing import EventStream
+from adapters.bedrock.reply import ConverseDecoder
+from adapters.bedrock.request import SERVER, encode
+from adapters.failures import Complaint
+from adapters.framing import Frames
+from adapters.link import Wire, base_path, segment
+from adapters.settings import Region, RemoteSettings, with_vendor
+from adapters.translation.adapter import Translator
+from normalizers.codec import Json
+from normalizers.errors import GatewayError
+from normalizers.needs import Need, Without
+from normalizers.repairs import Repairs
+from normalizers.reply.embeddings import Embeddings
+from normalizers.request.kinds import ChatRequest, EmbeddingRequest, Generation, Request
+
+# An exception in mid-stream has only its type.
+_STATUSES = {
+    "validationexception": 400,
+    "modeltimeoutexception": 408,
+    "throttlingexception": 429,
+    "serviceunavailableexception": 503,
+}
+_NO_SUCH_MODEL = re.compile(r"model identifier is invalid|on-demand throughput isn.t supported")
+# Converse has one form for all models, and says only in an error what one of them lacks.
+_CURES: dict[str, Need | Without] = {
+    "support system messages": Need.NO_SYSTEM_ROLE,
+    "support tool use": Need.TOOLS_IN_PROMPT,
+    "support the toolConfig.toolChoice.tool": Need.NO_NAMED_CHOICE,
+    "support the stopSequences": Without("stop"),
+    "cannot be provided in the same turn": Need.ALTERNATING_ROLES,
+}
+
+
+class BedrockSettings(RemoteSettings):
+    region: Region | None = None
+    profile: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _vendor(cls, section: Any) -> Any:
+        if not isinstance(section, dict):
+            return section
+        in_url = re.search(r"bedrock-runtime(?:-fips)?\.([a-z0-9-]+)\.", str(section.get("url")))
+        usual = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+        region = section.get("region") or (in_url[1] if in_url else usual)
+        if not region and not section.get("url"):
+            raise ValueError("needs `region`, or the environment variable AWS_REGION.")
+        variable = "" if section.get("profile") else "AWS_BEARER_TOKEN_BEDROCK"
+        url = f"https://bedrock-runtime.{region}.amazonaws.com"
+        return with_vendor(section | {"region": region or None}, url, variable, needs_key=False)
+
+    @model_validator(mode="after")
+    def _can_sign(self) -> Self:
+        if not self.authorized:
+            if not self.region:
+                raise ValueError("needs `api_key`, or a `region` to sign requests for.")
+            AwsCredentials.check_installed()
+        return self
+
+
+class Bedrock(Translator):
+    settings = BedrockSettings
+    server = SERVER
+
+    def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
+        super().__init__(settings, session, wire, model)
+        self.link.credentials = None if settings.authorized else AwsCredentials(settings.region, settings.profile)
+        self.issuer = self.link.issuer("bedrock", "amazonaws.com")
+        self.api = re.sub(r"(/v1|/model/.+/(converse|converse-stream|invoke))$", "", base_path(self.link.url))
+
+    def _chat(self, request: ChatRequest, repairs: Repairs) -> Message:
+        action = "converse-stream" if request.stream else "converse"
+        return Message(f"{self.api}/model/{segment(request.model)}/{action}", encode(request, repairs))
+
+    def _embed(self, request: EmbeddingRequest, repairs: Repairs) -> Message:
+        return Message(f"{self.api}/model/{segment(request.model)}/invoke", embeddings.encode(request, repairs))
+
+    def _batch_size(self, model: str) -> int:
+        return embeddings.batch_size(model)
+
+    def decoder(self, request: Generation) -> Decoder:
+        frames = Frames(self.wire.event_bytes, self.wire.reply_bytes, events=EventStream)
+        return ConverseDecoder(request, frames, partial(self.error, request, 200))
+
+    def embeddings(self, reply: Json) -> Embeddings:
+        return embeddings.decode(reply)
+
+    def _complaint(self, status: int, body: Any) -> Complaint:
+        said = super()._complaint(status, body)
+        return replace(said, status=_STATUSES.get(said.kind.lower(), 200)) if said.status == 200 else said
+
+    def _reconsider(self, error: GatewayError, said: Complaint, request: Request) -> None:
+        if _NO_SUCH_MODEL.search(said.message):
+            error.status, error.code = 502, "backend_not_found"
+        error.cure = next((cure for words, cure in _CURES.items() if words in said.message), error.cure)
+
+    async def models(self) -> list[str] | None:
+        """The list belongs to another service, with permissions of its own."""
+        return []

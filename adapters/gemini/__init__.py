@@ -1,0 +1,1 @@
+"""Google's `generateContent` protocol, on the Gemini API and on Vertex AI."""

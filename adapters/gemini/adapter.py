@@ -1,0 +1,106 @@
+"""Backend type `gemini`. With a `project`, it is Vertex AI."""
+
+import re
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any, Self
+
+import aiohttp
+from pydantic import Field, model_validator
+
+from adapters.base import Decoder, Message
+from adapters.failures import Complaint
+from adapters.gemini import embeddings
+from adapters.gemini.credentials import GoogleCredentials
+from adapters.gemini.reply import CandidateDecoder
+from adapters.gemini.request import SERVER, encode
+from adapters.link import Wire, base_path, segment
+from adapters.lookup import list_at, text_at
+from adapters.settings import Region, RemoteSettings, with_vendor
+from adapters.translation.adapter import Translator
+from normalizers.codec import Json, as_object
+from normalizers.repairs import Repairs
+from normalizers.reply.embeddings import Embeddings
+from normalizers.request.kinds import ChatRequest, EmbeddingRequest, Generation
+
+_PASTED = re.compile(r"(?:/(v1(?:alpha|beta1?)?))?(?:/projects/.*|/models/[^/]*|/openai)?$")
+
+
+class GeminiSettings(RemoteSettings):
+    project: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = None
+    location: Region | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _vendor(cls, section: Any) -> Any:
+        if not isinstance(section, dict) or section.get("project") is None:
+            return with_vendor(section, "https://generativelanguage.googleapis.com", "GEMINI_API_KEY")
+        return section | {"url": section.get("url") or f"https://{_vertex_host(section.get('location'))}"}
+
+    @model_validator(mode="after")
+    def _has_credentials(self) -> Self:
+        if self.location and not self.project:
+            raise ValueError("needs a `project` to go with `location`.")
+        if self.project and not self.authorized:
+            GoogleCredentials.check_installed()
+        return self
+
+
+def _vertex_host(location: Any) -> str:
+    if location in (None, "global"):
+        return "aiplatform.googleapis.com"
+    return (
+        f"aiplatform.{location}.rep.googleapis.com"
+        if location in ("us", "eu")
+        else f"{location}-aiplatform.googleapis.com"
+    )
+
+
+class Gemini(Translator):
+    settings = GeminiSettings
+    server = SERVER
+    key_header = "x-goog-api-key"
+
+    def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
+        super().__init__(settings, session, wire, model)
+        self._vertex = settings.project is not None
+        self.issuer = self.link.issuer("vertex" if self._vertex else "gemini", "googleapis.com")
+        root, version, *_ = _PASTED.split(base_path(self.link.url), maxsplit=1)
+        self.api = f"{root}/{version or ('v1' if self._vertex else 'v1beta')}"
+        if self._vertex:
+            self.api += f"/projects/{segment(settings.project)}/locations/{settings.location or 'global'}"
+            self.api += "/publishers/google"
+            self.link.credentials = None if settings.authorized else GoogleCredentials()
+
+    def _chat(self, request: ChatRequest, repairs: Repairs) -> Message:
+        method = "streamGenerateContent?alt=sse" if request.stream else "generateContent"
+        return Message(f"{self.api}/{_resource(request.model)}:{method}", encode(request, repairs))
+
+    def _embed(self, request: EmbeddingRequest, repairs: Repairs) -> Message:
+        model = _resource(request.model)
+        method, body = embeddings.encode(request, model, self._vertex, repairs)
+        return Message(f"{self.api}/{model}:{method}", body)
+
+    def _batch_size(self, model: str) -> int:
+        return embeddings.batch_size(model, self._vertex)
+
+    def decoder(self, request: Generation) -> Decoder:
+        return CandidateDecoder(request, self._frames(), partial(self.error, request, 200))
+
+    def embeddings(self, reply: Json) -> Embeddings:
+        return embeddings.decode(reply)
+
+    def _complaint(self, status: int, body: Any) -> Complaint:
+        envelope = as_object(body.strip().strip(b"[]")) if isinstance(body, bytes) else body
+        delays = (text_at(detail, "retryDelay") for detail in list_at(envelope, "error", "details"))
+        waits = (float(delay[:-1]) for delay in delays if re.fullmatch(r"\d{1,9}(\.\d+)?s", delay, re.ASCII))
+        return replace(super()._complaint(status, body), wait=next(waits, None))
+
+    async def models(self) -> list[str] | None:
+        answer = {} if self._vertex else await self.link.probe(f"{self.api}/models", pageSize="1000")
+        names = (text_at(entry, "name").removeprefix("models/") for entry in list_at(answer, "models"))
+        return None if answer is None else list(filter(None, names))
+
+
+def _resource(model: str) -> str:
+    return f"models/{segment(model.removeprefix('models/'))}"

@@ -1,0 +1,105 @@
+"""Gemini's chunks to events. A whole reply is one chunk."""
+
+import secrets
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from adapters.base import Decoder, gave_up
+from adapters.framing import Frames
+from adapters.lookup import count_at, list_at, string, text_at
+from adapters.openai.logprobs import chat_logprobs
+from adapters.translation.blocks import usage_of
+from normalizers.codec import Json, show
+from normalizers.errors import GatewayError, broken
+from normalizers.events import CallDelta, Event, Extra, Finish, Logprobs, Reasoning, Seal, Start, Text, Usage
+from normalizers.request.kinds import Generation
+
+_REASONS = {
+    **dict.fromkeys(("MAX_TOKENS", "CONTINUATION"), "length"),
+    **dict.fromkeys(("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"), "content_filter"),
+    **dict.fromkeys(("MODEL_ARMOR", "ESCALATION", "PUP_LIMITED_DISABLED"), "content_filter"),
+    **dict.fromkeys(("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"), "content_filter"),
+}
+_FAILED = frozenset(
+    {
+        *("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "MISSING_THOUGHT_SIGNATURE"),
+        *("MALFORMED_RESPONSE", "OTHER", "IMAGE_OTHER", "NO_IMAGE"),
+    }
+)
+
+
+class CandidateDecoder(Decoder):
+    def __init__(self, request: Generation, frames: Frames, explain: Callable[[Any], GatewayError]) -> None:
+        super().__init__(frames, explain)
+        self._request = request
+        self._started: set[int] = set()
+        self._finished: set[int] = set()
+        self._calls: Counter[int] = Counter()
+        self._counts: Json = {}
+
+    def _read(self, value: Any, events: list[Event]) -> None:
+        # Behind a proxy that loses `alt=sse`, a stream is one list.
+        for chunk in value if type(value) is list else (value,):
+            if "error" in chunk:
+                raise self._explain(chunk)
+            for candidate in chunk.get("candidates") or ():
+                self._read_candidate(candidate, events)
+            if "promptFeedback" in chunk and text_at(chunk, "promptFeedback", "blockReason"):
+                for index in range(self._request.n):
+                    self._read_candidate({"index": index, "finishReason": "SAFETY"}, events)
+            # The counts change during a stream, the prompt's too.
+            self._counts.update(chunk.get("usageMetadata") or ())
+            if len(self._finished) >= self._request.n:
+                events.append(_usage(self._counts))
+
+    def _read_candidate(self, candidate: Json, events: list[Event]) -> None:
+        index = candidate.get("index") or 0
+        if type(index) is not int:
+            raise TypeError
+        if index not in self._started:
+            self._started.add(index)
+            events.append(Start(index))
+        if result := candidate.get("logprobsResult"):
+            events.append(Logprobs(index, chat_logprobs({"content": _tokens(result)}, self._request.body) or {}))
+        for part in (candidate.get("content") or {}).get("parts") or ():
+            self._read_part(index, part, events)
+        if (said := string(candidate.get("finishReason"))) in _FAILED:
+            raise gave_up(said)
+        if said not in ("", "FINISH_REASON_UNSPECIFIED"):
+            self._finished.add(index)
+            events.append(Finish(index, _REASONS.get(said) or ("tool_calls" if self._calls[index] else "stop")))
+
+    def _read_part(self, index: int, part: Json, events: list[Event]) -> None:
+        seal: Json = {"signature": string(part["thoughtSignature"])} if part.get("thoughtSignature") else {}
+        if text := string(part.get("text")):
+            events.append(Reasoning(index, text) if part.get("thought") else Text(index, text))
+        elif call := part.get("functionCall"):
+            if call.get("willContinue") or call.get("partialArgs"):
+                raise broken("it streams a call's arguments by path, which weir did not ask for", retryable=False)
+            place, own = self._calls[index], string(call.get("id"))
+            self._calls[index] += 1
+            call_id, arguments = own or f"call_{secrets.token_hex(12)}", show(call.get("args") or {})
+            events.append(CallDelta(index, place, call_id, string(call.get("name")), arguments, whole=True))
+            seal |= {"call": place, "id": own} if seal or own else {}
+        elif (inline := part.get("inlineData")) and not part.get("thought"):
+            url = f"data:{inline['mimeType']};base64,{inline['data']}"
+            events.append(Extra(index, "message", {"images": [{"type": "image_url", "image_url": {"url": url}}]}))
+        if seal:
+            events.append(Seal(index, seal))
+
+
+def _tokens(result: Json) -> list[Json]:
+    def entry(token: Json) -> Json:
+        return {"token": text_at(token, "token"), "logprob": token.get("logProbability", 0)}
+
+    return [
+        entry(token) | {"top_logprobs": list(map(entry, list_at(result, "topCandidates", at, "candidates")))}
+        for at, token in enumerate(list_at(result, "chosenCandidates"))
+    ]
+
+
+def _usage(counts: Json) -> Usage:
+    thoughts = count_at(counts, "thoughtsTokenCount")
+    prompt, completion = count_at(counts, "promptTokenCount"), count_at(counts, "candidatesTokenCount") + thoughts
+    return usage_of(prompt, completion, count_at(counts, "cachedContentTokenCount"), reasoning=thoughts)

@@ -1,0 +1,158 @@
+"""A chat request as Gemini's contents."""
+
+import re
+
+from adapters.lookup import text_at
+from adapters.parameters import DROPPED, FOREIGN, REFUSED, Native, Parameters, Sent, Stops, Translated, each, merged
+from adapters.translation.conversation import Call, Conversation, Manners, Part, Result, Turn
+from adapters.translation.effort import BUDGETS, effort_of, nearest
+from adapters.translation.media import Media
+from adapters.translation.offer import Offer
+from adapters.translation.schemas import rewritten
+from normalizers.codec import Json
+from normalizers.repairs import Repair, Repairs
+from normalizers.request.kinds import ChatRequest
+
+SERVER = "Gemini"
+PARAMETERS = Parameters(
+    SERVER,
+    {
+        **FOREIGN,
+        "temperature": Sent("generationConfig.temperature", most=2),
+        "top_p": Sent("generationConfig.topP"),
+        "top_k": Sent("generationConfig.topK"),
+        "seed": Translated("`generationConfig.seed`, in 32 bits"),
+        "n": Sent("generationConfig.candidateCount"),
+        "frequency_penalty": Sent("generationConfig.frequencyPenalty"),
+        "presence_penalty": Sent("generationConfig.presencePenalty"),
+        "logprobs": Sent("generationConfig.responseLogprobs"),
+        "top_logprobs": Sent("generationConfig.logprobs"),
+        **each(Sent("generationConfig.maxOutputTokens"), "max_tokens max_completion_tokens"),
+        "stop": Stops("generationConfig.stopSequences", most=5),
+        **each(Translated("translated"), "tools tool_choice"),
+        "continue_final_message": REFUSED,
+        "response_format": Translated("`generationConfig.responseJsonSchema`"),
+        "reasoning_effort": Translated("`generationConfig.thinkingConfig`"),
+        **each(Translated("dropped"), "cache_control prompt_cache_key"),
+        **each(Sent("safetySettings"), "safety_settings safetySettings"),
+        **each(Sent("cachedContent"), "cached_content cachedContent"),
+        "generationConfig": Native(),
+    },
+)
+UNSIGNED = "skip_thought_signature_validator"
+"""Google's stand-in for the signature of a call that another model made."""
+_MANNERS = Manners(SERVER, "(image|audio|video|text)/.+|application/(pdf|json)", caches=False)
+_MODES = {"none": "NONE", "auto": "AUTO", "required": "ANY"}
+
+
+def encode(request: ChatRequest, repairs: Repairs) -> Json:
+    version = _version(request.model)
+    offer = Offer.of(request, SERVER, False, repairs)
+    talk = Conversation(request, _MANNERS, repairs)
+    body: Json = {"contents": _contents(talk.turns, version is None or version >= 3, repairs)}
+    if talk.system:
+        body["systemInstruction"] = {"parts": _parts(talk.system, {})}
+    if offer.functions:
+        body |= _tools(offer if version is None or version >= 3 else offer.lenient(repairs))
+    config = _thinking(request, version, repairs) | _seed(request.body.get("seed"), repairs)
+    if offer.answer is not None:
+        config["responseMimeType"] = "application/json"
+        if offer.answer != {"type": "object"}:
+            config["responseJsonSchema"] = rewritten(offer.answer, _without_const)
+    # From 2.5 on, the mere presence of a penalty is an error.
+    penalties = {} if version and version < 2.5 else each(DROPPED, "frequency_penalty presence_penalty")
+    return merged(body, {"generationConfig": config}, PARAMETERS.but(penalties).fit(request.body, repairs))
+
+
+def _version(model: str) -> float | None:
+    """None for an alias such as `gemini-flash-latest`, which may be any recent model."""
+    found = re.search(r"gemini-(\d{1,2}(\.\d+)?)(?!\d)", model)
+    return float(found[1]) if found else None
+
+
+def _contents(turns: list[Turn], demands_signature: bool, repairs: Repairs) -> list[Json]:
+    contents = []
+    ids: dict[int, Json] = {}
+    for turn in turns:
+        if turn.role == "assistant":
+            calls = [part for part in turn.parts if isinstance(part, Call)]
+            seals = {seal["call"]: seal for seal in turn.seals if isinstance(seal.get("call"), int)}
+            # Not every endpoint takes ids, so only those that it gave go back. The order pairs the others.
+            ids = {id(call): {"id": own} for at, call in enumerate(calls) if (own := text_at(seals.get(at), "id"))}
+        parts = _parts(turn.parts, ids)
+        if turn.role == "assistant":
+            _sign(parts, turn.seals, demands_signature, repairs)
+        contents.append({"role": "model" if turn.role == "assistant" else "user", "parts": parts})
+    return contents
+
+
+def _sign(parts: list[Json], seals: list[Json], demanded: bool, repairs: Repairs) -> None:
+    """Puts each signature back on the call that it came on, or on the text."""
+    calls = [part for part in parts if "functionCall" in part]
+    texts = [part for part in parts if "text" in part]
+    for seal in seals:
+        at = seal.get("call")
+        holders = calls[at : at + 1] if isinstance(at, int) else texts[-1:] or calls[:1]
+        if holders and (signature := text_at(seal, "signature")):
+            holders[0]["thoughtSignature"] = signature
+    if demanded and calls and "thoughtSignature" not in calls[0] and repairs.fire(Repair.HISTORY_SEALS):
+        calls[0]["thoughtSignature"] = UNSIGNED
+
+
+def _parts(parts: list[Part], ids: dict[int, Json]) -> list[Json]:
+    results: list[Json] = []
+    others: list[Json] = []
+    for part in parts:
+        match part:
+            case str():
+                others.append({"text": part})
+            case Media():
+                others.append(_media(part))
+            case Call():
+                others.append({"functionCall": {"name": part.name, "args": part.arguments} | ids.get(id(part), {})})
+            case Result():
+                output = "\n".join(text for text in part.parts if isinstance(text, str))
+                response = {"name": part.call.name, "response": {"output": output}}
+                results.append({"functionResponse": response | ids.get(id(part.call), {})})
+                others += [_media(media) for media in part.parts if isinstance(media, Media)]
+    return results + others
+
+
+def _media(media: Media) -> Json:
+    if media.url:
+        return {"fileData": {"mimeType": media.mime, "fileUri": media.url}}
+    return {"inlineData": {"mimeType": media.mime, "data": media.data}}
+
+
+def _tools(offer: Offer) -> Json:
+    strict = offer.mode == "auto" and any(function.strict for function in offer.functions)
+    config: Json = {"mode": "VALIDATED" if strict else _MODES[offer.mode]}
+    if offer.forced:
+        config["allowedFunctionNames"] = [offer.forced]
+    declarations = [function.declared(parametersJsonSchema=function.schema) for function in offer.functions]
+    return {"tools": [{"functionDeclarations": declarations}], "toolConfig": {"functionCallingConfig": config}}
+
+
+def _without_const(schema: Json) -> Json:
+    """Gemini enforces `enum`, and passes over `const`."""
+    if type(schema.get("const")) not in (str, int, float):
+        return schema
+    return {key: value for key, value in schema.items() if key != "const"} | {"enum": [schema["const"]]}
+
+
+def _seed(seed: int | None, repairs: Repairs) -> Json:
+    if seed is None:
+        return {}
+    return {"seed": seed % 2**31 if not -(2**31) <= seed < 2**31 and repairs.fire(Repair.VALUE_ADJUSTED) else seed}
+
+
+def _thinking(request: ChatRequest, version: float | None, repairs: Repairs) -> Json:
+    effort, pro = effort_of(request), "-pro" in request.model
+    if not effort or (version and version < 2.5 and (effort == "none" or repairs.fire(Repair.FIELD_DROPPED))):
+        return {}
+    if version and version >= 3:
+        levels = ("high", "low") if pro and version == 3 else ("low", "medium", "high", *([] if pro else ["minimal"]))
+        config: Json = {"thinkingLevel": nearest(effort, levels, repairs).upper()}
+    else:  # Pro cannot be kept from thinking.
+        config = {"thinkingBudget": BUDGETS[nearest(effort, list(BUDGETS)[1 if pro else 0 :], repairs)]}
+    return {"thinkingConfig": config | {"includeThoughts": effort != "none"}}

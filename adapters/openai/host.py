@@ -1,0 +1,87 @@
+"""Backend type `openai`, and one type for each preset."""
+
+import re
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import aiohttp
+from pydantic import model_validator
+from yarl import URL
+
+from adapters.base import Decoder
+from adapters.failures import Complaint
+from adapters.link import Wire, base_path
+from adapters.openai.adapter import OpenAI
+from adapters.openai.presets import PRESETS, Preset
+from adapters.openai.sealing import SealingDecoder, fit_message
+from adapters.settings import RemoteSettings, Settings, with_vendor
+from normalizers.errors import GatewayError
+from normalizers.needs import Need, Without
+from normalizers.profiles.choice import Report
+from normalizers.repairs import Repair, Repairs
+from normalizers.request.history import short_ids
+from normalizers.request.kinds import ChatRequest, Generation, Request
+
+_SAMPLING = ("temperature", "top_p", "frequency_penalty", "presence_penalty", "reasoning_effort")
+_BY_HOST = {URL(preset.url).host: name for name, preset in PRESETS.items() if preset.is_public}
+
+
+def _preset_name(kind: str, url: str) -> str | None:
+    """`openai` is any compatible host, so there the URL decides."""
+    return kind if kind in PRESETS and kind != "openai" else _BY_HOST.get(URL(url).host)
+
+
+class HostSettings(RemoteSettings):
+    @model_validator(mode="before")
+    @classmethod
+    def _vendor(cls, section: Any) -> Any:
+        preset = PRESETS.get(section.get("type", "")) if isinstance(section, dict) else None
+        return with_vendor(section, preset.url, preset.key_variable, preset.is_public) if preset else section
+
+
+class Host(OpenAI):
+    """Without a preset, it passes everything through."""
+
+    settings: ClassVar[type[Settings]] = HostSettings
+
+    def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
+        super().__init__(settings, session, wire, model)
+        self.preset_name = _preset_name(settings.type, settings.url)
+        self.preset: Preset | None = PRESETS.get(self.preset_name or "")
+        if self.preset_name and self.preset:
+            self.needs = self.preset.needs
+            if self.preset.sealed:
+                self.issuer = self.link.issuer(self.preset_name, URL(self.preset.url).host or "")
+
+    @cached_property
+    def api(self) -> str:
+        home = URL(self.preset.url) if self.preset else None
+        usual = home.path if home and home.host == self.link.url.host else "/v1"
+        return base_path(self.link.url) or usual
+
+    def _fit(self, request: Request, repairs: Repairs) -> Request:
+        if not (self.preset and isinstance(request, ChatRequest)):
+            return request
+        messages = [fit_message(message, self.preset, repairs) for message in request.messages]
+        limit = self.preset.longest_call_id
+        if limit and any(len(call["id"]) > limit for call in request.past_calls()) and repairs.fire(Repair.HISTORY_CALL_IDS):
+            messages = short_ids(messages)
+        return ChatRequest(self.preset.parameters(request.model).fit(request.body | {"messages": messages}, repairs))
+
+    def decoder(self, request: Generation) -> Decoder:
+        if self.preset and self.preset.sealed:
+            return SealingDecoder(self.preset, request, self._frames(), partial(self.error, request, 200))
+        return super().decoder(request)
+
+    def _reconsider(self, error: GatewayError, said: Complaint, request: Request) -> None:
+        """Which sampling parameters a model takes changes with each release, and only its errors tell."""
+        if said.status != 400 or error.cure:
+            return
+        if said.param in _SAMPLING and re.match(r"Unsupported (parameter|value: 'temperature')", said.message):
+            error.cure = Without(said.param)
+        elif "Unexpected role 'system' after role" in said.message:
+            error.cure = Need.SYSTEM_FIRST
+
+    async def describe(self, model: str) -> Report | None:
+        """A vendor's catalogue says nothing that the model's name does not."""
+        return Report() if self.preset and self.preset.is_public else await super().describe(model)

@@ -1,0 +1,196 @@
+"""What becomes of each parameter of a request: it is mapped, dropped with a named repair, or refused.
+
+A backend's `Parameters` are data. The same table fits each request and prints `docs/parameters.md`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from adapters.base import cannot
+from normalizers.codec import Json
+from normalizers.errors import invalid
+from normalizers.repairs import Repair, Repairs
+
+# Values that ask for nothing. To leave one out is no repair, and no ground for a refusal.
+_IDLE: Json = {
+    **dict.fromkeys(("n", "best_of", "temperature", "top_p", "repetition_penalty"), 1),
+    **dict.fromkeys(("frequency_penalty", "presence_penalty", "min_p", "top_logprobs"), 0),
+    **dict.fromkeys(("logprobs", "echo", "store", "use_beam_search", "continue_final_message"), False),
+    "include_stop_str_in_output": False,
+    "parallel_tool_calls": True,
+    "service_tier": "auto",
+    "modalities": ["text"],
+}
+
+
+def _is_idle(name: str, value: Any) -> bool:
+    if name == "web_search_options":  # Its presence is the switch.
+        return False
+    return value in ("", [], {}) or (name in _IDLE and value == _IDLE[name])
+
+
+def merged(*objects: Json) -> Json:
+    """Objects within them are merged too. Otherwise the last value wins."""
+    whole: Json = {}
+    for fields in objects:
+        for name, value in fields.items():
+            both = isinstance(value, dict) and isinstance(whole.get(name), dict)
+            whole[name] = merged(whole[name], value) if both else value
+    return whole
+
+
+def _nested(path: str, value: Any) -> Json:
+    name, _, rest = path.partition(".")
+    return {name: _nested(rest, value) if rest else value}
+
+
+@dataclass(frozen=True, slots=True)
+class Fitting:
+    server: str
+    given: Json
+    repairs: Repairs
+
+
+class Fate(ABC):
+    @abstractmethod
+    def fields(self, name: str, value: Any, fitting: Fitting) -> Json:
+        """What the parameter adds to the body that is sent."""
+
+    @abstractmethod
+    def __str__(self) -> str:
+        """For the docs."""
+
+
+@dataclass(frozen=True)
+class Sent(Fate):
+    to: str = ""
+    """A dotted path, if the parameter does not keep its name."""
+    most: float | None = None
+
+    def fields(self, name: str, value: Any, fitting: Fitting) -> Json:
+        if self.most is not None and value > self.most and fitting.repairs.fire(Repair.VALUE_ADJUSTED):
+            value = self.most
+        return _nested(self.to, value) if self.to else {name: value}
+
+    def __str__(self) -> str:
+        bound = "" if self.most is None else f", at most {self.most:g}"
+        return (f"`{self.to}`" if self.to else "sent") + bound
+
+
+class Native(Sent):
+    """An object in the backend's own form, which is merged with what other parameters put there."""
+
+    def fields(self, name: str, value: Any, fitting: Fitting) -> Json:
+        if not isinstance(value, dict):
+            raise invalid(name, f"`{name}` must be an object.", "invalid_type")
+        return super().fields(name, value, fitting)
+
+
+@dataclass(frozen=True)
+class Stops(Fate):
+    """weir enforces every stop string, so a backend is spared those that it would refuse or would cut off."""
+
+    to: str
+    most: int | None = None
+
+    def fields(self, name: str, value: Any, fitting: Fitting) -> Json:
+        stops = [value] if isinstance(value, str) else value
+        usable = [] if fitting.given.get("include_stop_str_in_output") else list(filter(str.strip, stops))[: self.most]
+        if usable != stops and fitting.repairs.fire(Repair.STOP_WITHHELD):
+            stops = usable
+        return _nested(self.to, stops) if stops else {}
+
+    def __str__(self) -> str:
+        return f"`{self.to}`" + (f", the first {self.most}" if self.most else "")
+
+
+@dataclass(frozen=True)
+class Renamed(Fate):
+    """For a host that speaks OpenAI's protocol, but not this word of it."""
+
+    to: str
+
+    def fields(self, name: str, value: Any, fitting: Fitting) -> Json:
+        if not fitting.repairs.fire(Repair.FIELD_RENAMED):
+            return {name: value}
+        return {self.to: value} if fitting.given.get(self.to) is None else {}
+
+    def __str__(self) -> str:
+        return f"renamed `{self.to}`"
+
+
+@dataclass(frozen=True)
+class Translated(Fate):
+    """The adapter's own code reads it."""
+
+    into: str
+
+    def fields(self, name: str, value: Any, fitting: Fitting) -> Json:
+        return {}
+
+    def __str__(self) -> str:
+        return self.into
+
+
+class Dropped(Fate):
+    def fields(self, name: str, value: Any, fitting: Fitting) -> Json:
+        return {} if _is_idle(name, value) or fitting.repairs.fire(Repair.FIELD_DROPPED) else {name: value}
+
+    def __str__(self) -> str:
+        return "dropped"
+
+
+@dataclass(frozen=True)
+class Refused(Fate):
+    way_out: str = "Leave it out"
+
+    def fields(self, name: str, value: Any, fitting: Fitting) -> Json:
+        if _is_idle(name, value):
+            return {}
+        raise cannot(fitting.server, name, self.way_out)
+
+    def __str__(self) -> str:
+        return "**refused**"
+
+
+SENT, DROPPED, REFUSED, BY_WEIR = Sent(), Dropped(), Refused(), Translated("by weir")
+ONE_CHOICE = Refused("Send one request for each choice")
+
+
+def each(fate: Fate, names: str) -> dict[str, Fate]:
+    return dict.fromkeys(names.split(), fate)
+
+
+@dataclass(frozen=True)
+class Parameters:
+    server: str
+    fates: Mapping[str, Fate]
+    """Where two parameters have one destination, the later one here wins."""
+    others: Fate = DROPPED
+
+    def fit(self, given: Json, repairs: Repairs) -> Json:
+        fitting = Fitting(self.server, given, repairs)
+        names = [*(name for name in given if name not in self.fates), *filter(given.__contains__, self.fates)]
+        return merged(*(self.fate(n).fields(n, given[n], fitting) for n in names if given[n] is not None))
+
+    def fate(self, name: str) -> Fate:
+        return self.fates.get(name, self.others)
+
+    def but(self, fates: Mapping[str, Fate]) -> "Parameters":
+        return Parameters(self.server, {**self.fates, **fates}, self.others)
+
+
+# Where every backend with a protocol of its own starts from. Without any of the refused, the answer would be another.
+FOREIGN: Mapping[str, Fate] = {
+    **each(Translated("translated"), "model messages stream"),
+    **each(BY_WEIR, "stream_options include_stop_str_in_output parallel_tool_calls"),
+    "n": ONE_CHOICE,
+    **each(REFUSED, "best_of use_beam_search logprobs top_logprobs logit_bias echo"),
+    **each(REFUSED, "audio modalities web_search_options moderation"),
+    **each(Refused("Use `tools`"), "functions function_call"),
+    **each(Refused("Use `response_format`"), "structured_outputs guided_json guided_regex guided_choice"),
+    **each(Refused("Use `response_format`"), "guided_grammar grammar json_schema"),
+}
+FOREIGN_EMBEDDINGS: Mapping[str, Fate] = {**each(Translated("translated"), "model input"), "encoding_format": BY_WEIR}

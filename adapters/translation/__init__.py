@@ -1,0 +1,1 @@
+"""What the adapters for protocols other than OpenAI's have in common."""

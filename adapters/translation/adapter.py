@@ -1,0 +1,41 @@
+"""The base of the hosted APIs that have a protocol of their own."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+from adapters.base import Adapter, Message, cannot
+from normalizers.errors import GatewayError, invalid
+from normalizers.profiles.choice import Report
+from normalizers.repairs import Repairs
+from normalizers.request.kinds import ChatRequest, EmbeddingRequest, Request
+
+
+class Translator(Adapter):
+    self_hosted = False
+    server: ClassVar[str]
+
+    def encode(self, request: Request, repairs: Repairs) -> Message:
+        if isinstance(request, ChatRequest):
+            return self._chat(request, repairs)
+        if isinstance(request, EmbeddingRequest):
+            return self._embed(request, repairs)
+        raise self._lacks("continues no raw prompt: use `/v1/chat/completions`")
+
+    @abstractmethod
+    def _chat(self, request: ChatRequest, repairs: Repairs) -> Message: ...
+
+    @abstractmethod
+    def _embed(self, request: EmbeddingRequest, repairs: Repairs) -> Message: ...
+
+    def _lacks(self, which: str) -> GatewayError:
+        return invalid("model", f"This model is served by {self.server}, which {which}.", "unsupported_value")
+
+    async def describe(self, model: str) -> Report | None:
+        """The model's name is all there is to know."""
+        return Report()
+
+
+def only_texts(server: str, field: str, inputs: list[Any]) -> list[str]:
+    if not all(isinstance(text, str) for text in inputs):
+        raise cannot(server, field, "It takes no token ids: send text")
+    return inputs
