@@ -23,10 +23,12 @@ class Mismatch(Exception):  # noqa: N818 - not an error.
 
 
 class Cursor:
-    __slots__ = ("end", "end_tokens", "final", "pos", "text")
+    __slots__ = ("end", "end_tokens", "final", "pos", "soft_ends", "text")
 
-    def __init__(self, text: str, pos: int = 0, final: bool = True, end_tokens: tuple[str, ...] = ()) -> None:
-        self.text, self.pos, self.final, self.end_tokens = text, pos, final, end_tokens
+    def __init__(
+        self, text: str, pos: int = 0, final: bool = True, end_tokens: Iterable[str] = (), soft_ends: Iterable[str] = ()
+    ) -> None:
+        self.text, self.pos, self.final, self.end_tokens, self.soft_ends = text, pos, final, end_tokens, soft_ends
         self.end = min(len(text), pos + MAX_MARKUP)
 
     def run_out(self) -> None:
@@ -105,10 +107,20 @@ class Cursor:
         text, self.pos = self.text[self.pos : at], at + len(word)
         return text
 
+    def reach_end(self) -> bool:
+        """Steps over whitespace and soft end markers, and says whether the turn ends there."""
+        try:
+            while True:
+                self.skip_space()
+                if not self.peek() or self.take_any(self.end_tokens):
+                    return True
+                if not self.take_any(self.soft_ends):
+                    return False
+        except Mismatch:
+            return False
+
     def at_end(self) -> bool:
-        """Whether only whitespace stands between here and the end of the turn."""
         start = self.pos
-        self.skip_space()
-        ended = not self.peek() or bool(self.take_any(self.end_tokens))
+        ended = self.reach_end()
         self.pos = start
         return ended

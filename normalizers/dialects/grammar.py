@@ -132,20 +132,28 @@ class Dialect:
     _: KW_ONLY
     wrapper: tuple[str, str] = ("", "")
     """Goes round all the calls of a turn. Each call is read on its own, so either half may be missing."""
+    other_wrappers: tuple[tuple[str, str], ...] = ()
+    """They are read as well."""
     between: str = ""
     anchor: Literal["anywhere", "start", "whole"] = "anywhere"
     """Where it counts: after any text, only before all text, or only as the entire reply."""
+    ambiguous: bool = False
+    """Ordinary text may look like it, so it is read only from models that are known to write it."""
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
         return tuple(Phrase(part) if isinstance(part, str) else part for part in self.form)
 
     @cached_property
+    def wrappers(self) -> tuple[tuple[str, str], ...]:
+        return (self.wrapper, *self.other_wrappers)
+
+    @cached_property
     def openers(self) -> tuple[str, ...]:
         """The markers at which a scanner should try this dialect."""
         if self.anchor != "anywhere":
             return ()
-        phrases = [self.wrapper[0]]
+        phrases = [opener for opener, _ in self.wrappers]
         for part in self.parts:
             assert isinstance(part, Phrase)
             phrases.append(part.text)
@@ -154,14 +162,19 @@ class Dialect:
         return tuple(phrase.split()[0] for phrase in phrases if phrase)
 
     def read(self, cursor: Cursor, tools: Tools) -> list[Call]:
+        calls = self._read_once(cursor, tools)
+        while self.anchor == "whole" and not cursor.at_end():
+            calls += self._read_once(cursor, tools)
+        return calls
+
+    def _read_once(self, cursor: Cursor, tools: Tools) -> list[Call]:
+        """Names are checked last, so that what stands in the arguments of an unknown tool is stepped over."""
         calls: list[Call] = []
-        cursor.accept(self.wrapper[0])
+        any(cursor.accept(opener) for opener, _ in self.wrappers)
         for part in self.parts:
             part.read(cursor, calls, tools)
-        cursor.accept(self.wrapper[1])
+        any(cursor.accept(closer) for _, closer in self.wrappers)
         if not calls or any(call.name not in tools for call in calls):
-            raise Mismatch
-        if self.anchor == "whole" and not cursor.at_end():
             raise Mismatch
         return calls
 

@@ -1,11 +1,13 @@
 """Parts whose arguments are JSON."""
 
+import json
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from normalizers.codec import Json, as_object, loads, show
+from normalizers.codec import Json, show
 from normalizers.dialects.cursor import MAX_DEPTH, Cursor, Mismatch
 from normalizers.dialects.grammar import Call, Part, Tools
 
@@ -15,6 +17,15 @@ _STRING_BODY = re.compile(r'(?:[^"\\\n]++|\\.|\\\Z)*+')
 _NAME_KEYS = ("name", "tool_name")
 _ARGUMENT_KEYS = ("arguments", "parameters")
 _KEYS = (*_NAME_KEYS, *_ARGUMENT_KEYS, "type", "id", "tool_call_id", "function")
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise Mismatch  # It could not be written as JSON again.
+    return number
+
+
+_decode = json.JSONDecoder(parse_float=_finite).decode
 
 
 def read_json(cursor: Cursor, openers: str = "{[") -> Any:
@@ -38,9 +49,25 @@ def read_json(cursor: Cursor, openers: str = "{[") -> Any:
             break
         cursor.span(_BETWEEN_BRACKETS)
     try:
-        return loads(cursor.text[start : cursor.pos])
+        return _decode(cursor.text[start : cursor.pos])
     except ValueError:
         raise Mismatch from None
+
+
+def _decoded(arguments: str) -> Any:
+    """Arguments that were written as a string."""
+    cursor = Cursor(arguments.strip() or "{}")
+    value = read_json(cursor)
+    return value if cursor.at_end() else None
+
+
+def _starts_like_call(cursor: Cursor) -> bool:
+    """Decides at the first key, so that a JSON answer is not held back."""
+    start = cursor.pos
+    cursor.accept("[")
+    likely = cursor.accept('{ "') and bool(cursor.take_any(f'{key}"' for key in _KEYS))
+    cursor.pos = start
+    return likely
 
 
 class Arguments(Part):
@@ -62,8 +89,8 @@ class Object(Part):
     """Whether a marker vouches for it. If not, it must have arguments and nothing that a call would not have."""
 
     def read(self, cursor: Cursor, calls: list[Call], tools: Tools) -> None:
-        if not self.marked and not any(cursor.sees(f'{start} "{key}"') for start in ("{", "[ {") for key in _KEYS):
-            raise Mismatch  # Decided at the first key, so that a JSON answer is not held back.
+        if not self.marked and not _starts_like_call(cursor):
+            raise Mismatch
         value = read_json(cursor)
         calls.extend(map(self._call, value if isinstance(value, list) else [value]))
 
@@ -79,7 +106,7 @@ class Object(Part):
             raise Mismatch
         arguments = given[0] if given and given[0] is not None else {}
         if isinstance(arguments, str):
-            arguments = as_object(arguments)
+            arguments = _decoded(arguments)
         if not isinstance(arguments, dict):
             raise Mismatch
         return Call(name, arguments)

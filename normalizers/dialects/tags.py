@@ -1,8 +1,9 @@
 """Parts whose arguments look like XML. It is not XML: nothing is escaped, and whitespace in a value is data."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Any
 
 from normalizers.codec import show
@@ -47,33 +48,39 @@ class Tags(Part):
 
     def read(self, cursor: Cursor, calls: list[Call], tools: Tools) -> None:
         schema, arguments = _schema(calls, tools), calls[-1].arguments
+        awaited = schema.keys()
         while not cursor.accept(self.end):
             cursor.expect(self.before)
             key = _read_key(cursor)
             hint = _read_key(cursor) if self.hint and cursor.accept(f"{self.hint[0]}=") else ""
             cursor.expect(self.after)
-            text = self._read_value(cursor, schema.keys() - arguments.keys() - {key})
+            awaited.discard(key)
+            text = self._read_value(cursor, awaited)
             if self.hint and hint:
                 arguments[key] = text if hint == self.hint[1] else parse_value(text)
             else:
                 arguments[key] = schema.member(key).convert(text)
 
-    def _read_value(self, cursor: Cursor, awaited: set[str]) -> str:
+    @cached_property
+    def _endings(self) -> re.Pattern[str]:
         """A closer counts only where more structure follows it; elsewhere it is data."""
         before, end = _pattern(self.before), _pattern(self.end)
-        endings = [rf"({_pattern(self.closer)})\s*+(?:{before}|{end})"]
+        endings = [rf"(?P<closer>{_pattern(self.closer)})\s*+(?:{before}|{end})"]
         if self.framed:
-            last = r"|\Z" if cursor.final and cursor.end == len(cursor.text) else ""
-            endings.append(rf"\n{end}\s*+(?:</tool_call>{last})")
-            endings += [rf"\n{before}{re.escape(key + self.after)}" for key in sorted(awaited)]
-        match = re.compile("|".join(endings)).search(cursor.text, cursor.pos, cursor.end)
-        if not match:
-            raise cursor.exhausted()
-        text = cursor.text[cursor.pos : match.start()]
-        cursor.pos = match.start() + len(match[1] or "")
-        if not self.framed:
-            return text
-        return text.removeprefix("\n").removesuffix("\n" if match[1] else "")
+            endings.append(rf"\n{end}\s*+(?:</tool_call>|(?P<last>\Z))")
+            endings.append(rf"\n{before}(?P<key>{_KEY.pattern}){_pattern(self.after)}")
+        return re.compile("|".join(endings))
+
+    def _read_value(self, cursor: Cursor, awaited: Container[str]) -> str:
+        for match in self._endings.finditer(cursor.text, cursor.pos, cursor.end):
+            if match.lastgroup == "key" and match["key"] not in awaited:
+                continue
+            if match.lastgroup == "last":
+                cursor.run_out()
+            text, closer = cursor.text[cursor.pos : match.start()], match["closer"] or ""
+            cursor.pos = match.start() + len(closer)
+            return text.removeprefix("\n").removesuffix("\n" if closer else "") if self.framed else text
+        raise cursor.exhausted()
 
     def write(self, calls: Sequence[Call]) -> str:
         return "".join(self._spell(key, value) for key, value in calls[0].arguments.items()) + self.end

@@ -1,1 +1,1 @@
-"""What a model family writes and needs: the type (`profile`), the data (`families`) and the choice (`choice`)."""
+"""What a model family writes and needs: the type (`profile`), the data (`bases`, `families`) and the `choice`."""

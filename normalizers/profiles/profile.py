@@ -1,6 +1,7 @@
 """The habits of one model family."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from normalizers.dialects.grammar import Dialect
 from normalizers.needs import Needs
@@ -54,3 +55,6 @@ class Profile:
     ignores_tools: bool = False
     """Its stock template has no place for tools."""
     needs: Needs = frozenset()
+
+    def but(self, **changes: Any) -> Self:
+        return replace(self, **changes)

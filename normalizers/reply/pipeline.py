@@ -12,7 +12,7 @@ from normalizers.repairs import Repair, Repairs
 from normalizers.reply.choice import Choice
 from normalizers.reply.reading import Reading
 
-_OUTPUT = (Text, Reasoning, Refusal, CallDelta)
+_CONTENT = (Text, Reasoning, Refusal, CallDelta)
 
 
 class Pipeline:
@@ -31,29 +31,39 @@ class Pipeline:
         self._out: list[Event] = []
         self._checked = 0  # How much of `_out` is known to hold no content.
         # Text in place of a demanded call is a failure, so it must not commit the reply.
-        self._content = _OUTPUT[1:] if reading.demands_call else _OUTPUT
+        self._content = _CONTENT[1:] if reading.demands_call else _CONTENT
         self._flowing = self._spoke = False
 
     @property
     def cut(self) -> bool:
         """Whether weir has ended every choice."""
-        return len(self._choices) >= self._expected and all(choice.cut for choice in self._choices.values())
+        for choice in self._choices.values():
+            if not choice.transcript.cut:
+                return False
+        return len(self._choices) >= self._expected
 
     @property
     def first_call_ids(self) -> dict[int, str]:
-        return {index: choice.first_call_id for index, choice in self._choices.items() if choice.first_call_id}
+        return {index: choice.calls.first_id for index, choice in self._choices.items() if choice.calls.first_id}
 
     @property
     def complete(self) -> bool:
         if self.ended:
-            return self._spoke
-        return len(self._choices) >= self._expected and all(c.cut or c.finished for c in self._choices.values())
+            return self._spoke or bool(self.output)
+        over = sum(choice.transcript.cut or choice.finished for choice in self._choices.values())
+        return over == len(self._choices) >= self._expected
 
     def feed(self, events: Iterable[Event]) -> list[Event]:
         """After a `failure` the events that came before it are still returned."""
         try:
             for event in events:
-                if not self.ended:
+                if self.ended:
+                    break
+                if type(event) is Text or type(event) is Reasoning or type(event) is Refusal:
+                    self.output += event.text.encode("utf-8", "replace")
+                    self.server_splits_reasoning |= type(event) is Reasoning
+                    (self._choices.get(event.choice) or self._open(event.choice)).feed(event)
+                else:
                     self._take(event)
         except GatewayError as error:
             self.failure = None if self.cut else error
@@ -72,13 +82,9 @@ class Pipeline:
         elif isinstance(event, Extra) and event.place == "reply":
             self._out.append(event)
         else:
-            if isinstance(event, _OUTPUT):
-                text = event.name + event.arguments if isinstance(event, CallDelta) else event.text
-                self.output += text.encode(errors="replace")
-                self._spoke = True
-                self.server_splits_reasoning |= isinstance(event, Reasoning)
-            elif isinstance(event, Finish):
-                self._spoke = True
+            if isinstance(event, CallDelta):
+                self.output += (event.name + event.arguments).encode("utf-8", "replace")
+            self._spoke = self._spoke or isinstance(event, CallDelta | Finish)
             (self._choices.get(event.choice) or self._open(event.choice)).feed(event)
 
     def _open(self, index: int) -> Choice:
@@ -123,7 +129,10 @@ def _added_up(usage: Usage, repairs: Repairs) -> Usage:
         return Usage(usage.prompt, usage.completion, total, usage.extra)
     if usage.total == total or not repairs.fire(Repair.USAGE):
         return usage
+    missing = usage.total - total
     reasoning = (usage.extra.get("completion_tokens_details") or {}).get("reasoning_tokens")
-    if usage.total - total == reasoning:  # The backend counted reasoning beside the completion, not within it.
+    if missing > 0 and not usage.prompt:
+        return Usage(missing, usage.completion, usage.total, usage.extra)
+    if missing > 0 and (missing == reasoning or not usage.completion):  # Reasoning was counted beside the completion.
         return Usage(usage.prompt, usage.total - usage.prompt, usage.total, usage.extra)
     return Usage(usage.prompt, usage.completion, total, usage.extra)

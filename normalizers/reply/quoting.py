@@ -5,7 +5,7 @@ Both trackers read each character once, and hold nothing back.
 
 import re
 
-_CODE_TOKEN = re.compile(r"`+|~+|\n|[^`~\n]+")
+_CODE_TOKEN = re.compile(r"`+|~+|\n+|[^`~\n]+")
 _JSON_TOKEN = re.compile(r'[\\"{}\[\]]')
 _LONGEST = 64
 
@@ -16,7 +16,7 @@ class Code:
     __slots__ = ("_blank", "_block", "_info", "_opener", "_run", "_unread")
 
     def __init__(self) -> None:
-        self._unread: list[str] = []  # Most replies have no marker, so most text is never looked at.
+        self._unread: list[str] = []  # Read in batches, or when a marker turns up.
         self._run = ""  # The backticks or tildes at which the text stops; more may follow.
         self._opener = ""  # The run that opened the current span or block.
         self._block = False
@@ -26,7 +26,6 @@ class Code:
     def feed(self, text: str) -> None:
         self._unread.append(text)
         if len(self._unread) > 256:
-            self._unread = ["".join(self._unread)]
             self._catch_up()
 
     @property
@@ -45,12 +44,13 @@ class Code:
     def _catch_up(self) -> None:
         text = "".join(self._unread)
         self._unread.clear()
-        for token in _CODE_TOKEN.findall(text):
+        for match in _CODE_TOKEN.finditer(text):
+            token = match[0]
             if self._run and token[0] != self._run[0]:
                 self._end_run(token[0])
             if token[0] in "`~":
                 self._run = (self._run + token)[:_LONGEST]
-            elif token == "\n":
+            elif token[0] == "\n":
                 self._end_line()
             else:
                 self._blank = self._blank and not token.strip(" \t>")

@@ -26,8 +26,19 @@ class Reading:
         return isinstance(self.request, ChatRequest)
 
     @property
-    def tool_mode(self) -> str:
-        return self.request.tool_mode if isinstance(self.request, ChatRequest) else "auto"
+    def callable_tools(self) -> Tools:
+        """Those of `tools` that `tool_choice` allows."""
+        if not self.tools or not isinstance(self.request, ChatRequest) or self.request.tool_mode == "none":
+            return {}
+        names = self.request.chosen_names
+        return self.tools if names is None else {name: self.tools[name] for name in names if name in self.tools}
+
+    def allows(self, name: str) -> bool:
+        """Whether `tool_choice` allows a call that the server parsed. Its tool need not be one that was offered."""
+        if not isinstance(self.request, ChatRequest):
+            return True
+        names = self.request.chosen_names
+        return self.request.tool_mode != "none" and (names is None or name in names)
 
     @property
     def demands_call(self) -> bool:

@@ -21,13 +21,16 @@ class Stops:
 
     def feed(self, text: str) -> str:
         text = self._held + text
-        # The match that ends first is the one at which generation would have stopped.
-        matches = [(at + len(stop), at, stop) for stop in self._stops if (at := text.find(stop)) >= 0]
+        matches, keep = [], len(text)
+        for stop in self._stops:
+            if stop[0] in text:
+                if (at := text.find(stop)) >= 0:
+                    matches.append((at + len(stop), at, stop))
+                keep = min(keep, len(text) - _overlap(text, stop))
         if matches and self._repairs.fire(Repair.STOP_STRING):
-            end, start, self.matched = min(matches)
+            end, start, self.matched = min(matches)  # Generation would have stopped at the one that ends first.
             self._held = ""
             return text[: end if self._include else start]
-        keep = len(text) - max(_overlap(text, stop) for stop in self._stops)
         self._held = text[keep:]
         return text[:keep]
 

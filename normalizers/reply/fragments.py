@@ -1,0 +1,99 @@
+"""Which call a fragment belongs to.
+
+Neither index nor id can be trusted alone: servers give all calls one index or one id, and each fragment a new one.
+They only pick a candidate. The name and the state of the arguments say whether the fragment continues it.
+"""
+
+from dataclasses import dataclass, field
+
+from normalizers.codec import Json
+from normalizers.dialects.grammar import Tools
+from normalizers.events import CallDelta
+from normalizers.reply.arguments import Arguments
+
+
+@dataclass(slots=True, eq=False)
+class Draft:
+    """A call, as far as it has arrived."""
+
+    given_index: int | None
+    id: str = ""
+    name: str = ""
+    freeform: bool = False
+    arguments: Arguments = field(default_factory=Arguments)
+    extra: Json = field(default_factory=dict)
+    named_again: bool = False
+    """Its name came again after its arguments: an echo, or the start of another call, if more arguments follow."""
+
+    lifted: bool = False
+    """It was found in the text."""
+    index: int | None = None
+    """Its place for the client, once it is announced."""
+    unsent: list[str] = field(default_factory=list)
+    deferred: bool = False
+    """It may be the server's copy of a call that was found in the text."""
+    dropped: bool = False
+
+
+class Fragments:
+    __slots__ = ("_by_id", "_by_index", "_current", "_tools")
+
+    def __init__(self, tools: Tools) -> None:
+        self._tools = tools
+        self._current: Draft | None = None
+        self._by_index: dict[int, Draft] = {}
+        self._by_id: dict[str, Draft] = {}
+
+    def place(self, delta: CallDelta) -> tuple[Draft, bool]:
+        """The fragment's call, and whether it is a new one."""
+        placed = self._current if delta.index is None else self._by_index.get(delta.index)
+        call = placed if placed and placed.id == delta.id else self._by_id.get(delta.id) or placed
+        call = None if delta.whole else call or self._counted(delta)
+        name = delta.name or (call.name if call and call.named_again and _opens(delta) else "")
+        if call is None or self._starts_another(call, delta, name, in_place=call is placed):
+            call, new = Draft(delta.index, name="" if delta.name else name, freeform=delta.freeform), True
+        else:
+            call.named_again, new = bool(delta.name) and call.arguments.closed, False
+        self._current = call
+        if delta.index is not None:
+            self._by_index[delta.index] = call
+        if delta.id and not call.id:
+            call.id, self._by_id[delta.id] = delta.id, call
+        return call, new
+
+    def _counted(self, delta: CallDelta) -> Draft | None:
+        """The open call, for a server whose index counts fragments."""
+        call = self._current
+        if delta.name or delta.id or not call or not call.name or call.arguments.closed:
+            return None
+        return None if call.arguments.length and _opens(delta) else call
+
+    def _starts_another(self, call: Draft, delta: CallDelta, name: str, in_place: bool) -> bool:
+        arguments, other_id = call.arguments, bool(delta.id and call.id and delta.id != call.id)
+        fresh = _opens(delta) or not delta.arguments
+        if not call.name:
+            return False
+        if not name:  # Its name may come late.
+            return other_id and fresh and arguments.closed and arguments.sent > 0 and not delta.extra
+        if name != call.name:
+            return other_id or not in_place or self._is_other_name(call, name)
+        if other_id:
+            return fresh or arguments.closed if arguments.length else not (delta.arguments and self._needs_some(name))
+        if not arguments.closed:
+            return not in_place and fresh and arguments.length > 0
+        if not _opens(delta):
+            return not in_place
+        return not (arguments.repeated_by(delta.arguments) or (in_place and arguments.parsed() == {}))
+
+    def _is_other_name(self, call: Draft, name: str) -> bool:
+        """If not, it is a piece of the call's own."""
+        whole_name = name in self._tools or not self._tools
+        return call.arguments.closed or (whole_name and (call.name in self._tools or call.arguments.length > 0))
+
+    def _needs_some(self, name: str) -> bool:
+        """Whether a call without arguments cannot be all that the model meant."""
+        return bool(self._tools.get(name, {}).get("required"))
+
+
+def _opens(delta: CallDelta) -> bool:
+    return delta.arguments.lstrip().startswith("{")

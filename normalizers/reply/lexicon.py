@@ -1,0 +1,48 @@
+"""The markers that count in each part of a reply. Requests that arm the same ones share one lexicon."""
+
+from functools import lru_cache
+
+from normalizers.dialects.catalog import BARE_JSON
+from normalizers.profiles.profile import Profile, Thinking
+from normalizers.reply.markers import Markers
+from normalizers.reply.reading import Reading
+
+
+class Lexicon:
+    def __init__(
+        self, profile: Profile, chat: bool, lifts: bool, foreign: tuple[str, ...], stops: frozenset[str]
+    ) -> None:
+        # A token that the client named as a stop string is left to that stage, which knows what the client wants.
+        self.end_tokens, self.soft_end_tokens, self.foreign_tokens = (
+            tuple(token for token in tokens if token not in stops)
+            for tokens in (profile.end_tokens, profile.soft_end_tokens, foreign)
+        )
+        # Whoever wrote a raw prompt reads the reasoning and the channels of the reply too.
+        self.thinking = {block.opener: block for block in profile.thinking if chat}
+        self.bare_headers = profile.bare_headers if chat else ()
+        self.segment_end = profile.segment_end if chat else ""
+
+        dialects = dict.fromkeys((*profile.dialects, BARE_JSON) if lifts else ())
+        self.anchored = [dialect for dialect in dialects if dialect.anchor != "anywhere"]
+        openers = {opener for dialect in dialects for opener in dialect.openers}
+        self.dialects = {opener: [d for d in dialects if opener.startswith(d.openers)] for opener in openers}
+
+        answers = [block.answer for block in self.thinking.values() if block.answer]
+        self.opening = Markers(
+            (*profile.headers, *self.bare_headers, *self.thinking, *self.end_tokens, *(tags[0] for tags in answers))
+        )
+        tokens = (*self.end_tokens, *self.soft_end_tokens, *self.foreign_tokens, self.segment_end)
+        self.content = Markers((*tokens, *openers, *(tags[1] for tags in answers)))
+
+    def reasoning(self, block: Thinking) -> Markers:
+        return _markers(block.closers + self.end_tokens)
+
+
+_markers = lru_cache(maxsize=256)(Markers)
+_lexicon = lru_cache(maxsize=256)(Lexicon)
+
+
+def lexicon_for(reading: Reading, lifts: bool) -> Lexicon:
+    profile, foreign = reading.profile, reading.foreign_tokens
+    stops = frozenset(reading.request.stops).intersection(profile.end_tokens + profile.soft_end_tokens + foreign)
+    return _lexicon(profile, reading.chat, lifts, foreign, stops)
