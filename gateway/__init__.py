@@ -1,1 +1,5 @@
-"""The running program: HTTP in front, routing and retries in the middle, and the command line."""
+"""The running program.
+
+A request comes in through `http`, is let in by `access`, and is answered by an `exchange` with `backends`. A front in
+`fronts` writes the reply. `service` holds them together, on a `config` and a `store`.
+"""

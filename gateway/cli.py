@@ -5,6 +5,7 @@ import asyncio
 import os
 import sys
 from collections.abc import Callable, Coroutine
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,12 @@ from adapters.local.adapter import DEFAULT_MODEL
 from gateway import logs
 from gateway.commands.doctor import doctor
 from gateway.commands.explain import explain
+from gateway.commands.keys import make_key
 from gateway.config import load
+from gateway.config.reload import Reloader
 from gateway.config.schema import Config
 from gateway.config.source import ConfigError
-from gateway.server import serve
+from gateway.http.server import serve
 from normalizers.errors import GatewayError
 
 _KEY_VARIABLE = "WEIR_BACKEND_API_KEY"
@@ -42,16 +45,21 @@ def _parser() -> argparse.ArgumentParser:
 
     serving = command("serve", f"run the gateway; with no options, on {DEFAULT_MODEL}")
     serving.add_argument("--listen", metavar="HOST:PORT", help="default: the config's, or 127.0.0.1:8080")
+    serving.add_argument("--allow-anonymous", action="store_true", help="listen beyond loopback with no keys")
     command("check", "validate a config, and print it with its defaults filled in and its secrets masked")
     probing = command("doctor", "find out what works directly, what weir repairs and what stays broken")
     probing.add_argument("models", nargs="*", metavar="MODEL", help="default: all")
     probing.add_argument("--json", action="store_true", help="print JSON, not a table")
     command("explain", "show a model's profile, and why it has that one").add_argument("model", metavar="MODEL")
+    keys = commands.add_parser("keys", help="make client keys").add_subparsers(dest="action", required=True)
+    keys.add_parser("new", help="make a key, and print it with its config").add_argument(
+        "name", nargs="?", default="app"
+    )
     return parser
 
 
 def _config(args: argparse.Namespace) -> Config:
-    overrides = {"listen": args.listen} if getattr(args, "listen", None) else {}
+    overrides = {name: value for name in ("listen", "allow_anonymous") if (value := getattr(args, name, None))}
     if args.config is not None:
         return load.from_file(args.config, overrides)
     if args.backend is not None:
@@ -71,14 +79,17 @@ def _run(work: Coroutine[Any, Any, int]) -> int:
 
 
 def _dispatch(args: argparse.Namespace) -> int:
-    config = _config(args)
+    if args.command == "keys":
+        return make_key(args.name)
+    reloader = Reloader(args.config, partial(_config, args)) if args.config else None
+    config = reloader.config if reloader else _config(args)
     if args.command == "check":
         print(load.show(config), end="")
         return 0
     logs.configure(sys.stdout if args.command == "serve" else sys.stderr)
     if args.command == "doctor":
         return _run(doctor(config, args.models, args.json))
-    return _run(explain(config, args.model) if args.command == "explain" else serve(config))
+    return _run(explain(config, args.model) if args.command == "explain" else serve(config, reloader))
 
 
 def main() -> None:

@@ -1,76 +1,132 @@
-"""The gateway without its HTTP: what one config makes, for the server and the commands alike."""
+"""The gateway without its HTTP, for the server and the commands alike.
+
+Each config makes an edition. A request keeps the edition that it began with, so a reload drops none. A backend stops
+when no edition uses it any more.
+"""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 
-import aiohttp
-
-from adapters.base import Adapter
 from adapters.link import Wire
-from gateway.config.schema import Config
-from gateway.exchange import Exchange
+from gateway.access.keys import ANYONE, Caller, Keys
+from gateway.access.meter import Meter
+from gateway.backends.backend import Backend
+from gateway.backends.routing import Router
+from gateway.config.schema import Config, StoreSettings
+from gateway.exchange.cache import Cache
+from gateway.exchange.exchange import Exchange, Facilities
+from gateway.exchange.tokens import Estimator
 from gateway.record import Record
-from gateway.routing import Router
-from gateway.seals import Seals
+from gateway.store.base import Store
 from gateway.store.memory import MemoryStore
-from gateway.tokens import Estimator
-from normalizers.errors import GatewayError, invalid
+from normalizers.errors import invalid
 from normalizers.request.admit import AnyRequest, Bounds, admit
 from normalizers.request.shapes import missing
 
 
-class Service:
-    def __init__(self, config: Config, router: Router) -> None:
-        self.config, self.router = config, router
-        self.hopeless: asyncio.Future[GatewayError] = asyncio.get_running_loop().create_future()
-        """Gets the reason when no backend can ever answer."""
-        self._estimator = Estimator(config.tokenizer)
-        self._seals = Seals(MemoryStore(64 << 20))
+class Edition:
+    def __init__(self, shared: Facilities, connect: Callable[[str, str], Backend]) -> None:
+        self.config = config = shared.config
+        self.router, self.keys = Router(config, connect), Keys(config.keys)
+        self.requests = 0
+        self._shared = shared
         self._bounds = Bounds(config.limits.n, config.limits.stops, config.limits.stop_length)
-        self._given_up: set[Adapter] = set()
-        self._warm = False
 
-    @property
-    def ready(self) -> bool:
-        """Start-up waits for every engine that can run. Afterwards, one that restarts does not stop the rest."""
-        adapters = self.router.adapters.values()
-        self._warm = self._warm or all(adapter.up or adapter in self._given_up for adapter in adapters)
-        return self._warm and any(adapter.up for adapter in adapters)
-
-    def accept(self, request: AnyRequest, record: Record) -> tuple[AnyRequest, Exchange]:
+    def accept(self, request: AnyRequest, record: Record, caller: Caller = ANYONE) -> tuple[AnyRequest, Exchange]:
         """Refuses a request, or returns it in good order, with the exchange that will answer it."""
         if (model := request.body.get("model")) is None:
             raise missing("model")
         if not isinstance(model, str):
             raise invalid("model", "`model` must be a string.", "invalid_type")
         record.model = model
-        route = self.router.route(model)
+        route = self.router.require(model, caller.may_use)
         record.repairs.modes = route.modes
-        return admit(request, self._bounds, record.repairs), Exchange(
-            route, self.config, self._estimator, self._seals, record
-        )
+        return admit(request, self._bounds, record.repairs), Exchange(self._shared, route, caller, record)
 
-    async def _supervise(self, adapter: Adapter) -> None:
-        try:
-            await adapter.supervise()
-        except GatewayError as error:
-            self._given_up.add(adapter)
-            if len(self._given_up) == len(self.router.adapters):
-                self.hopeless.set_result(error)
+
+def _open_store(settings: StoreSettings) -> Store:
+    if not settings.redis:
+        return MemoryStore(settings.memory_bytes)
+    from gateway.store.shared import SharedStore  # The client library is slow to load.
+
+    return SharedStore(settings.redis.get_secret_value(), settings)
+
+
+class Service:
+    def __init__(self, config: Config) -> None:
+        self.hopeless = asyncio.get_running_loop().create_future()
+        """Done when no backend can ever answer."""
+        self._store = _open_store(config.store)
+        self._meter, self._cache = Meter(self._store, config.store.lease), Cache(self._store, config.store.lease)
+        self._tasks = {asyncio.create_task(self._meter.run())}
+        self._backends: dict[Backend, asyncio.Task[None]] = {}
+        self._editions: list[Edition] = []
+        self._warm = False
+        self.load(config)
 
     @classmethod
     @asynccontextmanager
     async def running(cls, config: Config) -> AsyncIterator["Service"]:
+        service = cls(config)
+        try:
+            await asyncio.sleep(0)  # A task that never began would not clean up.
+            yield service
+        finally:
+            for task in service._tasks:
+                task.cancel()
+            await asyncio.wait(service._tasks)
+            await service._store.close()
+
+    @property
+    def edition(self) -> Edition:
+        return self._editions[-1]
+
+    @property
+    def ready(self) -> bool:
+        """Start-up waits for every engine that can run. Afterwards, one that restarts does not stop the rest."""
+        backends = self.edition.router.backends.values()
+        self._warm = self._warm or all(backend.adapter.up or backend.hopeless for backend in backends)
+        return self._warm and any(backend.adapter.up for backend in backends)
+
+    def load(self, config: Config) -> None:
+        shared = Facilities(config, self._store, self._meter, self._cache, Estimator(config.tokenizer))
+        self._editions.append(Edition(shared, partial(self._connect, config)))
+        self._sweep()
+
+    @contextmanager
+    def current(self) -> Iterator[Edition]:
+        edition = self.edition
+        edition.requests += 1
+        try:
+            yield edition
+        finally:
+            edition.requests -= 1
+            if not edition.requests and edition is not self.edition:
+                self._sweep()
+
+    def _connect(self, config: Config, name: str, model: str) -> Backend:
         wire = Wire(config.timeouts.connect, config.limits.event_bytes, config.limits.reply_bytes)
-        # Servers close idle connections after as little as 5 s, and a request on a closing one fails.
-        async with wire.session(aiohttp.TCPConnector(limit=0, keepalive_timeout=4)) as session:
-            service = cls(config, Router(config, session, wire))
-            supervisors = [asyncio.create_task(service._supervise(each)) for each in service.router.adapters.values()]
-            try:
-                await asyncio.sleep(0)  # A task that never began would not clean up.
-                yield service
-            finally:
-                for supervisor in supervisors:
-                    supervisor.cancel()
-                await asyncio.wait(supervisors)
+        identity = (name, config.backends[name], wire, model)
+        for edition in self._editions:
+            known = edition.router.backends.get((name, model))
+            if known and known.identity == identity and not known.hopeless:
+                return known
+        backend = Backend(*identity)
+        task = self._backends[backend] = asyncio.create_task(backend.run())
+        self._tasks.add(task)
+        task.add_done_callback(self._stopped)
+        return backend
+
+    def _stopped(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        at_start = not self._warm and not self.hopeless.done()
+        if at_start and all(backend.hopeless for backend in self.edition.router.backends.values()):
+            self.hopeless.set_result(None)
+
+    def _sweep(self) -> None:
+        self._editions = [edition for edition in self._editions if edition.requests or edition is self.edition]
+        used = {backend for edition in self._editions for backend in edition.router.backends.values()}
+        for backend in self._backends.keys() - used:
+            asyncio.get_running_loop().call_soon(self._backends.pop(backend).cancel)

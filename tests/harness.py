@@ -9,7 +9,7 @@ import aiohttp
 from aiohttp import web
 
 from gateway.config import load
-from gateway.server import bind, serving
+from gateway.http.server import bind, serving
 from gateway.service import Service
 
 HI = [{"role": "user", "content": "Hi."}]

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from adapters.registry import type_name
+from gateway.backends.deployment import Deployment
 from gateway.commands.checkups import CHECKUPS, Checkup
 from gateway.config.schema import Config
-from gateway.deployment import Deployment
 from gateway.fronts.openai.bodies import reply_body
 from gateway.record import Record
 from gateway.service import Service
@@ -49,10 +49,10 @@ class Diagnosis:
 async def doctor(config: Config, models: list[str], as_json: bool) -> int:
     diagnoses = []
     async with Service.running(config) as service:
-        if not (models := models or await service.router.model_names()):
+        if not (models := models or await service.edition.router.model_names()):
             raise GatewayError(502, "The backend lists no models. Check its URL and key, or name a model.")
         for model in models:
-            for deployment in service.router.route(model).deployments:
+            for deployment in service.edition.router.require(model).deployments:
                 diagnoses.append(await _examine(service, model, deployment))
                 if not as_json:
                     print(_table(diagnoses[-1]), flush=True)
@@ -62,15 +62,16 @@ async def doctor(config: Config, models: list[str], as_json: bool) -> int:
 
 
 async def _examine(service: Service, model: str, deployment: Deployment) -> Diagnosis:
-    diagnosis = Diagnosis(model, deployment.backend, deployment.model)
+    diagnosis = Diagnosis(model, deployment.backend.name, deployment.model)
     thinks = False
     for number, checkup in enumerate(CHECKUPS, 1):
         _progress(f"{model}: {checkup.name} ({number} of {len(CHECKUPS)})")
         room = (_ROOM_TO_THINK if thinks else _ROOM_TO_ANSWER) if checkup.needs_answer else _SHORT
         record, fatal = Record("doctor", Repairs({})), False
         body = {"model": model, "temperature": 0, "max_completion_tokens": room} | checkup.body
-        request, exchange = service.accept(ChatRequest(body), record)
-        exchange.route = replace(exchange.route, deployments=[deployment])  # No other target may stand in for it.
+        request, exchange = service.edition.accept(ChatRequest(body), record)
+        # Neither another target nor the cache may stand in for this one.
+        exchange.route, exchange.may_cache = replace(exchange.route, deployments=[deployment], on_overflow=None), False
         try:
             choice = reply_body(request, await exchange.generate(request))["choices"][0]
             problem, thinks = checkup.fault(choice), thinks or "reasoning_content" in choice["message"]

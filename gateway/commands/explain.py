@@ -1,8 +1,8 @@
 """`weir explain`: what weir makes of a model's targets, and why. It generates nothing."""
 
 from adapters.registry import type_name
+from gateway.backends.deployment import Deployment
 from gateway.config.schema import Config
-from gateway.deployment import Deployment
 from gateway.service import Service
 from normalizers.dialects.grammar import Call
 from normalizers.needs import Need
@@ -11,9 +11,9 @@ from normalizers.request.kinds import ChatRequest
 
 async def explain(config: Config, model: str) -> int:
     async with Service.running(config) as service:
-        for deployment in service.router.route(model).deployments:
+        for deployment in service.edition.router.require(model).deployments:
             rows = await _rows(deployment)
-            print(f"{deployment.model} on {deployment.backend} ({type_name(deployment.adapter)})")
+            print(f"{deployment.model} on {deployment.backend.name} ({type_name(deployment.adapter)})")
             print("".join(f"  {name:16}{value}\n" for name, value in rows.items() if value))
     return 0
 

@@ -8,8 +8,10 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from gateway.config.schema import Config, Location
+from gateway.config import consistency
+from gateway.config.schema import Config
 from gateway.config.source import ConfigError, Source, dotted
+from gateway.config.values import Location
 
 _MOST_PROBLEMS = 10
 _MAPPING, _LIST = "must be a mapping of keys to values.", "must be a list."
@@ -22,9 +24,7 @@ _PHRASES = {
     **dict.fromkeys(("model_type", "dict_type"), _MAPPING),
     **dict.fromkeys(("list_type", "tuple_type", "frozen_set_type"), _LIST),
     **dict.fromkeys(("int_type", "int_parsing"), "must be a whole number."),
-    **dict.fromkeys(
-        ("float_type", "float_parsing", "finite_number"), "must be a number of seconds, such as 30 or 0.5."
-    ),
+    **dict.fromkeys(("float_type", "float_parsing", "finite_number"), "must be a plain number, such as 30 or 0.5."),
     **dict.fromkeys(("bool_type", "bool_parsing"), "must be true or false."),
     **dict.fromkeys(("byte_size", "byte_size_unit"), "must be a size, such as 1048576 or 64MiB."),
 }
@@ -37,7 +37,7 @@ def from_file(path: Path, overrides: dict[str, Any]) -> Config:
 
     def name(location: Location) -> str:
         flagged = location[0] in overrides
-        return f"--{location[0]}" if flagged else f"{source.place(location)}: `{dotted(location)}`"
+        return f"--{location[0]}".replace("_", "-") if flagged else f"{source.place(location)}: `{dotted(location)}`"
 
     config = _validate(source.data | overrides, name)
     if config.tokenizer:
@@ -57,7 +57,7 @@ def _validate(data: dict[str, Any], name: Callable[[Location], str]) -> Config:
     problems: Iterable[tuple[Location, str]]
     try:
         config = Config.model_validate(data)
-        problems = config.broken_references()
+        problems = consistency.problems(config)
     except ValidationError as error:
         problems = map(_explain, error.errors())
     if lines := [f"{name(location)} {problem}" for location, problem in problems]:

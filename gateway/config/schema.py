@@ -1,60 +1,33 @@
 """Every key of the config, with its default. `docs/configuration.md` explains them."""
 
-import re
-from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import Annotated, Any
+from functools import cache
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, SerializeAsAny, field_validator
+from pydantic import BeforeValidator, ByteSize, Field, SerializeAsAny, create_model, field_validator, model_validator
 
+from adapters.lookup import count_at
 from adapters.registry import TYPES
 from adapters.settings import Section, Settings
+from gateway.config.values import (
+    Address,
+    Amount,
+    Count,
+    KeyHash,
+    Modes,
+    Needed,
+    Origin,
+    Pattern,
+    RedisUrl,
+    Seconds,
+    Size,
+    Word,
+    one_of,
+)
 from normalizers.dialects.catalog import DIALECTS
-from normalizers.errors import near_miss, quoted
-from normalizers.needs import Need
+from normalizers.events import Usage
 from normalizers.profiles.families import PROFILES
 from normalizers.profiles.profile import Profile, Thinking
-from normalizers.repairs import Mode, Repair
-
-Location = tuple[str | int, ...]
-
-
-def not_among(word: Any, options: Collection[str], what: str) -> str:
-    listing = f" The choices are {', '.join(options)}." if 0 < len(options) <= 24 else ""
-    return f"names {quoted(word)}, which is not {what}.{near_miss(str(word), list(options)) or listing}"
-
-
-def _one_of(options: Collection[str], what: str) -> BeforeValidator:
-    def check(word: Any) -> Any:
-        if not isinstance(word, str) or word not in options:
-            raise ValueError(not_among(word, options, what))
-        return word
-
-    return BeforeValidator(check)
-
-
-def _mode(word: Any) -> Any:
-    """YAML tools rewrite `on` and `off` as booleans."""
-    return {"true": "on", "false": "off"}.get(str(word).lower(), str(word).lower())
-
-
-def _pattern(text: str) -> str:
-    try:
-        re.compile(text)
-    except re.error as error:
-        raise ValueError(f"is not a regular expression: {error}.") from None
-    return text
-
-
-Seconds = Annotated[float, Field(gt=0)]
-Count = Annotated[int, Field(ge=1)]
-Size = Annotated[ByteSize, Field(gt=0)]
-Word = Annotated[str, Field(min_length=1)]
-Needed = Annotated[Need, _one_of([need.value for need in Need], "a need")]
-Modes = dict[
-    Annotated[Repair, _one_of([repair.value for repair in Repair], "a repair")],
-    Annotated[Mode, _one_of(("on", "observe", "off"), "a mode"), BeforeValidator(_mode)],
-]
 
 
 class Timeouts(Section):
@@ -73,6 +46,7 @@ class Retries(Section):
     count: Annotated[int, Field(ge=0, le=100)] = 2
     delay: Seconds = 0.25
     longest_delay: Seconds = 4
+    budget: Amount = 0.2
 
 
 class Limits(Section):
@@ -85,22 +59,49 @@ class Limits(Section):
     reply_bytes: Size = ByteSize(256 << 20)
 
 
+class Price(Section):
+    """For a million tokens."""
+
+    input: Amount
+    output: Amount = 0
+    cached_input: Amount | None = None
+
+    def of(self, usage: Usage) -> float:
+        """In millionths."""
+        cached = min(count_at(usage.extra, "prompt_tokens_details", "cached_tokens"), usage.prompt)
+        cached_price = self.input if self.cached_input is None else self.cached_input
+        return round((usage.prompt - cached) * self.input + cached * cached_price + usage.completion * self.output, 6)
+
+
 class Target(Section):
     backend: str
     model: Word | None = None
     profile: str | None = None
     needs: list[Needed] = Field(default_factory=list)
+    priority: int | None = None
+    weight: Annotated[Amount, Field(gt=0)] | None = None
+    price: Price | None = None
 
 
 class Model(Section):
     targets: Annotated[list[Target], Field(min_length=1)]
+    balance: Annotated[str, one_of(("least_busy", "prefix"), "a way to balance")] | None = None
+    on_overflow: str | None = None
+    cache_ttl: Seconds | None = None
     simulate_stream: bool = False
     repairs: Modes = Field(default_factory=dict)
 
+    @property
+    def priorities(self) -> list[int]:
+        """With no word on balancing, the targets are tried in their order."""
+        if self.balance or any(target.weight or target.priority is not None for target in self.targets):
+            return [target.priority or 0 for target in self.targets]
+        return list(range(len(self.targets)))
+
 
 class OwnProfile(Section):
-    like: Annotated[str, _one_of(PROFILES, "a built-in profile")] = "generic"
-    models: Annotated[str, AfterValidator(_pattern)] = ""
+    like: Annotated[str, one_of(PROFILES, "a built-in profile")] = "generic"
+    models: Pattern = ""
     end_tokens: tuple[Word, ...] | None = None
     soft_end_tokens: tuple[Word, ...] | None = None
     headers: tuple[Word, ...] | None = None
@@ -108,7 +109,7 @@ class OwnProfile(Section):
     reasoning_tags: tuple[Word, Word] | None = None
     thinks: bool | None = None
     always_thinks: bool | None = None
-    dialects: Annotated[list[Annotated[str, _one_of(DIALECTS, "a dialect")]], Field(min_length=1)] | None = None
+    dialects: Annotated[list[Annotated[str, one_of(DIALECTS, "a dialect")]], Field(min_length=1)] | None = None
     result: str | None = None
     after_results: str | None = None
     ignores_tools: bool | None = None
@@ -130,22 +131,80 @@ class OwnProfile(Section):
         return replace(PROFILES[self.like], name=name, **changes)
 
 
+class BackendPolicy(Settings):
+    """The keys that every backend has, beside those of its type."""
+
+    concurrency: Count | None = None
+    queue: Annotated[int, Field(ge=0)] = 100
+    queue_timeout: Seconds = 30
+    health_interval: Amount | None = None
+    breaker_failures: Count = 5
+    breaker_cooldown: Seconds = 5
+
+
 class _Typed(Section):
-    type: Annotated[str, _one_of(TYPES, "a type of backend")] = "auto"
+    type: Annotated[str, one_of(TYPES, "a type of backend")] = "auto"
+
+
+@cache
+def _backend_section(kind: str) -> type[Settings]:
+    return create_model(kind, __base__=(BackendPolicy, TYPES[kind].settings))
 
 
 def _backend(section: Any) -> Any:
-    """Each type of backend has its own keys."""
     if not isinstance(section, dict):
         return section
-    kind = _Typed.model_validate({"type": section.get("type")}).type
-    return TYPES[kind].settings.model_validate(section)
+    return _backend_section(_Typed.model_validate({"type": section.get("type")}).type).model_validate(section)
+
+
+class Budget(Section):
+    tokens: Count | None = None
+    money: Annotated[Amount, Field(ge=1e-6)] | None = None
+    per: Annotated[str, one_of(("day", "month"), "a period")]
+
+    @model_validator(mode="after")
+    def _one_unit(self) -> Self:
+        if (self.tokens is None) == (self.money is None):
+            raise ValueError("must have either `tokens` or `money`.")
+        return self
+
+
+class Key(Section):
+    hash: KeyHash
+    models: list[Word] = Field(default_factory=lambda: ["*"])
+    requests_per_minute: Count | None = None
+    tokens_per_minute: Count | None = None
+    concurrency: Count | None = None
+    budget: Budget | None = None
+
+    @property
+    def limited(self) -> bool:
+        return bool(self.requests_per_minute or self.tokens_per_minute or self.concurrency or self.budget)
+
+    def may_use(self, model: str) -> bool:
+        return any(model.startswith(name[:-1]) if name.endswith("*") else model == name for name in self.models)
+
+
+class StoreSettings(Section):
+    redis: RedisUrl | None = None
+    cluster: bool = False
+    prefix: Annotated[str, Field(pattern=r"^[\w:.-]+$")] = "weir"
+    timeout: Seconds = 0.5
+    budgets_when_down: Annotated[str, one_of(("allow", "refuse"), "a policy")] = "allow"
+    lease: Seconds = 30
+    memory_bytes: Size = ByteSize(64 << 20)
 
 
 class Config(Section):
-    listen: str = "127.0.0.1:8080"
-    backends: Annotated[dict[str, Annotated[SerializeAsAny[Settings], BeforeValidator(_backend)]], Field(min_length=1)]
+    listen: Address = "127.0.0.1:8080"
+    backends: Annotated[
+        dict[str, Annotated[SerializeAsAny[BackendPolicy], BeforeValidator(_backend)]], Field(min_length=1)
+    ]
     models: Annotated[dict[str, Model], Field(min_length=1)]
+    keys: dict[Word, Key] = Field(default_factory=dict)
+    allow_anonymous: bool = False
+    cors_origins: list[Origin] = Field(default_factory=list)
+    store: StoreSettings = Field(default_factory=StoreSettings)
     profiles: dict[str, OwnProfile] = Field(default_factory=dict)
     repairs: Modes = Field(default_factory=dict)
     timeouts: Timeouts = Field(default_factory=Timeouts)
@@ -154,28 +213,7 @@ class Config(Section):
     limits: Limits = Field(default_factory=Limits)
     tokenizer: str | None = None
 
-    @field_validator("listen")
-    @classmethod
-    def _address(cls, text: str) -> str:
-        match = re.fullmatch(r"(?:(\[[\w:.%]+\]|[\w.-]*):)?(\d{1,5})", text.strip(), re.ASCII)
-        if not match or int(match[2]) > 65535:
-            raise ValueError("must be HOST:PORT, such as 127.0.0.1:8080.")
-        return f"{match[1] or '127.0.0.1'}:{int(match[2])}"
-
     @property
     def address(self) -> tuple[str, int]:
         host, _, port = self.listen.rpartition(":")
         return host.strip("[]"), int(port)
-
-    def broken_references(self) -> Iterator[tuple[Location, str]]:
-        for name, model in self.models.items():
-            if "*" in name[:-1]:
-                yield ("models", name), "may have * only at its end."
-            for at, target in enumerate(model.targets):
-                here = ("models", name, "targets", at)
-                if target.backend not in self.backends:
-                    yield (*here, "backend"), not_among(target.backend, self.backends, "under `backends`")
-                elif name.endswith("*") and not target.model and TYPES[self.backends[target.backend].type].runs_model:
-                    yield here, "needs a `model`: under a wildcard, any client could make this backend download one."
-                if target.profile not in (None, *self.profiles, *PROFILES):
-                    yield (*here, "profile"), not_among(target.profile, [*self.profiles, *PROFILES], "a profile")

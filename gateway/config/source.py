@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from gateway.config.schema import Location
+from gateway.config.values import Location
 from normalizers.errors import quoted
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-([^}]*))?\})?")

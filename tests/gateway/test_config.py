@@ -71,7 +71,7 @@ def test_a_file_reads_the_same_however_it_was_saved(read, encoding, newline):
             GOOD + "repairs: {end_of_turn: observed}",
             "12: `repairs.end_of_turn` names 'observed', which is not a mode. Did you mean 'observe'?",
         ),
-        (GOOD + "timeouts: {idle: 30s}", "12: `timeouts.idle` must be a number of seconds"),
+        (GOOD + "timeouts: {idle: 30s}", "12: `timeouts.idle` must be a plain number"),
         (GOOD + "timeouts: {idle: 0}", "12: `timeouts.idle` must be greater than 0."),
         (GOOD + "limits: {body_bytes: big}", "12: `limits.body_bytes` must be a size"),
         (GOOD + "profiles: {x: {models: '('}}", "12: `profiles.x.models` is not a regular expression"),

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from gateway import deployment
+from gateway.backends import deployment
 from tests.harness import HI, WEATHER, answer, fail, raw, say
 
 CALL = '<tool_call>{"name": "get_weather", "arguments": {"city": "Oslo"}}</tool_call>'

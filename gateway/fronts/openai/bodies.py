@@ -6,10 +6,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from gateway.exchange.embedding import Embedded
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
 from normalizers.events import CallDelta, Event, Extra, Finish, Logprobs, Reasoning, Refusal, Text, Usage
-from normalizers.reply.embeddings import Embeddings
 from normalizers.request.kinds import ChatRequest, Generation
 
 TEXT_FIELDS = {Text: "content", Reasoning: "reasoning_content", Refusal: "refusal"}
@@ -31,10 +31,10 @@ def model_body(name: str, created: int) -> Json:
     return {"id": name, "object": "model", "created": created, "owned_by": "weir"}
 
 
-def embeddings_body(model: str, embeddings: Embeddings, estimated: bool) -> Json:
+def embeddings_body(model: str, embeddings: Embedded) -> Json:
     data = [{"object": "embedding", "index": at, "embedding": vector} for at, vector in enumerate(embeddings.vectors)]
-    usage = dict.fromkeys(("prompt_tokens", "total_tokens"), embeddings.tokens or 0) | (
-        {"estimated": True} if estimated else {}
+    usage = dict.fromkeys(("prompt_tokens", "total_tokens"), embeddings.tokens) | (
+        {"estimated": True} if embeddings.estimated else {}
     )
     return {"object": "list", "model": model, "data": data, "usage": usage}
 

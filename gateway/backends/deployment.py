@@ -5,12 +5,14 @@ A request waits for the server's report only while the server gives it quickly; 
 
 import asyncio
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from adapters.base import Adapter
+from gateway.backends.backend import Backend
+from gateway.config.schema import Target
 from normalizers.codec import Json, dumps
+from normalizers.errors import GatewayError
 from normalizers.needs import Need, Needs, Without
 from normalizers.profiles.choice import Report, choose, is_closed
 from normalizers.profiles.families import CLOSED
@@ -48,28 +50,28 @@ class Findings:
 
 class Deployment:
     def __init__(
-        self, backend: str, adapter: Adapter, model: str, pinned: Profile | None, own: Sequence[Profile], needs: Needs
+        self, backend: Backend, target: Target, model: str, pinned: Profile | None, own: Sequence[Profile]
     ) -> None:
-        self.backend, self.adapter, self.model = backend, adapter, model
-        self._pinned, self._own, self._configured = pinned, own, needs
+        self.backend, self.adapter, self.target, self.model = backend, backend.adapter, target, model
+        self._pinned, self._own = pinned, own
         self.findings = Findings(*self._choose(Report()))
         self._learned: dict[Need | Without, float] = {}
         self._asking: asyncio.Task[None] | None = None
         self._due = 0.0
         self._worth_waiting = True
 
-    async def traits(self, request: Request) -> Traits:
+    async def traits(self, request: Request, cures: Needs = frozenset()) -> Traits:
         if self._asking is None and time.monotonic() >= self._due:
             self._asking = asyncio.create_task(self._ask())
         if self._asking and self._worth_waiting:
             await asyncio.wait([self._asking], timeout=_LONGEST_WAIT)
         findings = self.findings
         opened = await self._opened(request, findings) if isinstance(request, ChatRequest) else None
-        return Traits(findings.profile, self.needs(), opened)
+        return Traits(findings.profile, self._needs() | cures, opened)
 
-    def needs(self) -> Needs:
+    def _needs(self) -> Needs:
         findings, now = self.findings, time.monotonic()
-        needs = self._configured | self.adapter.needs | findings.profile.needs
+        needs = self.adapter.needs.union(self.target.needs, findings.profile.needs)
         takes_tools = findings.takes_tools
         if takes_tools is False or (
             takes_tools is None and findings.profile.ignores_tools and self.adapter.self_hosted
@@ -77,15 +79,16 @@ class Deployment:
             needs |= {Need.TOOLS_IN_PROMPT}
         return needs.union(need for need, until in self._learned.items() if until > now) if self._learned else needs
 
-    def learn(self, cures: Iterable[Need | Without]) -> None:
+    def succeeded(self, cures: Needs) -> None:
         """Remembers what worked, but not for ever: the server may be mended."""
-        until = time.monotonic() + _REMEMBER
-        self._learned |= {cure: until for cure in cures if cure is not Need.NO_OUTPUT_LIMIT}
+        self.backend.succeeded()
+        for cure in cures - {Need.NO_OUTPUT_LIMIT}:
+            self._learned[cure] = time.monotonic() + _REMEMBER
 
-    def suspect(self) -> None:
-        """After a failure, a server may come back with another model."""
-        if self._worth_waiting:
-            self._due = 0
+    def failed(self, error: GatewayError) -> None:
+        self.backend.failed(error)
+        if error.retryable and self._worth_waiting:
+            self._due = 0  # The server may come back with another model.
 
     def _choose(self, report: Report) -> tuple[Profile, str]:
         if self._pinned:
@@ -127,7 +130,7 @@ class Deployment:
     async def _opened(self, request: ChatRequest, findings: Findings) -> Thinking | None:
         """The reasoning block that the template leaves open. That depends on the request's switches."""
         thinking = findings.profile.thinking
-        if not thinking or findings.splits_reasoning:
+        if not thinking or findings.splits_reasoning or self.adapter.splits_reasoning:
             return None
         switches = {name: request.body[name] for name in _SWITCHES if name in request.body}
         key, prompt = dumps(switches), None

@@ -9,7 +9,7 @@ import hashlib
 from contextlib import suppress
 from typing import Any
 
-from gateway.store.memory import MemoryStore
+from gateway.store.base import Store
 from normalizers.codec import Json, dumps, loads
 from normalizers.events import Event, Extra, Finish, Seal
 from normalizers.repairs import Repair, Repairs
@@ -17,10 +17,6 @@ from normalizers.request.history import calls_of
 from normalizers.request.kinds import SEALS, ChatRequest
 
 _TTL = 24 * 3600
-
-
-def _key(call_id: str) -> str:
-    return f"seals:{hashlib.sha256(call_id.encode(errors='replace')).hexdigest()}"
 
 
 def _issued_by(issuer: str, packed: Any) -> list[Json]:
@@ -31,8 +27,11 @@ def _issued_by(issuer: str, packed: Any) -> list[Json]:
 
 
 class Seals:
-    def __init__(self, store: MemoryStore) -> None:
-        self._store = store
+    def __init__(self, store: Store, caller: str) -> None:
+        self._store, self._caller = store, caller
+
+    def _key(self, call_id: str) -> str:
+        return f"seals:{hashlib.sha256(dumps([self._caller, call_id])).hexdigest()}"
 
     async def keep(self, events: list[Event], issuer: str, first_calls: dict[int, str]) -> list[Event]:
         """Takes the seals out of a reply's last events, and puts each choice's field before its finish."""
@@ -43,7 +42,7 @@ class Seals:
                 packed = base64.b64encode(dumps(own))
                 kept.append(Extra(event.choice, "message", {SEALS: packed.decode()}))
                 if event.choice in first_calls:
-                    await self._store.put(_key(first_calls[event.choice]), packed, _TTL)
+                    await self._store.put(self._key(first_calls[event.choice]), packed, _TTL)
             if not isinstance(event, Seal):
                 kept.append(event)
         return kept
@@ -54,7 +53,9 @@ class Seals:
             return request
         messages = [message.copy() for message in request.messages]
         lacking = [message for message in messages if issuer and SEALS not in message and calls_of(message)]
-        stored = await self._store.get([_key(calls_of(message)[0]["id"]) for message in lacking]) if lacking else []
+        stored = (
+            await self._store.get([self._key(calls_of(message)[0]["id"]) for message in lacking]) if lacking else []
+        )
         for message, packed in zip(lacking, stored, strict=True):
             if issuer and _issued_by(issuer, packed) and repairs.fire(Repair.HISTORY_SEALS):
                 message[SEALS] = packed

@@ -8,8 +8,8 @@ import aiohttp
 
 from adapters.base import Decoder
 from gateway.config.schema import Timeouts
+from gateway.exchange.watchdog import Watchdog
 from gateway.record import Record
-from gateway.watchdog import Watchdog
 from normalizers.errors import GatewayError
 from normalizers.events import Event
 from normalizers.reply.pipeline import Pipeline

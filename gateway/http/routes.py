@@ -6,26 +6,28 @@ import re
 import secrets
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import partial
 from urllib.parse import unquote
 
 import structlog
 from aiohttp import web
 
-from gateway.body import read_json
+from gateway.access.keys import ANYONE, Caller
+from gateway.access.origins import cors_headers
+from gateway.backends.routing import unknown_model
+from gateway.exchange.exchange import Exchange
 from gateway.fronts.openai.bodies import embeddings_body, error_body, model_body, reply_body
 from gateway.fronts.openai.chunks import ChunkEncoder
+from gateway.http.body import read_json
+from gateway.http.stream import ClientGoneError, EventStream
 from gateway.record import Record
-from gateway.routing import unknown_model
-from gateway.service import Service
-from gateway.stream import ClientGoneError, EventStream
+from gateway.service import Edition, Service
 from normalizers.codec import Json, dumps
 from normalizers.errors import GatewayError, near_miss, quoted
 from normalizers.repairs import Repair, Repairs
-from normalizers.request.admit import settle_search
+from normalizers.request.admit import AnyRequest, settle_search
 from normalizers.request.kinds import ChatRequest, CompletionRequest, EmbeddingRequest, Generation
-
-Handler = Callable[[web.BaseRequest, Record], Awaitable[web.StreamResponse]]
 
 _REQUEST_ID = re.compile(r"[!-~]{1,200}")
 # A base URL may lack `/v1`, repeat it, or be a whole endpoint. The last endpoint in the path is the one meant.
@@ -34,6 +36,28 @@ _MISTAKEN_PATH = re.compile(
 )
 _PROBES = ("/healthz", "/readyz")
 _CLIENT_GONE = 499
+
+
+@dataclass(slots=True)
+class Visit:
+    """One HTTP request, and all that is known of it before its body is read."""
+
+    http: web.BaseRequest
+    record: Record
+    edition: Edition
+    caller: Caller = ANYONE
+
+    async def accept(self, kind: type[AnyRequest]) -> tuple[AnyRequest, Exchange]:
+        body = await read_json(self.http, self.edition.config.limits)
+        request, exchange = self.edition.accept(kind(body), self.record, self.caller)
+        exchange.may_cache = "no-" not in self.http.headers.get("Cache-Control", "").lower()
+        return request, exchange
+
+    async def model_names(self) -> list[str]:
+        return list(filter(self.caller.may_use, await self.edition.router.model_names()))
+
+
+Handler = Callable[[Visit], Awaitable[web.StreamResponse]]
 
 
 def _json(body: Json, record: Record) -> web.Response:
@@ -47,14 +71,16 @@ def _refusal(error: GatewayError, record: Record) -> web.Response:
     response = _json(error_body(error), record)
     if error.retry_after is not None:
         response.headers["Retry-After"] = str(math.ceil(error.retry_after))
-    elif error.status >= 500 and not error.retryable:
-        response.headers["x-should-retry"] = "false"  # OpenAI's SDKs would retry any 5xx.
+    if error.code == "insufficient_quota" or (
+        error.status >= 500 and not error.retryable and error.retry_after is None
+    ):
+        response.headers["x-should-retry"] = "false"  # OpenAI's SDKs would retry any 429 or 5xx.
     return response
 
 
 class Routes:
     def __init__(self, service: Service) -> None:
-        self._service, self._config = service, service.config
+        self._service = service
         self._log = structlog.get_logger().bind()
         self._started = int(time.time())
         self._routes: dict[str, tuple[str, Handler]] = {
@@ -68,11 +94,10 @@ class Routes:
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         given = request.headers.get("x-request-id", "")
-        record = Record(
-            given if _REQUEST_ID.fullmatch(given) else f"req_{secrets.token_hex(12)}", Repairs(self._config.repairs)
-        )
+        record = Record(given if _REQUEST_ID.fullmatch(given) else f"req_{secrets.token_hex(12)}", Repairs({}))
         try:
-            return await self._handler(request, record)(request, record)
+            with self._service.current() as edition:
+                return await self._dispatch(Visit(request, record, edition))
         except GatewayError as error:
             return _refusal(error, record)
         except asyncio.CancelledError:
@@ -86,6 +111,18 @@ class Routes:
         finally:
             if request.path not in _PROBES:
                 self._log.info("request", path=request.path[:200], **record.fields())
+
+    async def _dispatch(self, visit: Visit) -> web.StreamResponse:
+        http, record, config = visit.http, visit.record, visit.edition.config
+        record.repairs.modes = config.repairs
+        record.extra_headers = cors_headers(http.headers, config)
+        if http.method == "OPTIONS":
+            record.status = 204
+            return web.Response(status=record.status, headers=record.headers())
+        if http.path not in _PROBES:
+            visit.caller = visit.edition.keys.identify(http.headers)
+            record.key = visit.caller.name or None
+        return await self._handler(http, record)(visit)
 
     def _bug(self, record: Record) -> GatewayError:
         self._log.exception("bug", request_id=record.id)
@@ -110,14 +147,14 @@ class Routes:
             raise GatewayError(405, f"{quoted(path)} takes {method}, not {request.method}.", code="method_not_allowed")
         return handler
 
-    async def _generate(self, kind: type[Generation], http: web.BaseRequest, record: Record) -> web.StreamResponse:
-        request, exchange = self._service.accept(kind(await read_json(http, self._config.limits)), record)
+    async def _generate(self, kind: type[Generation], visit: Visit) -> web.StreamResponse:
+        (request, exchange), record = await visit.accept(kind), visit.record
         record.stream = request.stream
-        asked = settle_search(request, exchange.route.simulate_stream, record.repairs)
+        asked = settle_search(request, exchange.route.settings.simulate_stream, record.repairs)
         if not request.stream:
             return _json(reply_body(request, await exchange.generate(asked)), record)
         encoder = ChunkEncoder(request)
-        with EventStream(http, record, self._config.keep_alive) as stream:
+        with EventStream(visit.http, record, visit.edition.config.keep_alive) as stream:
             try:
                 rest = await exchange.generate(asked, lambda events: stream.write(encoder.encode(events)))
                 ending = encoder.encode(rest) + encoder.DONE
@@ -131,24 +168,23 @@ class Routes:
             await stream.write(ending)
         return stream.response
 
-    async def _embed(self, http: web.BaseRequest, record: Record) -> web.StreamResponse:
-        request, exchange = self._service.accept(EmbeddingRequest(await read_json(http, self._config.limits)), record)
-        embeddings = await exchange.embed(request)
-        return _json(embeddings_body(request.model, embeddings, Repair.USAGE_ESTIMATE in record.repairs.made), record)
+    async def _embed(self, visit: Visit) -> web.StreamResponse:
+        request, exchange = await visit.accept(EmbeddingRequest)
+        return _json(embeddings_body(request.model, await exchange.embed(request)), visit.record)
 
-    async def _models(self, http: web.BaseRequest, record: Record) -> web.StreamResponse:
-        names = await self._service.router.model_names()
-        return _json({"object": "list", "data": [model_body(name, self._started) for name in names]}, record)
+    async def _models(self, visit: Visit) -> web.StreamResponse:
+        models = [model_body(name, self._started) for name in await visit.model_names()]
+        return _json({"object": "list", "data": models}, visit.record)
 
-    async def _model(self, name: str, http: web.BaseRequest, record: Record) -> web.StreamResponse:
-        if name not in (names := await self._service.router.model_names()):
+    async def _model(self, name: str, visit: Visit) -> web.StreamResponse:
+        if name not in (names := await visit.model_names()):
             raise unknown_model(name, names)
-        return _json(model_body(name, self._started), record)
+        return _json(model_body(name, self._started), visit.record)
 
-    async def _health(self, http: web.BaseRequest, record: Record) -> web.StreamResponse:
-        return _json({"status": "alive"}, record)
+    async def _health(self, visit: Visit) -> web.StreamResponse:
+        return _json({"status": "alive"}, visit.record)
 
-    async def _readiness(self, http: web.BaseRequest, record: Record) -> web.StreamResponse:
+    async def _readiness(self, visit: Visit) -> web.StreamResponse:
         if not self._service.ready:
             raise GatewayError(503, "weir is waiting for its engine.", code="not_ready", retryable=True)
-        return _json({"status": "ready"}, record)
+        return _json({"status": "ready"}, visit.record)

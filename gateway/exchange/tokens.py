@@ -2,13 +2,15 @@
 
 import asyncio
 import base64
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
 import structlog
 
+from gateway.record import Record
 from normalizers.events import Usage
+from normalizers.repairs import Repair
 from normalizers.request.kinds import ChatRequest, Request
 
 _BYTES_PER_TOKEN = 4
@@ -21,33 +23,41 @@ def _by_bytes(text: str) -> int:
     return -(-len(text.encode(errors="replace")) // _BYTES_PER_TOKEN)
 
 
+def rough_usage(
+    given: Usage | None, request: Request, output: bytes | bytearray, count: Callable[[str], int] = _by_bytes
+) -> Usage:
+    """Fills in whatever `given` lacks."""
+    prompt = given.prompt if given else 0
+    if not prompt:
+        prompt = sum(count(text) if isinstance(text, str) else len(text) for text in request.texts())
+        prompt += _TOKENS_PER_MESSAGE * len(request.messages) if isinstance(request, ChatRequest) else 0
+    completion = (given and given.completion) or count(output.decode())
+    return Usage(prompt, completion, prompt + completion, {"estimated": True})
+
+
 class Estimator:
     def __init__(self, table: str | None) -> None:
         """`table` is a `.tiktoken` file. tiktoken is never left to download one: it does so with no timeout."""
         self._table = table
 
-    async def usage(self, given: Usage | None, request: Request, output: bytes | bytearray) -> Usage:
-        """Fills in whatever `given` lacks."""
-
-        def estimate() -> Usage:
-            framing = _TOKENS_PER_MESSAGE * len(request.messages) if isinstance(request, ChatRequest) else 0
-            prompt = (given and given.prompt) or self._count(request.texts()) + framing
-            completion = (given and given.completion) or self._count([output.decode()])
-            return Usage(prompt, completion, prompt + completion, {"estimated": True})
-
-        return await asyncio.to_thread(estimate) if self._table else estimate()
-
-    def _count(self, texts: Iterable[str | list[int]]) -> int:
-        return sum(self._counter(text) if isinstance(text, str) else len(text) for text in texts)
+    async def settle(
+        self, given: Usage | None, request: Request, output: bytes | bytearray, record: Record, shown: bool = True
+    ) -> Usage | None:
+        """Records a reply's usage, and returns the client's. An estimate is a repair only if it is `shown`."""
+        if given and given.prompt and (given.completion or not output):
+            record.usage = given
+            return given
+        record.usage = rough_usage(given, request, output)
+        if self._table:
+            record.usage = await asyncio.to_thread(lambda: rough_usage(given, request, output, self._counter))
+        return record.usage if not shown or record.repairs.fire(Repair.USAGE_ESTIMATE) else given
 
     @cached_property
     def _counter(self) -> Callable[[str], int]:
-        if not self._table:
-            return _by_bytes
         import tiktoken  # Most gateways never need it.
 
         try:
-            rows = (line.split() for line in Path(self._table).read_bytes().splitlines() if line)
+            rows = (line.split() for line in Path(self._table or "").read_bytes().splitlines() if line)
             ranks = {base64.b64decode(token): int(rank) for token, rank in rows}
             if len(set(ranks.values())) < len(ranks) or not all(bytes([byte]) in ranks for byte in range(256)):
                 raise ValueError("it is not a whole table")

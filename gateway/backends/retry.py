@@ -23,6 +23,8 @@ class Standing:
     retries: int = 0
     cures: Needs = frozenset()
     previous: GatewayError | None = None
+    budget_left: bool = True
+    """The backend's retry budget. A first retry never needs it."""
 
 
 def decide(error: GatewayError, standing: Standing, policy: Retries) -> Move:
@@ -34,7 +36,8 @@ def decide(error: GatewayError, standing: Standing, policy: Retries) -> Move:
             return Move.RETRY
     if not standing.last_target and not error.clients_fault:
         return Move.NEXT
-    if error.retryable and standing.retries < policy.count and (error.retry_after or 0) <= policy.longest_delay:
+    affordable = standing.retries < policy.count and (standing.budget_left or not standing.retries)
+    if error.retryable and affordable and (error.retry_after or 0) <= policy.longest_delay:
         return Move.RETRY
     return Move.FAIL
 

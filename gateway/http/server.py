@@ -13,9 +13,10 @@ from contextlib import asynccontextmanager, suppress
 import structlog
 from aiohttp import web
 
+from gateway.config.reload import Reloader
 from gateway.config.schema import Config
 from gateway.config.source import ConfigError
-from gateway.routes import Routes
+from gateway.http.routes import Routes
 from gateway.service import Service
 
 _BACKLOG = 2048
@@ -49,7 +50,7 @@ async def serving(service: Service, listener: socket.socket) -> AsyncIterator[No
         await runner.cleanup()
 
 
-async def serve(config: Config) -> int:
+async def serve(config: Config, reloader: Reloader | None) -> int:
     """Returns the exit status."""
     listener, loop = bind(config), asyncio.get_running_loop()
     stop = loop.create_future()
@@ -63,11 +64,15 @@ async def serve(config: Config) -> int:
         _allow_many_connections()
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, on_signal)
+        if reloader:
+            loop.add_signal_handler(signal.SIGHUP, reloader.asked.set)
     async with Service.running(config) as service, serving(service, listener):
         gc.freeze()  # What exists now lives for ever, so the collector need not look at it again.
         url = f"http://{config.listen.rpartition(':')[0]}:{listener.getsockname()[1]}/v1"
         structlog.get_logger().info("listening", url=url, models=list(config.models)[:20])
+        reloading = asyncio.ensure_future(reloader.run(service.load) if reloader else loop.create_future())
         await asyncio.wait([stop, service.hopeless], return_when=asyncio.FIRST_COMPLETED)
+        reloading.cancel()
     return 1 if service.hopeless.done() else 0
 
 

@@ -1,0 +1,1 @@
+"""Where a request can go, and in what order."""

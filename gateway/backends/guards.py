@@ -1,0 +1,99 @@
+"""What protects a backend from its traffic, and the traffic from the backend. Times are passed in."""
+
+import asyncio
+from collections import deque
+from dataclasses import dataclass
+
+from normalizers.errors import GatewayError
+
+
+@dataclass(slots=True)
+class Breaker:
+    """Opens after `threshold` failures in a row. While open, it lets one request through in each `cooldown`."""
+
+    threshold: int
+    cooldown: float
+    _failures: int = 0
+    _next_trial: float = 0
+
+    @property
+    def open(self) -> bool:
+        return self._failures >= self.threshold
+
+    def allows(self, now: float) -> bool:
+        return not self.open or now >= self._next_trial
+
+    def began(self, now: float) -> None:
+        self._next_trial = now + self.cooldown
+
+    def failed(self, now: float) -> None:
+        self._failures += 1
+        self._next_trial = now + self.cooldown
+
+    def succeeded(self) -> None:
+        self._failures = 0
+
+
+@dataclass(slots=True)
+class RetryBudget:
+    """Keeps repeated retries to a share of the requests, so that they cannot multiply an overload."""
+
+    _SAVINGS = 20.0
+    _balance: float = _SAVINGS
+
+    @property
+    def left(self) -> bool:
+        return self._balance >= 1
+
+    def earn(self, share: float) -> None:
+        self._balance = min(self._balance + share, self._SAVINGS)
+
+    def spend(self) -> None:
+        self._balance = max(self._balance - 1, 0)
+
+
+class Gate:
+    """Lets `size` requests in at once, in order of arrival. A request that cannot queue, or waits too long, fails."""
+
+    def __init__(self, size: int | None, queue: int, patience: float) -> None:
+        self._size, self._queue, self._patience = size or float("inf"), queue, patience
+        self._inside = 0
+        self._waiting: deque[asyncio.Future[None]] = deque()
+
+    @property
+    def load(self) -> int:
+        return self._inside + len(self._waiting)
+
+    @property
+    def full(self) -> bool:
+        return self._inside >= self._size
+
+    async def __aenter__(self) -> None:
+        if not self.full:
+            self._inside += 1
+            return
+        if len(self._waiting) >= self._queue:
+            raise _overloaded("its queue is full")
+        turn = asyncio.get_running_loop().create_future()
+        self._waiting.append(turn)
+        try:
+            await asyncio.wait([turn], timeout=self._patience)
+        except asyncio.CancelledError:
+            self._leave() if turn.done() else self._waiting.remove(turn)
+            raise
+        if not turn.done():
+            self._waiting.remove(turn)
+            raise _overloaded(f"the request waited {self._patience:g} s in its queue")
+
+    async def __aexit__(self, *_: object) -> None:
+        self._leave()
+
+    def _leave(self) -> None:
+        if self._waiting:
+            self._waiting.popleft().set_result(None)  # The place passes straight on, so no newcomer can take it.
+        else:
+            self._inside -= 1
+
+
+def _overloaded(why: str) -> GatewayError:
+    return GatewayError(503, f"The backend is overloaded: {why}.", code="backend_overloaded", cause=why, retry_after=1)

@@ -1,0 +1,115 @@
+"""From the name that a client uses to the deployments behind it."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from adapters.registry import TYPES
+from gateway.backends.backend import Backend
+from gateway.backends.balance import Candidate, conversation_key, order
+from gateway.backends.deployment import Deployment
+from gateway.config.schema import Config, Model, Target
+from normalizers.errors import GatewayError, near_miss, quoted
+from normalizers.profiles.families import PROFILES
+from normalizers.repairs import Mode, Repair
+from normalizers.request.kinds import Request
+
+_LONGEST_NAME = 512
+
+
+@dataclass(frozen=True)
+class Route:
+    settings: Model
+    deployments: list[Deployment]
+    modes: dict[Repair, Mode]
+    passes_name: bool = False
+    """The client chose the backend's model, so a model that the backend lacks is the client's mistake."""
+    on_overflow: "Route | None" = None
+
+    def in_order(self, request: Request) -> list[Deployment]:
+        if len(self.deployments) == 1:
+            return self.deployments
+        now, sticky = time.monotonic(), self.settings.balance == "prefix"
+        candidates = [
+            Candidate(
+                f"{each.backend.name}/{each.model}",
+                priority,
+                each.target.weight or 1,
+                each.backend.gate.load,
+                each.backend.gate.full,
+                each.backend.available(now),
+            )
+            for each, priority in zip(self.deployments, self.settings.priorities, strict=True)
+        ]
+        key = conversation_key(request) if sticky else random.randbytes(8)
+        return [self.deployments[at] for at in order(candidates, key, sticky)]
+
+
+class Router:
+    def __init__(self, config: Config, connect: Callable[[str, str], Backend]) -> None:
+        """`connect` gives the backend of a name, for a model."""
+        self._config, self._connect = config, connect
+        self._profiles = {name: profile.build(name) for name, profile in config.profiles.items()}
+        self.backends: dict[tuple[str, str], Backend] = {}
+        for name, model in config.models.items():
+            for target in model.targets:
+                self._backend(target.backend, target.model or name).has_alternative |= len(model.targets) > 1
+        self._named: dict[str, Route] = {}
+        self._names = [name for name in config.models if not name.endswith("*")]
+        prefixes = sorted((name[:-1] for name in config.models if name.endswith("*")), key=len, reverse=True)
+        self._wildcards = {prefix: config.models[f"{prefix}*"] for prefix in prefixes}
+        self._wildcard_route = lru_cache(maxsize=256)(self._build_wildcard)
+
+    def route(self, name: str) -> Route | None:
+        if name not in self._named and name in self._config.models and not name.endswith("*"):
+            self._named[name] = self._build(self._config.models[name], name)
+        return self._named.get(name) or (self._wildcard_route(name) if len(name) <= _LONGEST_NAME else None)
+
+    def require(self, name: str, allowed: Callable[[str], bool] = bool) -> Route:
+        """A model that a caller may not use does not exist, as far as it can tell."""
+        if route := allowed(name) and self.route(name):
+            return route
+        raise unknown_model(name, list(filter(allowed, self._names)))
+
+    async def model_names(self) -> list[str]:
+        """The configured names, and those of a wildcard's backends that answer."""
+        wild = [(prefix, target) for prefix, model in self._wildcards.items() for target in model.targets]
+        listings = await asyncio.gather(*(self._listing(target) for _, target in wild))
+        passed = (prefix + name for (prefix, _), names in zip(wild, listings, strict=True) for name in names)
+        return list(dict.fromkeys([*self._names, *passed]))
+
+    async def _listing(self, target: Target) -> list[str]:
+        if target.model:
+            return [target.model]
+        adapter = await self._backend(target.backend, "").adapter.resolve()
+        return await adapter.models() or []
+
+    def _build_wildcard(self, name: str) -> Route | None:
+        for prefix, model in self._wildcards.items():
+            if name.startswith(prefix) and name != prefix:
+                return self._build(model, name.removeprefix(prefix), wildcard=True)
+        return None
+
+    def _build(self, model: Model, name: str, wildcard: bool = False) -> Route:
+        deployments = [self._deploy(target, target.model or name) for target in model.targets]
+        passes_name = wildcard and not model.targets[-1].model
+        larger = self.route(model.on_overflow) if model.on_overflow else None
+        return Route(model, deployments, self._config.repairs | model.repairs, passes_name, larger)
+
+    def _deploy(self, target: Target, model: str) -> Deployment:
+        pinned = (PROFILES | self._profiles).get(target.profile or "")
+        return Deployment(self._backend(target.backend, model), target, model, pinned, list(self._profiles.values()))
+
+    def _backend(self, name: str, model: str) -> Backend:
+        key = (name, model if TYPES[self._config.backends[name].type].runs_model else "")
+        if key not in self.backends:
+            self.backends[key] = self._connect(*key)
+        return self.backends[key]
+
+
+def unknown_model(name: str, known: list[str]) -> GatewayError:
+    hint = near_miss(name, known) or " `/v1/models` lists the models."
+    return GatewayError(404, f"The model {quoted(name)} does not exist.{hint}", code="model_not_found", param="model")

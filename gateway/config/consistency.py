@@ -1,0 +1,77 @@
+"""Mistakes that only show when the config's sections are read together."""
+
+import ipaddress
+from collections.abc import Iterator
+
+from adapters.registry import TYPES
+from gateway.config.schema import Config, Key, Model
+from gateway.config.values import Location, not_among
+from normalizers.errors import quoted
+from normalizers.profiles.families import PROFILES
+
+Problems = Iterator[tuple[Location, str]]
+
+
+def problems(config: Config) -> Problems:
+    if not (config.keys or config.allow_anonymous or _is_loopback(config.address[0])):
+        way_out = "Add `keys` (`weir keys new` makes one), or set `allow_anonymous: true` (--allow-anonymous)."
+        yield ("listen",), f"reaches beyond this machine, and anyone could use the gateway. {way_out}"
+    for name, model in config.models.items():
+        yield from _model(config, name, model)
+    owners: dict[str, str] = {}
+    for name, key in config.keys.items():
+        if owners.setdefault(key.hash, name) != name:
+            yield ("keys", name, "hash"), f"is also the hash of {quoted(owners[key.hash])}."
+        yield from _key(config, name, key)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _fallbacks(config: Config, name: str) -> list[str]:
+    """The model, and those that an overflow leads to, up to the first that repeats."""
+    chain = [name]
+    while (larger := config.models[chain[-1]].on_overflow) in config.models and len(set(chain)) == len(chain):
+        chain.append(str(larger))
+    return chain
+
+
+def _model(config: Config, name: str, model: Model) -> Problems:
+    if "*" in name[:-1]:
+        yield ("models", name), "may have * only at its end."
+    if larger := model.on_overflow:
+        if larger not in config.models or larger.endswith("*"):
+            named = [other for other in config.models if not other.endswith("*")]
+            yield ("models", name, "on_overflow"), not_among(larger, named, "a model's name")
+        elif name in _fallbacks(config, name)[1:]:
+            yield ("models", name, "on_overflow"), "leads back to this model."
+    for at, target in enumerate(model.targets):
+        here = ("models", name, "targets", at)
+        if target.backend not in config.backends:
+            yield (*here, "backend"), not_among(target.backend, config.backends, "under `backends`")
+        elif name.endswith("*") and not target.model and TYPES[config.backends[target.backend].type].runs_model:
+            yield here, "needs a `model`: under a wildcard, any client could make this backend download one."
+        if target.profile not in (None, *config.profiles, *PROFILES):
+            yield (*here, "profile"), not_among(target.profile, [*config.profiles, *PROFILES], "a profile")
+
+
+def _overlap(first: str, second: str) -> bool:
+    """Whether some name fits both. Either may end in a wildcard."""
+    pairs = ((first, second), (second, first))
+    return first == second or any(wild.endswith("*") and other.startswith(wild[:-1]) for wild, other in pairs)
+
+
+def _key(config: Config, name: str, key: Key) -> Problems:
+    reached: list[str] = []
+    for at, allowed in enumerate(key.models):
+        exact = allowed in config.models and not allowed.endswith("*")
+        if not (models := [allowed] if exact else [model for model in config.models if _overlap(allowed, model)]):
+            yield ("keys", name, "models", at), not_among(allowed, config.models, "under `models`")
+        reached += [larger for model in models for larger in _fallbacks(config, model)]
+    unpriced = [model for model in reached if not all(target.price for target in config.models[model].targets)]
+    if key.budget and key.budget.money and unpriced:
+        yield ("keys", name, "budget"), f"is in money, but a target of the model {quoted(unpriced[0])} has no `price`."

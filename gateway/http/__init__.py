@@ -1,0 +1,1 @@
+"""The side that faces clients: listening, reading bodies, and writing responses."""

@@ -1,0 +1,119 @@
+"""Redis, for as long as it answers.
+
+When it does not, no request waits for it twice: values are skipped, limits are counted in this process, and what is
+spent meanwhile is paid in when it is back.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import structlog
+from redis.exceptions import RedisClusterException, RedisError
+
+from gateway.config.schema import StoreSettings
+from gateway.store.base import Counts, Lease
+from gateway.store.memory import MemoryStore
+from gateway.store.redis import RedisStore
+from normalizers.errors import GatewayError
+
+Result = TypeVar("Result")
+
+_REST = 1
+"""Seconds for which Redis is left alone after a failure."""
+_MOST_DEBTS = 100_000
+
+
+class _DownError(Exception):
+    pass
+
+
+class SharedStore:
+    def __init__(self, url: str, settings: StoreSettings) -> None:
+        self._redis = RedisStore(url, settings.cluster, settings.prefix)
+        self._local = MemoryStore(0)
+        self._settings = settings
+        self._next_try: float | None = None  # Set while Redis is down.
+        self._local_leases: set[str] = set()
+        self._debts: deque[tuple[Lease, int, int]] = deque(maxlen=_MOST_DEBTS)
+
+    async def get(self, keys: Sequence[str]) -> list[bytes | None]:
+        with suppress(_DownError):
+            return await self._ask(self._redis.get, keys)
+        return [None] * len(keys)
+
+    async def put(self, key: str, value: bytes, ttl: float) -> None:
+        with suppress(_DownError):
+            await self._ask(self._redis.put, key, value, ttl)
+
+    async def claim(self, key: str, ttl: float) -> bool:
+        with suppress(_DownError):
+            return await self._ask(self._redis.claim, key, ttl)
+        return True
+
+    async def drop(self, key: str) -> None:
+        with suppress(_DownError):
+            await self._ask(self._redis.drop, key)
+
+    async def admit(self, lease: Lease) -> Counts:
+        with suppress(_DownError):
+            return await self._ask(self._redis.admit, lease)
+        if lease.quota.budget and self._settings.budgets_when_down == "refuse":
+            message = "This key's budget cannot be checked just now."
+            raise GatewayError(503, message, code="store_unavailable", retry_after=_REST)
+        counts = await self._local.admit(lease)
+        if counts.admitted:
+            self._local_leases.add(lease.id)
+        return counts
+
+    async def settle(self, lease: Lease, tokens: int, cost: int) -> None:
+        local = lease.id in self._local_leases
+        if local:
+            self._local_leases.remove(lease.id)
+            await self._local.settle(lease, tokens, cost)
+        else:
+            with suppress(_DownError):
+                return await self._ask(self._redis.settle, lease, tokens, cost)
+        if cost or not local:
+            self._debts.append((lease, 0, cost))  # By the time it is paid, its tokens are no longer recent.
+        return None
+
+    async def renew(self, leases: Sequence[Lease]) -> None:
+        await self._local.renew(leases)
+        with suppress(_DownError):
+            if leases:
+                await self._ask(self._redis.renew, leases)
+            await self._pay_debts(until=time.monotonic() + self._settings.lease / 3)
+
+    async def close(self) -> None:
+        self._next_try = None
+        with suppress(_DownError):
+            await self._pay_debts(until=time.monotonic() + 2)
+        with suppress(RedisError, OSError):
+            await self._redis.close()
+
+    async def _pay_debts(self, until: float) -> None:
+        while self._debts and time.monotonic() < until:
+            await self._ask(self._redis.settle, *self._debts[0])
+            self._debts.popleft()
+
+    async def _ask(self, command: Callable[..., Awaitable[Result]], *arguments: Any) -> Result:
+        if self._next_try is not None:
+            if time.monotonic() < self._next_try:
+                raise _DownError
+            self._next_try = time.monotonic() + self._settings.timeout + _REST  # One caller finds out for all.
+        try:
+            async with asyncio.timeout(self._settings.timeout):
+                result = await command(*arguments)
+        except (RedisError, RedisClusterException, OSError) as error:
+            if self._next_try is None:
+                structlog.get_logger().warning("redis down", cause=type(error).__name__)
+            self._next_try = time.monotonic() + _REST
+            raise _DownError from None
+        if self._next_try is not None:
+            self._next_try = None
+            structlog.get_logger().info("redis back")
+        return result
