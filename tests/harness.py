@@ -92,13 +92,15 @@ class Backend:
         self.replies, self.probes = list(replies), probes or {}
         self.requests, self.probed = [], []
         self.called, self.hung_up = asyncio.Event(), asyncio.Event()
-        self.url = ""
+        self.url, self.unavailable = "", False
 
     @property
     def body(self):
         return self.requests[-1].body
 
     async def handle(self, request):
+        if self.unavailable:
+            return web.Response(status=503)
         body = json.loads(await request.content.read() or "null")
         if request.method == "GET" or request.path.endswith(self.LOOK_UPS):
             self.probed.append(request.path)

@@ -18,6 +18,8 @@ CRASH = GatewayError(502, "", retryable=True, cure=Need.TOOLS_IN_PROMPT, guessed
     [
         (BUSY, Standing(last_target=True), Move.RETRY),
         (BUSY, Standing(last_target=True, retries=2), Move.FAIL),
+        (BUSY, Standing(last_target=True, budget_left=False), Move.RETRY),
+        (BUSY, Standing(last_target=True, retries=1, budget_left=False), Move.FAIL),
         (BUSY, Standing(last_target=False), Move.NEXT),
         (BAD_KEY, Standing(last_target=True), Move.FAIL),
         (BAD_KEY, Standing(last_target=False), Move.NEXT),
