@@ -9,6 +9,8 @@ from collections.abc import Iterable
 
 MAX_MARKUP = 1 << 20
 """Characters that one reader may look at. Longer markup is text."""
+MAX_READS = 100_000
+"""Runs of characters that one reader may take, since each costs a microsecond or two of the event loop."""
 MAX_DEPTH = 64
 
 _SPACE = re.compile(r"\s*")
@@ -23,13 +25,14 @@ class Mismatch(Exception):  # noqa: N818 - not an error.
 
 
 class Cursor:
-    __slots__ = ("end", "end_tokens", "final", "pos", "soft_ends", "text")
+    __slots__ = ("end", "end_tokens", "final", "pos", "reads", "soft_ends", "text")
 
     def __init__(
         self, text: str, pos: int = 0, final: bool = True, end_tokens: Iterable[str] = (), soft_ends: Iterable[str] = ()
     ) -> None:
         self.text, self.pos, self.final, self.end_tokens, self.soft_ends = text, pos, final, end_tokens, soft_ends
         self.end = min(len(text), pos + MAX_MARKUP)
+        self.reads = 0
 
     def run_out(self) -> None:
         """Called on reaching the end. Returns only if the reply really ends there."""
@@ -53,6 +56,9 @@ class Cursor:
 
     def span(self, pattern: re.Pattern[str]) -> str:
         """Reads a run of characters; `pattern` must match every prefix of such a run."""
+        self.reads += 1
+        if self.reads > MAX_READS:
+            raise Mismatch
         match = pattern.match(self.text, self.pos, self.end)
         assert match is not None
         if match.end() == self.end:

@@ -11,8 +11,8 @@ from normalizers.codec import Json, show
 from normalizers.dialects.cursor import MAX_DEPTH, Cursor, Mismatch
 from normalizers.dialects.grammar import Call, Part, Tools
 
-_BETWEEN_BRACKETS = re.compile(r"[\s,:0-9.+\-Eaeflnrstu]*+")
 _STRING_BODY = re.compile(r'(?:[^"\\\n]++|\\.|\\\Z)*+')
+_BETWEEN_BRACKETS = re.compile(rf'(?:[\s,:0-9.+\-Eaeflnrstu]++|"{_STRING_BODY.pattern}")*+')
 
 _NAME_KEYS = ("name", "tool_name")
 _ARGUMENT_KEYS = ("arguments", "parameters")
@@ -39,12 +39,10 @@ def read_json(cursor: Cursor, openers: str = "{[") -> Any:
         if not char or char not in '{}[]"' or depth > MAX_DEPTH:
             raise Mismatch
         cursor.pos += 1
-        if char == '"':
+        if char == '"':  # A string that does not close, or not yet.
             cursor.span(_STRING_BODY)
-            if not cursor.take('"'):
-                raise Mismatch
-        else:
-            depth += 1 if char in "{[" else -1
+            raise Mismatch
+        depth += 1 if char in "{[" else -1
         if not depth:
             break
         cursor.span(_BETWEEN_BRACKETS)

@@ -109,6 +109,7 @@ HARMONY = OPEN.but(
 HUNYUAN = OPEN.but(
     end_tokens=("<|eos|>",),
     soft_end_tokens=("</answer>",),  # A server's reasoning parser may take out the opener and leave this.
+    bare_headers=("<answer>",),
     thinking=(Thinking(THINK.opener, THINK.closers, answer=("<answer>", "</answer>")),),
     thinks=True,
     dialects=(d.MINIMAX_M1, d.HERMES),

@@ -55,11 +55,12 @@ def choose(model: str, report: Report, own: Sequence[Profile] = ()) -> tuple[Pro
 
 
 def foreign_tokens(prompt: str, profile: Profile) -> tuple[str, ...]:
-    """The control tokens of another family, if `prompt` is written in its template."""
+    """The control tokens of another family, if `prompt` is written in its template. An unknown model may be of any."""
     start, end = prompt[:200].lstrip(), prompt[-200:].rstrip()
     written_in = [
         family for family in FAMILIES if start.startswith(family.prompt_tokens) or end.endswith(family.headers)
     ]
-    if any(family.end_tokens == profile.end_tokens for family in written_in):
+    if profile is GENERIC or any(family.end_tokens == profile.end_tokens for family in written_in):
         return ()
-    return tuple(sorted({token for family in written_in for token in (*family.end_tokens, *family.prompt_tokens)}))
+    tokens = {token for f in written_in for token in (*f.end_tokens, *f.soft_end_tokens, *f.prompt_tokens)}
+    return tuple(sorted(tokens))

@@ -2,21 +2,31 @@
 
 import re
 from collections.abc import Iterable
+from itertools import groupby
+from os.path import commonprefix
 
 from normalizers.dialects.cursor import Undecided
 
 _NOTHING = "(?!)"
 
 
+def _tree(words: list[str]) -> str:
+    """A pattern for sorted `words` in which each common beginning is matched once."""
+    stem = commonprefix(words)  # noqa: RUF071 - these are not paths.
+    rests = [word[len(stem) :] for word in words if word != stem]
+    branches = "|".join(_tree(list(group)) for _, group in groupby(rests, lambda rest: rest[0]))
+    return re.escape(stem) + (f"(?:{branches}){'?' * (stem in words)}" if rests else "")
+
+
 class Markers:
     __slots__ = ("_initial", "_longest", "_prefixes", "_whole")
 
     def __init__(self, markers: Iterable[str]) -> None:
-        ordered = sorted(filter(None, markers), key=len, reverse=True)
+        ordered = sorted(filter(None, markers))
         self._initial = re.compile("|".join({re.escape(marker[0]) for marker in ordered}) or _NOTHING)
-        self._whole = re.compile("|".join(map(re.escape, ordered)) or _NOTHING)
+        self._whole = re.compile(_tree(ordered) or _NOTHING)
         self._prefixes = {marker[:length] for marker in ordered for length in range(1, len(marker))}
-        self._longest = len(ordered[0]) if ordered else 0
+        self._longest = max(map(len, ordered), default=0)
 
     def at(self, text: str, pos: int, final: bool) -> str:
         """The marker that begins at `pos`, if any."""

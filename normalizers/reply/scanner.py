@@ -20,8 +20,9 @@ from normalizers.reply.lexicon import lexicon_for
 from normalizers.reply.reading import Reading
 from normalizers.reply.transcript import Transcript
 
-MAX_MARKERS = 10_000
-"""A choice with more is a model in a loop. The rest of it is passed on unread."""
+MAX_WORK = 500_000
+"""In a cursor's reads. A choice that needs more is a model in a loop, and the rest of it is passed on unread."""
+_MARKER_WORK = 50
 _PATIENT_ABOVE = 256
 """Held text longer than this is read again only when it has grown by a quarter, which keeps time linear."""
 _SPACE = re.compile(r"\s+")
@@ -37,7 +38,7 @@ class Scanner:
         self._markers, self._soft_ends = self._lexicon.content, self._lexicon.soft_end_tokens
 
         self._step: Callable[[Scanner], bool] = Scanner._opening
-        self._steps = 0
+        self._work = 0
         self._text, self._pos, self._final = "", 0, False
         self._held: list[str] = []
         self._wanted = 0  # Characters that must arrive before the held text is read again.
@@ -77,8 +78,8 @@ class Scanner:
         self._text, self._pos = text, 0
         try:
             while self._pos < len(text) and not self._out.cut and self._step(self):
-                self._steps += 1
-                if self._steps == MAX_MARKERS:
+                self._work += _MARKER_WORK
+                if self._work >= MAX_WORK:
                     self._step = Scanner._unread
         except Undecided:
             pass
@@ -208,8 +209,9 @@ class Scanner:
         elif marker == lexicon.segment_end and self._strip(end, Repair.END_OF_TURN):
             self._out.release_space()
             self._reopen(may_think=True)
-        elif marker in lexicon.foreign_tokens and self._strip(end, Repair.FOREIGN_TOKEN):
-            pass
+        elif marker in lexicon.foreign_tokens:
+            if not self._strip(end, Repair.FOREIGN_TOKEN):
+                self._pass(end)
         elif (reached := self._lift(lexicon.dialects.get(marker, ()))) is not None:
             self._pass(max(reached, end))
         return True
@@ -231,18 +233,20 @@ class Scanner:
         if cursor.reach_end():
             self._end_turn(end)
         else:
+            self._work += cursor.reads
             self._pass(cursor.pos)
 
     def _lift(self, dialects: Iterable[Dialect]) -> int | None:
         """Takes out the call that begins here. If there is none, returns how far the text looked like one."""
-        reached = self._pos
+        reached, work = self._pos, self._work  # Work that ends `Undecided` does not count: it depends on the chunks.
         for dialect in dialects:
             cursor = self._cursor(self._pos)
             try:
                 calls = dialect.read(cursor, self._tools)
             except Mismatch:
-                reached = max(reached, cursor.pos)
+                reached, work = max(reached, cursor.pos), work + cursor.reads
                 continue
+            self._work = work + cursor.reads
             if not self._remove(cursor.pos, Repair.TEXT_TOOL_CALL):
                 return cursor.pos
             self._out.release()
@@ -250,4 +254,5 @@ class Scanner:
                 self._calls.lift(call)
             self._spoke, self._may_think = True, False
             return None
+        self._work = work
         return reached

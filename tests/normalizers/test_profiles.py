@@ -1,0 +1,135 @@
+"""Which profile a model gets."""
+
+from pathlib import Path
+
+import pytest
+
+from normalizers.dialects.catalog import DIALECTS
+from normalizers.profiles.choice import Report, choose, is_closed
+from normalizers.profiles.families import FAMILIES, PROFILES
+
+NAMES = {
+    "chatml": """Qwen/Qwen2.5-7B-Instruct qwen2.5-coder-7b-instruct-q4_k_m.gguf qwen2.5:3b Qwen/Qwen-7B-Chat qwen:32b
+        Qwen/Qwen3-4B-Instruct-2507 NousResearch/Hermes-3-Llama-3.1-8B OpenHermes-2.5-Mistral-7B smollm:360m
+        dolphin-2.9-llama3-8b Qwen2.5-3B /models/llama-3/qwen2-7b.gguf""",
+    "qwen3": "Qwen/Qwen3-8B qwen3:30b-a3b qwen-3-32b SmolLM3-3B /hub/models--Qwen--Qwen3-0.6B/snapshots/c1",
+    "qwen3-coder": "Qwen/Qwen3-Coder-30B-A3B-Instruct qwen3-coder:480b nvidia/NVIDIA-Nemotron-3-Nano-30B-A3B-BF16",
+    "qwen3.5": "Qwen/Qwen3.5-9B qwen3.6:27b accounts/fireworks/models/qwen3p5-397b-a17b",
+    "qwen-thinking": "Qwen/QwQ-32B qwq:latest Qwen/Qwen3-4B-Thinking-2507",
+    "llama-2": "meta-llama/Llama-2-7b-chat-hf llama2:13b codellama/CodeLlama-34b-Instruct-hf",
+    "codellama-70b": "codellama/CodeLlama-70b-Instruct-hf codellama:70b",
+    "llama-3": r"""meta-llama/Meta-Llama-3-8B-Instruct llama3.2:3b llama-3.3-70b-versatile llama3-70b-8192
+        accounts/fireworks/models/llama-v3p1-8b-instruct meta.llama3-1-8b-instruct-v1:0 C:\qwen\Llama-3.2-1B.gguf""",
+    "llama-4": "meta-llama/Llama-4-Scout-17B-16E-Instruct llama4:maverick",
+    "functionary": "functionary-small-v3.2.Q4_K_M.gguf",
+    "functionary-v3.1": "meetkai/functionary-medium-v3.1",
+    "deepseek-r1": "deepseek-ai/DeepSeek-R1-Distill-Llama-8B deepseek-r1:7b DeepSeek-R1-0528-Qwen3-8B-Q4_K_M.gguf",
+    "deepseek-v3": "deepseek-ai/DeepSeek-V3-0324 deepseek-chat",
+    "deepseek-v3.1": "deepseek-ai/DeepSeek-V3.1-Terminus deepseek-v3p1",
+    "deepseek-v3.2": "deepseek-ai/DeepSeek-V3.2",
+    "deepseek-v4": "deepseek-v4-flash",
+    "deepseek-v4.1": "deepseek-v4.1",
+    "mistral": "mistralai/Mistral-Nemo-Instruct-2407 mixtral:8x7b ministral-3b-2410 codestral-latest",
+    "mistral-small-3.2": "mistralai/Mistral-Small-3.2-24B-Instruct-2506 mistral-small3.2:24b",
+    "devstral": "mistralai/Devstral-Small-2507 mistralai/Ministral-3-8B-Instruct-2512",
+    "magistral": "magistral:24b mistralai/Ministral-3-8B-Reasoning-2512",
+    "kimi-k2": "moonshotai/Kimi-K2-Instruct",
+    "kimi-k2-thinking": "moonshotai/Kimi-K2-Thinking",
+    "kimi-k3": "moonshotai/Kimi-K3",
+    "glm": "zai-org/GLM-4.5-Air glm-4.7 glm-5 glm-4p6",
+    "granite-3": "ibm-granite/granite-3.3-8b-instruct granite3.1-dense:2b granite-3-2b",
+    "granite-3.2": "ibm-granite/granite-3.2-8b-instruct granite3.2:2b",
+    "granite-4": "ibm-granite/granite-4.0-h-small granite4:micro",
+    "granite-4.2": "granite-4.2-8b",
+    "gpt-oss": "openai/gpt-oss-20b gpt-oss:120b",
+    "minimax-m1": "MiniMaxAI/MiniMax-M1-80k",
+    "minimax-m2": "MiniMaxAI/MiniMax-M2.5",
+    "minimax-m3": "MiniMax-M3",
+    "gemma-2": "google/gemma-2-9b-it gemma2:2b",
+    "gemma-3": "gemma-3-4b-it-Q4_K_M.gguf gemma3n:e4b google/medgemma-4b-it google/medgemma-27b-it",
+    "gemma-4": "google/gemma-4-31B-it gemma4:e2b",
+    "functiongemma": "google/functiongemma-270m-it",
+    "phi": "microsoft/Phi-4-mini-instruct phi3.5:latest",
+    "smollm2": "HuggingFaceTB/SmolLM2-1.7B-Instruct smollm2:135m",
+    "command-a": "CohereLabs/c4ai-command-r7b-12-2024 command-a-03-2025",
+    "command-r": "command-r-plus command-r:35b",
+    "lfm2": "LiquidAI/LFM2-1.2B",
+    "olmo-3": "allenai/Olmo-3-7B-Instruct",
+    "seed-oss": "ByteDance-Seed/Seed-OSS-36B-Instruct",
+    "hunyuan": "tencent/Hunyuan-A13B-Instruct",
+    "generic": """support-bot gpt-3.5-turbo TinyLlama-1.1B-Chat open_llama_3b huggyllama/llama-30b microsoft/phi-4
+        delphi-3 glm-4-9b allenai/OLMo-2-0325-32B olmo-32b command-agent command-router /opt/llama.cpp/model.gguf""",
+}
+
+
+@pytest.mark.parametrize("profile", [*(family.name for family in FAMILIES), "generic"])
+def test_a_name_picks_the_family(profile):
+    names = NAMES[profile].split()
+    assert {name: choose(name, Report())[0].name for name in names} == dict.fromkeys(names, profile)
+
+
+def test_only_names_that_always_think_begin_in_reasoning():
+    assert {p.name for p in FAMILIES if p.always_thinks} == {"deepseek-r1", "qwen-thinking", "minimax-m2"}
+
+
+@pytest.mark.parametrize(
+    ("profile", "template"),
+    [
+        ("chatml", "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n"),
+        ("qwen3", "<|im_start|>assistant\n{%- if enable_thinking is false %}<think>"),
+        ("qwen3-coder", "<|im_start|>system\n<tool_call>\n<function=name>\n<parameter=key>"),
+        ("smollm2", "<|im_start|>system\nYou are a helpful AI assistant named SmolLM"),
+        ("kimi-k2", "<|im_user|>user<|im_middle|>Hi<|im_end|>"),
+        ("llama-2", "<s>[INST] Hi [/INST]"),
+        ("llama-3", "<|start_header_id|>user<|end_header_id|>\n\nHi<|eot_id|>"),
+        ("llama-4", "<|header_start|>user<|header_end|>"),
+        ("functionary", "<|start_header_id|>assistant<|end_header_id|>\n\n>>>all\n"),
+        ("mistral", "[INST]Hi[/INST][TOOL_CALLS][{"),
+        ("mistral-small-3.2", "[INST]Hi[/INST][TOOL_CALLS]f[CALL_ID]1[ARGS]"),
+        ("devstral", "[INST]Hi[/INST][TOOL_CALLS]f[ARGS]"),
+        ("deepseek-v3", "<｜User｜>Hi<｜Assistant｜>"),
+        ("deepseek-v3.2", "<｜DSML｜function_calls><｜Assistant｜>"),
+        ("glm", "<|user|>Hi<|assistant|><tool_call>f<arg_key>"),
+        ("granite-3", "<|start_of_role|>system<|end_of_role|>respond only with <tool_call> followed by"),
+        ("granite-4", "<|start_of_role|>system<|end_of_role|><tool_call></tool_call>"),
+        ("gpt-oss", "<|start|>assistant<|channel|>final<|message|>Hi<|end|>"),
+        ("gemma-2", "{{ raise_exception('System role not supported') }}<start_of_turn>"),
+        ("gemma-3", "<start_of_turn>user\nHi<end_of_turn>"),
+        ("phi", "<|user|>Hi<|end|><|assistant|>"),
+        ("command-a", "<|CHATBOT_TOKEN|><|START_ACTION|>"),
+        ("generic", "<|user|>\nHi</s>\n<|assistant|>"),
+        ("generic", "### Instruction:\nHi\n### Response:"),
+    ],
+)
+def test_a_template_picks_the_family_behind_an_alias(profile, template):
+    assert choose("alias", Report(template=template))[0].name == profile
+
+
+def test_what_the_server_reports_comes_before_the_targets_name():
+    profile, why = choose("qwen3", Report(model="gemma-3-4b-it.gguf"))
+    assert (profile.name, why) == ("gemma-3", "the server runs gemma-3-4b-it.gguf")
+    assert choose("qwen3", Report(model="model.gguf"))[0].name == "qwen3"
+
+
+def test_a_name_tells_relatives_apart_but_yields_to_another_familys_template():
+    chatml = Report(template="<|im_start|>")
+    assert choose("QwQ-32B", chatml)[0].name == "qwen-thinking"
+    assert choose("Llama-3-8B-finetune", chatml)[0].name == "chatml"
+
+
+def test_the_users_profiles_come_first():
+    own = PROFILES["generic"].but(name="mine", models="qwen3-tuned")
+    assert choose("Qwen3-Tuned", Report(template="<|im_start|>"), [own])[0] is own
+    assert choose("Qwen3-8B", Report(), [own])[0].name == "qwen3"
+
+
+def test_closed_models_are_known_by_name():
+    closed = """gpt-4o gpt-35-turbo chatgpt-4o-latest o3 o4-mini ft:gpt-4o-mini:acme openai/gpt-5 claude-sonnet-4-5
+        us.anthropic.claude-opus-4 models/gemini-2.5-pro x-ai/grok-4 codex-mini-latest"""
+    others = "openai/gpt-oss-20b gpt-j-6b gpt4all-falcon Qwen3-14B-Claude-Distill marco-o1 olmo-3 gemma-3"
+    assert list(filter(is_closed, (closed + " " + others).split())) == closed.split()
+
+
+def test_the_manual_lists_every_profile_and_dialect():
+    manual = (Path(__file__).parents[2] / "docs" / "models.md").read_text(encoding="utf-8")
+    assert [name for name in (*PROFILES, *DIALECTS) if f"`{name}`" not in manual] == []
