@@ -67,6 +67,8 @@ class Adapter(ABC):
     """It serves open models, whatever they are called."""
     runs_model: ClassVar[bool] = False
     """It starts a process for each model."""
+    splits_reasoning: ClassVar[bool] = False
+    """Its replies never begin inside a reasoning block that the template opened."""
     key_header: ClassVar[str] = ""
     """Where the key goes, if it is not a bearer token."""
     needs: Needs = frozenset()

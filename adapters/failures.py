@@ -20,7 +20,8 @@ _OVERFLOW = re.compile(
     r"|exceed_context_size|context size has been exceeded|prompt is too long|input is too long|max_model_len"
     r"|longer than the (model's )?(maximum|context)|reduce the length of the|too large for model with|context window"
     r"|input token count.{0,30}exceeds|input tokens exceeded|too many input tokens|exceed context limit"
-    r"|maximum prompt length",
+    r"|maximum prompt length|`max_new_tokens` must be <=|Range of input length|exceeded model token limit"
+    r"|Prompt exceeds max length",
     re.IGNORECASE,
 )
 # Some hosts blame the request, with a 400, for what is wrong with the account.

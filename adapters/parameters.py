@@ -41,6 +41,12 @@ def merged(*objects: Json) -> Json:
     return whole
 
 
+def an_object(name: str, value: Any) -> Json:
+    if not isinstance(value, dict):
+        raise invalid(name, f"`{name}` must be an object.", "invalid_type")
+    return value
+
+
 def _nested(path: str, value: Any) -> Json:
     name, _, rest = path.partition(".")
     return {name: _nested(rest, value) if rest else value}
@@ -83,9 +89,7 @@ class Native(Sent):
     """An object in the backend's own form, which is merged with what other parameters put there."""
 
     def fields(self, name: str, value: Any, fitting: Fitting) -> Json:
-        if not isinstance(value, dict):
-            raise invalid(name, f"`{name}` must be an object.", "invalid_type")
-        return super().fields(name, value, fitting)
+        return super().fields(name, an_object(name, value), fitting)
 
 
 @dataclass(frozen=True)

@@ -104,15 +104,16 @@ class RemoteSettings(Settings):
             )
         )
 
-
-def with_vendor(section: Any, url: str, variable: str, needs_key: bool = True) -> Any:
-    """A section with a vendor's URL, and its key from the environment. That key goes to no other host."""
-    if not isinstance(section, dict):
-        return section
-    given = {key: value for key, value in section.items() if value is not None}
-    if not re.match(rf"{re.escape(str(URL(url).origin()))}(/|$)", str(given.get("url", url))):
-        return given
-    key = given.get("api_key") or os.environ.get(variable, "")
-    if needs_key and not key and given.keys() <= {"type", "api_key"}:
-        raise ValueError(f"needs `api_key`, or the environment variable {variable}.")
-    return {"url": url} | given | {"api_key": key}
+    @classmethod
+    def _with_vendor(cls, section: Any, url: str, variable: str, needs_key: bool = True) -> Any:
+        """The section with a vendor's URL, and its key from the environment. That key goes to no other host."""
+        if not isinstance(section, dict):
+            return section
+        given = {key: value for key, value in section.items() if value is not None}
+        if not re.match(rf"{re.escape(str(URL(url).origin()))}(/|$)", str(given.get("url", url))):
+            return given
+        key = given.get("api_key") or os.environ.get(variable, "")
+        # A misspelt `api_key` is better reported as that.
+        if needs_key and not key and given.keys() <= cls.model_fields.keys() - {"url", "headers"}:
+            raise ValueError(f"needs `api_key`, or the environment variable {variable}.")
+        return {"url": url} | given | {"api_key": key}

@@ -1,7 +1,6 @@
 """Backend type `anthropic`."""
 
 import re
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,17 +10,15 @@ from pydantic import model_validator
 from adapters.anthropic.reply import MessageDecoder
 from adapters.anthropic.request import SERVER, encode
 from adapters.base import Decoder, Message
-from adapters.failures import Complaint
 from adapters.link import Wire, base_path
 from adapters.lookup import list_at, text_at
-from adapters.settings import RemoteSettings, with_vendor
+from adapters.settings import RemoteSettings
 from adapters.translation.adapter import Translator
 from normalizers.codec import Json
 from normalizers.repairs import Repairs
 from normalizers.reply.embeddings import Embeddings
 from normalizers.request.kinds import ChatRequest, EmbeddingRequest, Generation
 
-# An error in mid-stream has only its type.
 _STATUSES = {
     "invalid_request_error": 400,
     "authentication_error": 401,
@@ -39,12 +36,13 @@ class AnthropicSettings(RemoteSettings):
     @model_validator(mode="before")
     @classmethod
     def _vendor(cls, section: Any) -> Any:
-        return with_vendor(section, "https://api.anthropic.com", "ANTHROPIC_API_KEY")
+        return cls._with_vendor(section, "https://api.anthropic.com", "ANTHROPIC_API_KEY")
 
 
 class Anthropic(Translator):
     settings = AnthropicSettings
     server = SERVER
+    statuses = _STATUSES
     key_header = "x-api-key"
 
     def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
@@ -64,10 +62,6 @@ class Anthropic(Translator):
 
     def embeddings(self, reply: Json) -> Embeddings:
         raise self._lacks("makes no embeddings")
-
-    def _complaint(self, status: int, body: Any) -> Complaint:
-        said = super()._complaint(status, body)
-        return replace(said, status=_STATUSES.get(said.kind, 200)) if said.status == 200 else said
 
     async def models(self) -> list[str] | None:
         answer = await self.link.probe(f"{self.api}/models", limit="1000")

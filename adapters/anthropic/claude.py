@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from adapters.lookup import count_at, text_at
-from adapters.parameters import DROPPED, Fate, each
+from adapters.parameters import DROPPED, Fate, an_object, each
 from adapters.translation.conversation import Conversation
 from adapters.translation.effort import BUDGETS, effort_of, nearest
 from adapters.translation.offer import Offer
@@ -57,7 +57,7 @@ class Claude:
         """A client's own `thinking` counts for more than `reasoning_effort`."""
         own, effort = request.body.get("thinking"), effort_of(request)
         if own is not None:
-            thinking = Thinking(own)
+            thinking = Thinking(an_object("thinking", own))
             if effort:
                 repairs.fire(Repair.FIELD_DROPPED)
         else:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -18,7 +17,7 @@ from adapters.bedrock.request import SERVER, encode
 from adapters.failures import Complaint
 from adapters.framing import Frames
 from adapters.link import Wire, base_path, segment
-from adapters.settings import Region, RemoteSettings, with_vendor
+from adapters.settings import Region, RemoteSettings
 from adapters.translation.adapter import Translator
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
@@ -27,7 +26,6 @@ from normalizers.repairs import Repairs
 from normalizers.reply.embeddings import Embeddings
 from normalizers.request.kinds import ChatRequest, EmbeddingRequest, Generation, Request
 
-# An exception in mid-stream has only its type.
 _STATUSES = {
     "validationexception": 400,
     "modeltimeoutexception": 408,
@@ -61,7 +59,7 @@ class BedrockSettings(RemoteSettings):
             raise ValueError("needs `region`, or the environment variable AWS_REGION.")
         variable = "" if section.get("profile") else "AWS_BEARER_TOKEN_BEDROCK"
         url = f"https://bedrock-runtime.{region}.amazonaws.com"
-        return with_vendor(section | {"region": region or None}, url, variable, needs_key=False)
+        return cls._with_vendor(section | {"region": region or None}, url, variable, needs_key=False)
 
     @model_validator(mode="after")
     def _can_sign(self) -> Self:
@@ -75,6 +73,7 @@ class BedrockSettings(RemoteSettings):
 class Bedrock(Translator):
     settings = BedrockSettings
     server = SERVER
+    statuses = _STATUSES
 
     def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
         super().__init__(settings, session, wire, model)
@@ -98,10 +97,6 @@ class Bedrock(Translator):
 
     def embeddings(self, reply: Json) -> Embeddings:
         return embeddings.decode(reply)
-
-    def _complaint(self, status: int, body: Any) -> Complaint:
-        said = super()._complaint(status, body)
-        return replace(said, status=_STATUSES.get(said.kind.lower(), 200)) if said.status == 200 else said
 
     def _reconsider(self, error: GatewayError, said: Complaint, request: Request) -> None:
         if _NO_SUCH_MODEL.search(said.message):

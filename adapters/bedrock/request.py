@@ -34,7 +34,11 @@ PARAMETERS = Parameters(
 )
 _FORMATS = {
     **{f"image/{name}": name for name in ("png", "jpeg", "gif", "webp")},
-    "application/pdf": "pdf", "text/csv": "csv", "text/html": "html", "text/plain": "txt", "text/markdown": "md",
+    "application/pdf": "pdf",
+    "text/csv": "csv",
+    "text/html": "html",
+    "text/plain": "txt",
+    "text/markdown": "md",
 }
 
 

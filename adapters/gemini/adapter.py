@@ -16,7 +16,7 @@ from adapters.gemini.reply import CandidateDecoder
 from adapters.gemini.request import SERVER, encode
 from adapters.link import Wire, base_path, segment
 from adapters.lookup import list_at, text_at
-from adapters.settings import Region, RemoteSettings, with_vendor
+from adapters.settings import Region, RemoteSettings
 from adapters.translation.adapter import Translator
 from normalizers.codec import Json, as_object
 from normalizers.repairs import Repairs
@@ -34,7 +34,7 @@ class GeminiSettings(RemoteSettings):
     @classmethod
     def _vendor(cls, section: Any) -> Any:
         if not isinstance(section, dict) or section.get("project") is None:
-            return with_vendor(section, "https://generativelanguage.googleapis.com", "GEMINI_API_KEY")
+            return cls._with_vendor(section, "https://generativelanguage.googleapis.com", "GEMINI_API_KEY")
         return section | {"url": section.get("url") or f"https://{_vertex_host(section.get('location'))}"}
 
     @model_validator(mode="after")

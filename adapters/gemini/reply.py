@@ -7,6 +7,7 @@ from typing import Any
 
 from adapters.base import Decoder, gave_up
 from adapters.framing import Frames
+from adapters.gemini.arguments import OpenCall
 from adapters.lookup import count_at, list_at, string, text_at
 from adapters.openai.logprobs import chat_logprobs
 from adapters.translation.blocks import usage_of
@@ -36,6 +37,7 @@ class CandidateDecoder(Decoder):
         self._started: set[int] = set()
         self._finished: set[int] = set()
         self._calls: Counter[int] = Counter()
+        self._open: dict[int, OpenCall] = {}
         self._counts: Json = {}
 
     def _read(self, value: Any, events: list[Event]) -> None:
@@ -67,26 +69,42 @@ class CandidateDecoder(Decoder):
         if (said := string(candidate.get("finishReason"))) in _FAILED:
             raise gave_up(said)
         if said not in ("", "FINISH_REASON_UNSPECIFIED"):
+            if index in self._open and said not in _REASONS:
+                raise broken("it ended in the middle of a tool call")
             self._finished.add(index)
             events.append(Finish(index, _REASONS.get(said) or ("tool_calls" if self._calls[index] else "stop")))
 
     def _read_part(self, index: int, part: Json, events: list[Event]) -> None:
-        seal: Json = {"signature": string(part["thoughtSignature"])} if part.get("thoughtSignature") else {}
+        signature = string(part.get("thoughtSignature"))
+        if (call := part.get("functionCall")) is not None:
+            self._read_call(index, call, signature, events)
+            return
         if text := string(part.get("text")):
             events.append(Reasoning(index, text) if part.get("thought") else Text(index, text))
-        elif call := part.get("functionCall"):
-            if call.get("willContinue") or call.get("partialArgs"):
-                raise broken("it streams a call's arguments by path, which weir did not ask for", retryable=False)
-            place, own = self._calls[index], string(call.get("id"))
-            self._calls[index] += 1
-            call_id, arguments = own or f"call_{secrets.token_hex(12)}", show(call.get("args") or {})
-            events.append(CallDelta(index, place, call_id, string(call.get("name")), arguments, whole=True))
-            seal |= {"call": place, "id": own} if seal or own else {}
         elif (inline := part.get("inlineData")) and not part.get("thought"):
             url = f"data:{inline['mimeType']};base64,{inline['data']}"
             events.append(Extra(index, "message", {"images": [{"type": "image_url", "image_url": {"url": url}}]}))
-        if seal:
-            events.append(Seal(index, seal))
+        if signature:
+            events.append(Seal(index, {"signature": signature}))
+
+    def _read_call(self, index: int, given: Json, signature: str, events: list[Event]) -> None:
+        if name := string(given.get("name")):
+            self._close_call(index, events)
+            self._open[index] = OpenCall(string(given.get("id")), name, given.get("args") or {})
+        if call := self._open[index] if given else self._open.get(index):
+            call.signature = signature or call.signature
+            for piece in given.get("partialArgs") or ():
+                call.add(piece)
+        if not given.get("willContinue"):
+            self._close_call(index, events)
+
+    def _close_call(self, index: int, events: list[Event]) -> None:
+        if call := self._open.pop(index, None):
+            place, call_id = self._calls[index], call.id or f"call_{secrets.token_hex(12)}"
+            self._calls[index] += 1
+            events.append(CallDelta(index, place, call_id, call.name, show(call.arguments), whole=True))
+            if call.signature or call.id:
+                events.append(Seal(index, {"call": place, "id": call.id, "signature": call.signature}))
 
 
 def _tokens(result: Json) -> list[Json]:

@@ -36,7 +36,7 @@ PARAMETERS = Parameters(
         **each(Translated("dropped"), "cache_control prompt_cache_key"),
         **each(Sent("safetySettings"), "safety_settings safetySettings"),
         **each(Sent("cachedContent"), "cached_content cachedContent"),
-        "generationConfig": Native(),
+        **each(Native(), "generationConfig toolConfig"),
     },
 )
 UNSIGNED = "skip_thought_signature_validator"
@@ -74,16 +74,18 @@ def _contents(turns: list[Turn], demands_signature: bool, repairs: Repairs) -> l
     contents = []
     ids: dict[int, Json] = {}
     for turn in turns:
-        if turn.role == "assistant":
-            calls = [part for part in turn.parts if isinstance(part, Call)]
-            seals = {seal["call"]: seal for seal in turn.seals if isinstance(seal.get("call"), int)}
-            # Not every endpoint takes ids, so only those that it gave go back. The order pairs the others.
-            ids = {id(call): {"id": own} for at, call in enumerate(calls) if (own := text_at(seals.get(at), "id"))}
+        ids |= _own_ids(turn)
         parts = _parts(turn.parts, ids)
-        if turn.role == "assistant":
-            _sign(parts, turn.seals, demands_signature, repairs)
+        _sign(parts, turn.seals, demands_signature, repairs)
         contents.append({"role": "model" if turn.role == "assistant" else "user", "parts": parts})
     return contents
+
+
+def _own_ids(turn: Turn) -> dict[int, Json]:
+    """Not every endpoint takes call ids, so only those that it gave go back. The order pairs the other calls."""
+    calls = [part for part in turn.parts if isinstance(part, Call)]
+    given = {seal["call"]: text_at(seal, "id") for seal in turn.seals if isinstance(seal.get("call"), int)}
+    return {id(call): {"id": given[at]} for at, call in enumerate(calls) if given.get(at)}
 
 
 def _sign(parts: list[Json], seals: list[Json], demanded: bool, repairs: Repairs) -> None:

@@ -14,7 +14,7 @@ from adapters.link import Wire, base_path
 from adapters.openai.adapter import OpenAI
 from adapters.openai.presets import PRESETS, Preset
 from adapters.openai.sealing import SealingDecoder, fit_message
-from adapters.settings import RemoteSettings, Settings, with_vendor
+from adapters.settings import RemoteSettings, Settings
 from normalizers.errors import GatewayError
 from normalizers.needs import Need, Without
 from normalizers.profiles.choice import Report
@@ -36,7 +36,7 @@ class HostSettings(RemoteSettings):
     @classmethod
     def _vendor(cls, section: Any) -> Any:
         preset = PRESETS.get(section.get("type", "")) if isinstance(section, dict) else None
-        return with_vendor(section, preset.url, preset.key_variable, preset.is_public) if preset else section
+        return cls._with_vendor(section, preset.url, preset.key_variable, preset.is_public) if preset else section
 
 
 class Host(OpenAI):
@@ -64,7 +64,11 @@ class Host(OpenAI):
             return request
         messages = [fit_message(message, self.preset, repairs) for message in request.messages]
         limit = self.preset.longest_call_id
-        if limit and any(len(call["id"]) > limit for call in request.past_calls()) and repairs.fire(Repair.HISTORY_CALL_IDS):
+        if (
+            limit
+            and any(len(call["id"]) > limit for call in request.past_calls())
+            and repairs.fire(Repair.HISTORY_CALL_IDS)
+        ):
             messages = short_ids(messages)
         return ChatRequest(self.preset.parameters(request.model).fit(request.body | {"messages": messages}, repairs))
 

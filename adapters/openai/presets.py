@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from adapters.gemini.request import UNSIGNED
 from adapters.parameters import (
     BY_WEIR,
     DROPPED,
@@ -156,7 +157,7 @@ PRESETS = {
         },
         needs=frozenset({Need.NO_PAST_REASONING}),
         sealed=("extra_content", "thought_signature"),
-        unsigned_call={"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}},
+        unsigned_call={"extra_content": {"google": {"thought_signature": UNSIGNED}}},
         thinks_off_the_books=True,
     ),
 }

@@ -111,6 +111,7 @@ def fit_message(message: Json, preset: Preset, repairs: Repairs) -> Json:
     if preset.message_fields is None:
         return message
     unknown = message.keys() - {*_ESSENTIAL, *preset.message_fields}
-    if any(message[name] for name in unknown) and not repairs.fire(Repair.FIELD_DROPPED):
+    implied = {"name"} if message["role"] == "tool" else set()  # By the call.
+    if any(message[name] for name in unknown - implied) and not repairs.fire(Repair.FIELD_DROPPED):
         return message
     return {name: value for name, value in message.items() if name not in unknown}

@@ -1,9 +1,12 @@
 """The base of the hosted APIs that have a protocol of their own."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from adapters.base import Adapter, Message, cannot
+from adapters.failures import Complaint
 from normalizers.errors import GatewayError, invalid
 from normalizers.profiles.choice import Report
 from normalizers.repairs import Repairs
@@ -12,7 +15,10 @@ from normalizers.request.kinds import ChatRequest, EmbeddingRequest, Request
 
 class Translator(Adapter):
     self_hosted = False
+    splits_reasoning = True
     server: ClassVar[str]
+    statuses: ClassVar[Mapping[str, int]] = {}
+    """By an error's type, in lower case. In mid-stream it has no status of its own."""
 
     def encode(self, request: Request, repairs: Repairs) -> Message:
         if isinstance(request, ChatRequest):
@@ -26,6 +32,10 @@ class Translator(Adapter):
 
     @abstractmethod
     def _embed(self, request: EmbeddingRequest, repairs: Repairs) -> Message: ...
+
+    def _complaint(self, status: int, body: Any) -> Complaint:
+        said = super()._complaint(status, body)
+        return replace(said, status=self.statuses.get(said.kind.lower(), 200)) if said.status == 200 else said
 
     def _lacks(self, which: str) -> GatewayError:
         return invalid("model", f"This model is served by {self.server}, which {which}.", "unsupported_value")

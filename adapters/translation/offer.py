@@ -48,12 +48,11 @@ class Offer:
         names = request.chosen_names
         named = names[0] if names and request.body["tool_choice"]["type"] == "function" else ""
         tools = request.tools if named or request.tool_mode == "none" else request.chosen_tools
-        schema = dig(request.body, "response_format", "json_schema", "schema") if request.wants_json else None
         return cls(
             [_function(tool, caches, repairs) for tool in tools],
             request.tool_mode if tools else "none",
             named if tools else "",
-            without_dialect(schema or {"type": "object"}) if request.wants_json else None,
+            _answer(request.body["response_format"]) if request.wants_json else None,
         )
 
     def lenient(self, repairs: Repairs) -> Self:
@@ -94,6 +93,12 @@ def _function(tool: Json, caches: bool, repairs: Repairs) -> Function:
         schema["type"] = "object"
     cached = tuple(cache_points(tool, caches, repairs))
     return Function(function["name"], function.get("description") or "", schema, function.get("strict") is True, cached)
+
+
+def _answer(shape: Json) -> Json:
+    purpose = text_at(shape, "json_schema", "description")
+    schema = without_dialect(dig(shape, "json_schema", "schema") or {"type": "object"})
+    return {"description": purpose} | schema if purpose else schema
 
 
 def _closed(schema: Json, repairs: Repairs) -> Json:
