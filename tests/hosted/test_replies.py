@@ -5,6 +5,8 @@ import json
 import pytest
 from botocore.eventstream import EventStreamBuffer
 
+from adapters.link import Wire
+from adapters.registry import TYPES
 from normalizers.request.kinds import ChatRequest
 from tests.harness import DONE, HI, WEATHER, answer, chunk, fail, raw, sse
 from tests.hosted.vendors import (
@@ -60,9 +62,10 @@ async def test_a_correct_reply_needs_no_repair(rig, kind, stream, log):
 
 
 @each_vendor
-async def test_the_events_are_the_same_at_every_split(rig, kind, monkeypatch):
+def test_the_events_are_the_same_at_every_split(kind, monkeypatch):
     monkeypatch.setattr("secrets.token_hex", lambda size: "0")
-    [adapter] = (await through(rig, kind)).service.router.adapters.values()
+    settings = TYPES[kind].settings.model_validate({"url": "http://127.0.0.1:1", "api_key": KEY})
+    adapter = TYPES[kind](settings, None, Wire(1, 1 << 20, 1 << 20), "m")
     data = b"".join(FRAMES[kind])
 
     def events(*pieces):
