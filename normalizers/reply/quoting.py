@@ -6,7 +6,7 @@ Both trackers read each character once, and hold nothing back.
 import re
 
 _CODE_TOKEN = re.compile(r"`+|~+|\n+|[^`~\n]+")
-_JSON_TOKEN = re.compile(r'[\\"{}\[\]]')
+_JSON_TOKEN = re.compile(r'[{\[]+|[\\"}\]]')
 _LONGEST = 64
 
 
@@ -89,15 +89,15 @@ class JsonValue:
         """Returns the offset just past the value, if it ends in `text`."""
         end, escaped_at = None, 0 if self._escaped else -1
         for match in _JSON_TOKEN.finditer(text):
-            char = match[0]
+            token = match[0]
             if match.start() == escaped_at:
                 continue
-            if char == '"':
+            if token == '"':
                 self._in_string = not self._in_string
             elif self._in_string:
-                escaped_at = match.end() if char == "\\" else -1
-            elif char != "\\":
-                self._depth = self._depth + 1 if char in "{[" else max(self._depth - 1, 0)
+                escaped_at = match.end() if token == "\\" else -1
+            elif token != "\\":
+                self._depth = max(self._depth - 1, 0) if token in "}]" else self._depth + len(token)
             if end is None and not self.inside:
                 end = match.end()
         self._escaped = escaped_at == len(text)
