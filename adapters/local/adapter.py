@@ -41,7 +41,9 @@ class Local(OpenAI):
     advice: ClassVar = {"tools": "The engine leaves tool calls to weir. A larger model makes better ones."}
 
     def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
-        options = settings.model_dump(include=set(LocalSettings.model_fields) - {"type"}, exclude_none=True) | {"model": model}
+        options = settings.model_dump(include=set(LocalSettings.model_fields) - {"type"}, exclude_none=True) | {
+            "model": model
+        }
         self.wire = wire
         self._child = Child([f"--{name.replace('_', '-')}={value}" for name, value in options.items()], model)
         own = wire.session(aiohttp.UnixConnector(self._child.socket, limit=0))

@@ -37,11 +37,17 @@ def _instructions(request: ChatRequest, tools: list[Json], profile: Profile, for
         if tool["type"] != "function":
             message = f"This backend can only be given tools of type `function`, and `tools` has a `{tool['type']}`."
             raise invalid("tools", message, "unsupported_value")
-    definitions = _DEFINITIONS.format(tools=show(tools))
+    definitions = _DEFINITIONS.format(tools=show(list(map(_definition, tools))))
     if forced:
         return definitions + _FORCED.format(example=BARE_JSON.write(_EXAMPLE))
     several = "" if request.body.get("parallel_tool_calls") is False else ", with one entry per call"
     return definitions + _OPTIONAL.format(several=several, example=profile.dialects[0].write(_EXAMPLE))
+
+
+def _definition(tool: Json) -> Json:
+    """When a schema begins with `properties`, small models copy that key into their arguments."""
+    function = tool["function"]
+    return tool | {"function": function | {"parameters": {"type": "object"} | (function.get("parameters") or {})}}
 
 
 def _written_out(messages: Messages, profile: Profile) -> Messages:

@@ -1,10 +1,11 @@
 """One attempt's plan: the request that a deployment can take, and how to read what it sends back."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from normalizers.needs import Need, Needs, Without
 from normalizers.profiles.choice import foreign_tokens
+from normalizers.profiles.families import CLOSED
 from normalizers.profiles.profile import Profile, Thinking
 from normalizers.repairs import Repair, Repairs
 from normalizers.reply.reading import Reading
@@ -14,6 +15,9 @@ from normalizers.request.history import Messages
 from normalizers.request.kinds import ChatRequest, CompletionRequest, Generation
 
 Step = tuple[Repair, Callable[[Messages], Messages]]
+
+_TAUGHT = replace(CLOSED, closed=False)
+"""A closed model that weir has taught to write calls as text. Those calls, and nothing else, are read from it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +34,9 @@ def plan(request: Generation, traits: Traits, repairs: Repairs) -> tuple[Generat
     sent, profile = request, traits.profile
     reading = Reading(request, profile, wants_json=request.wants_json)
     if isinstance(request, ChatRequest):
-        sent = _fit_chat(request, traits, repairs)
+        sent = chat = _fit_chat(request, traits, repairs)
+        if chat.tools_in_prompt and profile.closed:
+            reading.profile = _TAUGHT
         reading.wants_json = sent.wants_json
         reading.opened = None if _continues(request) or _hides_reasoning(request) else traits.opened
         reading.tools = request.functions

@@ -168,7 +168,7 @@ def test_the_docs_configs_are_valid_and_their_links_lead_somewhere(read, monkeyp
             monkeypatch.setenv(name, "value")
         data = yaml.safe_load(example)
         backends = data.setdefault("backends", yaml.safe_load(GOOD)["backends"])
-        data.setdefault("models", {"m": {"targets": [{"backend": next(iter(backends))}]}})
+        data.setdefault("models", {"chat": {"targets": [{"backend": next(iter(backends))}]}})
         assert read(yaml.safe_dump(data)).models
     assert [link for link in re.findall(r"\]\((?!http|#)([^)#]+)", text) if not (page.parent / link).exists()] == []
 

@@ -152,6 +152,14 @@ async def test_other_crashes_teach_nothing(rig, failures):
     assert "tools" in weir.backend.body
 
 
+async def test_a_closed_model_that_is_taught_a_dialect_is_read_in_it(rig):
+    weir = await rig.weir(
+        fail(400, "Tools are not supported."), say(f"<|im_end|>{CALL}"), kind="openai", model="o1-mini"
+    )
+    reply = await weir.chat(tools=[WEATHER])
+    assert (reply.content, reply.calls) == ("<|im_end|>", OSLO)
+
+
 async def test_what_was_learned_is_forgotten(rig, monkeypatch):
     monkeypatch.setattr(deployment, "_REMEMBER", 0)
     weir = await rig.weir(fail(500, "tools param requires --jinja flag"), say(CALL))

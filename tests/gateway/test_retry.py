@@ -1,7 +1,7 @@
 import pytest
 
-from gateway.config.schema import Retries
 from gateway.backends.retry import Move, Standing, decide, delay
+from gateway.config.schema import Retries
 from normalizers.errors import GatewayError
 from normalizers.needs import Need
 

@@ -199,6 +199,11 @@ def test_each_family_is_shown_its_past_calls_in_a_form_that_it_writes(profile):
     assert (read, "Rain." in results["content"]) == ([Call("get_weather", {"city": "Oslo"})], True)
 
 
+def test_a_schema_is_shown_with_its_type_first():
+    sent, _ = prepare({"tools": [tool("f", {"properties": {}, "type": "object"})]}, needs=PROMPTED)
+    assert '"parameters": {"type": "object", "properties": {}}' in sent["messages"][0]["content"]
+
+
 def test_under_none_the_model_is_told_of_no_tool():
     sent, _ = prepare({"tools": [WEATHER], "tool_choice": "none"}, needs=PROMPTED)
     assert "get_weather" not in json.dumps(sent)
