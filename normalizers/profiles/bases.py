@@ -99,6 +99,7 @@ HARMONY = OPEN.but(
     thinking=(
         Thinking("<|channel|>analysis<|message|>", ("<|end|>",)),
         Thinking("analysis", ("assistantfinal", "assistantcommentary"), bare=True),
+        Thinking("<reasoning>", ("</reasoning>",)),  # How Bedrock passes the channel on.
         THINK,
     ),
     thinks=True,
@@ -167,6 +168,8 @@ MISTRAL = LLAMA_2.but(
     result="[TOOL_RESULTS]{content}[/TOOL_RESULTS]",
     needs=_ALTERNATING | {Need.SHORT_CALL_IDS},
 )
+
+NOVA = OPEN.but(thinking=(Thinking("<thinking>", ("</thinking>",)), THINK))
 
 PHI = OPEN.but(
     end_tokens=("<|end|>", "<|endoftext|>"), headers=("<|assistant|>",), dialects=(d.PHI_FUNCTOOLS, d.PHI, d.HERMES)

@@ -47,7 +47,7 @@ def choose(model: str, report: Report, own: Sequence[Profile] = ()) -> tuple[Pro
     for name, why in names:
         named = _by_name(name, FAMILIES)
         # A name tells relatives apart, but a fine-tune keeps its base model's name under another family's template.
-        if named and (not templated or named.end_tokens[0] == templated.end_tokens[0]):
+        if named and (not templated or named.end_tokens[:1] == templated.end_tokens[:1]):
             return named, why
     if templated:
         return templated, f"the server's template has {' and '.join(templated.signs)}"

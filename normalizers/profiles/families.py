@@ -66,6 +66,7 @@ FAMILIES = (
     _family("minimax-m1", b.MINIMAX_M1, r"minimax", "<end_of_sentence>"),
     _family("seed-oss", b.SEED, r"seed.oss", "<seed:eos>"),
     _family("hunyuan", b.HUNYUAN, r"hunyuan"),
+    _family("nova", b.NOVA, r"amazon.nova"),
     _family("functiongemma", b.FUNCTION_GEMMA, r"functiongemma", "<start_function_call>"),
     _family("gemma-4", b.GEMMA_4, rf"gemma.?4{_NO_SIZE}", "<|turn>"),
     _family("gemma-2", b.GEMMA_2, rf"gemma.?2{_NO_SIZE}", "<start_of_turn>", "System role not supported"),

@@ -331,6 +331,8 @@ ANALYSIS = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant"
         ("magistral", "[THINK]Hm.[/THINK]Four.</s>"),
         ("gpt-oss", f"{ANALYSIS}<|channel|>final<|message|>Four.<|return|>"),
         ("gpt-oss", f"{ANALYSIS}<|channel|>final <|constrain|>json<|message|>Four.<|end|>"),
+        ("gpt-oss", "<reasoning>Hm.</reasoning>Four."),
+        ("nova", "<thinking> Hm. </thinking>\nFour."),
         ("gpt-oss", "analysisHm.assistantfinalFour."),
         ("generic", f"{ANALYSIS}<|channel|>final<|message|>Four.<|return|>"),
         ("gemma-4", "<|turn>model\n<|channel>thought\nHm.<channel|>Four.<turn|>"),

@@ -41,7 +41,7 @@ NAMES = {
     "granite-3.2": "ibm-granite/granite-3.2-8b-instruct granite3.2:2b",
     "granite-4": "ibm-granite/granite-4.0-h-small granite4:micro",
     "granite-4.2": "granite-4.2-8b",
-    "gpt-oss": "openai/gpt-oss-20b gpt-oss:120b",
+    "gpt-oss": "openai/gpt-oss-20b gpt-oss:120b openai.gpt-oss-120b-1:0",
     "minimax-m1": "MiniMaxAI/MiniMax-M1-80k",
     "minimax-m2": "MiniMaxAI/MiniMax-M2.5",
     "minimax-m3": "MiniMax-M3",
@@ -57,6 +57,7 @@ NAMES = {
     "olmo-3": "allenai/Olmo-3-7B-Instruct",
     "seed-oss": "ByteDance-Seed/Seed-OSS-36B-Instruct",
     "hunyuan": "tencent/Hunyuan-A13B-Instruct",
+    "nova": "us.amazon.nova-pro-v1:0 amazon/nova-lite-v1",
     "generic": """support-bot gpt-3.5-turbo TinyLlama-1.1B-Chat open_llama_3b huggyllama/llama-30b microsoft/phi-4
         delphi-3 glm-4-9b allenai/OLMo-2-0325-32B olmo-32b command-agent command-router /opt/llama.cpp/model.gguf""",
 }
