@@ -109,23 +109,19 @@ def divergence_from_fp32(folder: Path, options: Options) -> float:
 def main() -> None:
     arguments = parse_arguments()
     torch.set_num_threads(arguments.threads)
+    settings: dict[str, Any] = {name: getattr(arguments, name) for name in ("device", "dtype", "threads")}
+    settings["cache_mib"] = CACHE_MIB
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
     with tempfile.TemporaryDirectory() as scratch:
         folder = write_model(Path(scratch), **SHAPE_OF_360M) if arguments.random_weights else locate(arguments.model)
-        settings: dict[str, Any] = {name: getattr(arguments, name) for name in ("device", "dtype", "threads")} | {
-            "cache_mib": CACHE_MIB
-        }
-        flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
         weir = Weir(folder.resolve(), read_json(folder / "config.json")["vocab_size"], Path(scratch) / "socket", flags)
         with weir.process:
-            contenders: Contenders = {("weir", weir.route): weir}
-            print_table(
-                race(contenders if arguments.alone else contenders | peers(arguments, folder), arguments.rounds)
-            )
-            weights = sum((folder / file).stat().st_size for file in weight_files(folder)) // MIB
-            print(f"\nRoute: {weir.route}. Threads: {arguments.threads}.")
-            print(
-                f"Peak host memory: {weir.peak_mib()} MiB, for {weights} MiB of weights and {CACHE_MIB} MiB of cache."
-            )
+            others = {} if arguments.alone else peers(arguments, folder)
+            print_table(race({("weir", weir.route): weir, **others}, arguments.rounds))
+            peak = weir.peak_mib()
+        weights = sum((folder / file).stat().st_size for file in weight_files(folder)) // MIB
+        print(f"\nRoute: {weir.route}. Threads: {arguments.threads}.")
+        print(f"Peak host memory: {peak} MiB, for {weights} MiB of weights and {CACHE_MIB} MiB of cache.", flush=True)
         print(f"KL from fp32: {divergence_from_fp32(folder, Options(str(folder), **settings)):.4f}.")
 
 

@@ -74,8 +74,12 @@ def torch_route(blueprint: Blueprint, dtype: str) -> Route:
     return Route(f"cpu {dtype}", eagerly(model, ops, kv_cache), kv_cache, STEP_TOKENS)
 
 
+def _needed(blueprint: Blueprint, dtype: str) -> int:
+    return int(blueprint.config.parameters * BYTES_PER_WEIGHT[dtype]) + WORKING_MEMORY
+
+
 def _new_cache(blueprint: Blueprint, weights: str, dtype: torch.dtype) -> Tensor:
-    needed, free = int(blueprint.config.parameters * BYTES_PER_WEIGHT[weights]) + WORKING_MEMORY, free_memory()
+    needed, free = _needed(blueprint, weights), free_memory()
     require_memory(needed, free, "memory")
     return blueprint.new_cache(dtype, "cpu", free=free - needed, default=min(DEFAULT_CACHE, (free - needed) // 2))
 
@@ -88,7 +92,8 @@ def _exact_logits(blueprint: Blueprint, probe: Probe) -> Tensor:
 
 def _fastest_first(blueprint: Blueprint) -> Iterator[str]:
     yield "int8"
-    yield from sorted(TORCH_MATRICES, key=partial(_seconds, blueprint))
+    free = free_memory()
+    yield from sorted(TORCH_MATRICES, key=lambda dtype: (_needed(blueprint, dtype) > free, _seconds(blueprint, dtype)))
 
 
 def _sample_matrix(blueprint: Blueprint, dtype: str) -> TorchMatrix:
