@@ -77,6 +77,8 @@ class Credentials(ABC):
             grant = self._grant = await asyncio.to_thread(self._fetch)
         except GatewayError as error:
             return error
+        except Exception as error:  # noqa: BLE001 - a file of the wrong shape makes the libraries raise anything.
+            return self._failure(error)
         finally:
             self._renewal = None
         self.secrets.extend(secret for secret in grant.secrets if secret and secret not in self.secrets)

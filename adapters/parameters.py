@@ -28,6 +28,8 @@ _IDLE: Json = {
 def _is_idle(name: str, value: Any) -> bool:
     if name == "web_search_options":  # Its presence is the switch.
         return False
+    if name == "top_k":  # Servers of open models take either for no limit.
+        return value in (-1, 0)
     return value in ("", [], {}) or (name in _IDLE and value == _IDLE[name])
 
 
@@ -83,6 +85,13 @@ class Sent(Fate):
     def __str__(self) -> str:
         bound = "" if self.most is None else f", at most {self.most:g}"
         return (f"`{self.to}`" if self.to else "sent") + bound
+
+
+class UnlessIdle(Sent):
+    """For a backend that refuses the value that asks for nothing."""
+
+    def fields(self, name: str, value: Any, fitting: Fitting) -> Json:
+        return {} if _is_idle(name, value) else super().fields(name, value, fitting)
 
 
 class Native(Sent):

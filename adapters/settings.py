@@ -55,6 +55,12 @@ def _header_name(name: str) -> str:
     return name
 
 
+def _with_scheme(url: str) -> str:
+    """A vendor's address with no port means HTTPS: its key must not travel in the clear."""
+    public = re.match(r"[^/:]+\.(com|ai|xyz|aws)(/|$)", url)
+    return url if "://" in url else f"{'https' if public else 'http'}://{url}"
+
+
 def _region(name: str) -> str:
     if not re.fullmatch(r"[a-z0-9-]+", name):
         raise ValueError("must be a region's name, in lower-case letters, digits and hyphens.")
@@ -84,7 +90,7 @@ class RemoteSettings(Settings):
     def _absolute(cls, text: str) -> str:
         text = text.strip()
         try:
-            url = URL(text if "://" in text else f"http://{text}")
+            url = URL(_with_scheme(text))
         except ValueError:
             url = URL()
         if url.scheme not in ("http", "https") or not url.host or re.search(r"\s", text):
@@ -110,7 +116,7 @@ class RemoteSettings(Settings):
         if not isinstance(section, dict):
             return section
         given = {key: value for key, value in section.items() if value is not None}
-        if not re.match(rf"{re.escape(str(URL(url).origin()))}(/|$)", str(given.get("url", url))):
+        if not re.match(rf"{re.escape(str(URL(url).origin()))}(/|$)", _with_scheme(str(given.get("url", url)))):
             return given
         key = given.get("api_key") or os.environ.get(variable, "")
         # A misspelt `api_key` is better reported as that.

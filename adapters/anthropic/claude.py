@@ -50,6 +50,10 @@ class Claude:
     def enforces_schemas(self) -> bool:
         return self.version >= 4.5
 
+    @property
+    def caches_on_bedrock(self) -> bool:
+        return self.version >= 3.7
+
     def limit(self, request: ChatRequest, thinking: Thinking) -> int:
         return request.max_tokens or max(self.default_limit, count_at(thinking.setting, "budget_tokens") + 4096)
 

@@ -1,26 +1,53 @@
 """A chat request as Anthropic's messages."""
 
+import hashlib
+import re
 from collections.abc import Sequence
+from typing import Any
 
 from adapters.anthropic.claude import Claude
-from adapters.parameters import FOREIGN, SENT, Native, Parameters, Sent, Stops, Translated, each, merged
+from adapters.parameters import (
+    FOREIGN,
+    SENT,
+    Fitting,
+    Native,
+    Parameters,
+    Sent,
+    Stops,
+    Translated,
+    UnlessIdle,
+    each,
+    merged,
+)
 from adapters.translation.conversation import CachePoint, Call, Conversation, Manners, Part, Result, Turn
 from adapters.translation.media import Media
-from adapters.translation.offer import Function, Offer
+from adapters.translation.offer import ANSWER, Function, Offer
 from normalizers.codec import Json
-from normalizers.repairs import Repairs
+from normalizers.repairs import Repair, Repairs
 from normalizers.request.kinds import ChatRequest
+
+
+class _UserId(Sent):
+    """Anthropic wants an opaque id, and refuses an email address or a long one."""
+
+    def fields(self, name: str, value: Any, fitting: Fitting) -> Json:
+        opaque = isinstance(value, str) and re.fullmatch("[^@+]{0,256}", value)
+        if not opaque and fitting.repairs.fire(Repair.VALUE_ADJUSTED):
+            value = hashlib.sha256(str(value).encode(errors="replace")).hexdigest()
+        return super().fields(name, value, fitting)
+
 
 SERVER = "Anthropic"
 PARAMETERS = Parameters(
     SERVER,
     {
         **FOREIGN,
-        **each(SENT, "model stream top_p top_k inference_geo"),
+        **each(SENT, "model stream top_p inference_geo"),
+        "top_k": UnlessIdle(),
         "temperature": Sent(most=1),
         **each(Translated("`max_tokens`"), "max_tokens max_completion_tokens"),
         "stop": Stops("stop_sequences"),
-        **each(Sent("metadata.user_id"), "user safety_identifier"),
+        **each(_UserId("metadata.user_id"), "user safety_identifier"),
         **each(Translated("translated"), "tools tool_choice parallel_tool_calls continue_final_message"),
         "response_format": Translated("`output_config.format`"),
         **each(Translated("`thinking`"), "reasoning_effort thinking"),
@@ -29,12 +56,15 @@ PARAMETERS = Parameters(
     },
 )
 _MEDIA = "image/(jpeg|png|gif|webp)|application/pdf"
+_NAMES = "[a-zA-Z0-9_-]{1,128}"
 
 
 def encode(request: ChatRequest, repairs: Repairs) -> Json:
     claude = Claude.named(request.model)
-    offer = Offer.of(request, SERVER, True, repairs).constrained(SERVER, claude.enforces_schemas, repairs)
-    manners = Manners(SERVER, _MEDIA, prefill=claude.prefills, calls=bool(offer.functions), call_id="[a-zA-Z0-9_-]+")
+    offer = Offer.of(request, SERVER, _NAMES, True, repairs).constrained(SERVER, claude.enforces_schemas, repairs)
+    manners = Manners(
+        SERVER, _MEDIA, _NAMES, prefill=claude.prefills, calls=bool(offer.functions), call_id="[a-zA-Z0-9_-]+"
+    )
     talk = Conversation(request, manners, repairs)
     thinking = claude.thinking(request, talk, offer, repairs)
     fields = {
@@ -96,7 +126,7 @@ def _choice(offer: Offer, single: bool) -> Json | None:
         return {"type": "none"} if offer.functions else None
     kind = "any" if offer.mode == "required" else "auto"
     choice: Json = {"type": "tool", "name": offer.forced} if offer.forced else {"type": kind}
-    return choice | {"disable_parallel_tool_use": True} if single else choice
+    return choice | {"disable_parallel_tool_use": True} if single or offer.forced == ANSWER else choice
 
 
 def _output(schema: Json | None, effort: str) -> Json:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, Self
 
@@ -30,6 +31,7 @@ _STATUSES = {
     "validationexception": 400,
     "modeltimeoutexception": 408,
     "throttlingexception": 429,
+    "servicequotaexceededexception": 429,
     "serviceunavailableexception": 503,
 }
 _NO_SUCH_MODEL = re.compile(r"model identifier is invalid|on-demand throughput isn.t supported")
@@ -97,6 +99,11 @@ class Bedrock(Translator):
 
     def embeddings(self, reply: Json) -> Embeddings:
         return embeddings.decode(reply)
+
+    def error(self, request: Request, status: int, body: Any, headers: Mapping[str, str] | None = None) -> GatewayError:
+        """A spent quota comes as a 400, and only the header tells."""
+        kind = (headers or {}).get("x-amzn-errortype", "").partition(":")[0].lower()
+        return super().error(request, 429 if _STATUSES.get(kind) == 429 else status, body, headers)
 
     def _reconsider(self, error: GatewayError, said: Complaint, request: Request) -> None:
         if _NO_SUCH_MODEL.search(said.message):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 
 from adapters.anthropic.claude import Claude
-from adapters.parameters import DROPPED, FOREIGN, Native, Parameters, Sent, Stops, Translated, each, merged
+from adapters.parameters import DROPPED, FOREIGN, Native, Parameters, Sent, Stops, Translated, UnlessIdle, each, merged
 from adapters.translation.conversation import NO_MESSAGE, CachePoint, Call, Conversation, Manners, Part, Result, Turn
 from adapters.translation.effort import effort_of, nearest
 from adapters.translation.media import Media
@@ -22,7 +22,7 @@ PARAMETERS = Parameters(
         **FOREIGN,
         "temperature": Sent("inferenceConfig.temperature", most=1),
         "top_p": Sent("inferenceConfig.topP"),
-        "top_k": Sent(f"{_OWN}.top_k"),
+        "top_k": UnlessIdle(f"{_OWN}.top_k"),
         **each(Sent("inferenceConfig.maxTokens"), "max_tokens max_completion_tokens"),
         "stop": Stops("inferenceConfig.stopSequences", most=4),
         **each(Translated("translated"), "tools tool_choice continue_final_message"),
@@ -32,6 +32,7 @@ PARAMETERS = Parameters(
         **each(Native(), f"{_OWN} guardrailConfig performanceConfig requestMetadata"),
     },
 )
+_NAMES = "[a-zA-Z0-9_-]{1,64}"
 _FORMATS = {
     **{f"image/{name}": name for name in ("png", "jpeg", "gif", "webp")},
     "application/pdf": "pdf",
@@ -51,17 +52,19 @@ def maker_of(model: str) -> str:
 def encode(request: ChatRequest, repairs: Repairs) -> Json:
     maker, nova = maker_of(request.model), "amazon.nova" in request.model
     claude = Claude.named(request.model) if maker == "anthropic" else None
-    offer = Offer.of(request, SERVER, claude is not None, repairs)
+    caches = claude is not None and claude.caches_on_bedrock
+    offer = Offer.of(request, SERVER, _NAMES, caches, repairs)
     offer = offer.constrained(SERVER, claude.enforces_schemas if claude else not nova, repairs)
     # Converse cannot forbid calls, so then it is offered no tools. Without tools it takes no past calls either.
     manners = Manners(
         SERVER,
         "|".join(_FORMATS),
+        _NAMES,
         links=False,
-        caches=nova or claude is not None,
+        caches=nova or caches,
         prefill=claude.prefills if claude else nova,
         calls=offer.mode != "none",
-        call_id="[a-zA-Z0-9_-]{1,64}",
+        call_id=_NAMES,
     )
     talk, writer = Conversation(request, manners, repairs), _Writer(repairs)
     for turn in talk.turns:

@@ -10,8 +10,10 @@ from pydantic import Field, model_validator
 
 from adapters.base import Decoder, Message
 from adapters.failures import Complaint
+from adapters.framing import Frames
 from adapters.gemini import embeddings
 from adapters.gemini.credentials import GoogleCredentials
+from adapters.gemini.framing import GoogleEvents
 from adapters.gemini.reply import CandidateDecoder
 from adapters.gemini.request import SERVER, encode
 from adapters.link import Wire, base_path, segment
@@ -85,7 +87,8 @@ class Gemini(Translator):
         return embeddings.batch_size(model, self._vertex)
 
     def decoder(self, request: Generation) -> Decoder:
-        return CandidateDecoder(request, self._frames(), partial(self.error, request, 200))
+        frames = Frames(self.wire.event_bytes, self.wire.reply_bytes, events=GoogleEvents)
+        return CandidateDecoder(request, frames, partial(self.error, request, 200))
 
     def embeddings(self, reply: Json) -> Embeddings:
         return embeddings.decode(reply)

@@ -11,6 +11,8 @@ from adapters.gemini.arguments import OpenCall
 from adapters.lookup import count_at, list_at, string, text_at
 from adapters.openai.logprobs import chat_logprobs
 from adapters.translation.blocks import usage_of
+from adapters.translation.names import own_name
+from adapters.translation.offer import ANSWER
 from normalizers.codec import Json, show
 from normalizers.errors import GatewayError, broken
 from normalizers.events import CallDelta, Event, Extra, Finish, Logprobs, Reasoning, Seal, Start, Text, Usage
@@ -36,6 +38,7 @@ class CandidateDecoder(Decoder):
         self._request = request
         self._started: set[int] = set()
         self._finished: set[int] = set()
+        self._answered: set[int] = set()
         self._calls: Counter[int] = Counter()
         self._open: dict[int, OpenCall] = {}
         self._counts: Json = {}
@@ -47,7 +50,7 @@ class CandidateDecoder(Decoder):
                 raise self._explain(chunk)
             for candidate in chunk.get("candidates") or ():
                 self._read_candidate(candidate, events)
-            if "promptFeedback" in chunk and text_at(chunk, "promptFeedback", "blockReason"):
+            if not chunk.get("candidates") and text_at(chunk, "promptFeedback", "blockReason"):
                 for index in range(self._request.n):
                     self._read_candidate({"index": index, "finishReason": "SAFETY"}, events)
             # The counts change during a stream, the prompt's too.
@@ -99,12 +102,19 @@ class CandidateDecoder(Decoder):
             self._close_call(index, events)
 
     def _close_call(self, index: int, events: list[Event]) -> None:
-        if call := self._open.pop(index, None):
-            place, call_id = self._calls[index], call.id or f"call_{secrets.token_hex(12)}"
-            self._calls[index] += 1
-            events.append(CallDelta(index, place, call_id, call.name, show(call.arguments), whole=True))
-            if call.signature or call.id:
-                events.append(Seal(index, {"call": place, "id": call.id, "signature": call.signature}))
+        if not (call := self._open.pop(index, None)):
+            return
+        if call.name == ANSWER and self._request.wants_json:
+            if index not in self._answered:  # Two answers, end to end, would not be JSON.
+                self._answered.add(index)
+                events.append(Text(index, show(call.arguments)))
+            return
+        place, call_id = self._calls[index], call.id or f"call_{secrets.token_hex(12)}"
+        self._calls[index] += 1
+        name = own_name(call.name, self._request)
+        events.append(CallDelta(index, place, call_id, name, show(call.arguments), whole=True))
+        if call.signature or call.id:
+            events.append(Seal(index, {"call": place, "id": call.id, "signature": call.signature}))
 
 
 def _tokens(result: Json) -> list[Json]:

@@ -1,9 +1,22 @@
 """A chat request as Gemini's contents."""
 
 import re
+from dataclasses import replace
 
 from adapters.lookup import text_at
-from adapters.parameters import DROPPED, FOREIGN, REFUSED, Native, Parameters, Sent, Stops, Translated, each, merged
+from adapters.parameters import (
+    DROPPED,
+    FOREIGN,
+    REFUSED,
+    Native,
+    Parameters,
+    Sent,
+    Stops,
+    Translated,
+    UnlessIdle,
+    each,
+    merged,
+)
 from adapters.translation.conversation import Call, Conversation, Manners, Part, Result, Turn
 from adapters.translation.effort import BUDGETS, effort_of, nearest
 from adapters.translation.media import Media
@@ -20,13 +33,13 @@ PARAMETERS = Parameters(
         **FOREIGN,
         "temperature": Sent("generationConfig.temperature", most=2),
         "top_p": Sent("generationConfig.topP"),
-        "top_k": Sent("generationConfig.topK"),
+        "top_k": UnlessIdle("generationConfig.topK"),
         "seed": Translated("`generationConfig.seed`, in 32 bits"),
         "n": Sent("generationConfig.candidateCount"),
         "frequency_penalty": Sent("generationConfig.frequencyPenalty"),
         "presence_penalty": Sent("generationConfig.presencePenalty"),
-        "logprobs": Sent("generationConfig.responseLogprobs"),
-        "top_logprobs": Sent("generationConfig.logprobs"),
+        "logprobs": UnlessIdle("generationConfig.responseLogprobs"),
+        "top_logprobs": UnlessIdle("generationConfig.logprobs"),
         **each(Sent("generationConfig.maxOutputTokens"), "max_tokens max_completion_tokens"),
         "stop": Stops("generationConfig.stopSequences", most=5),
         **each(Translated("translated"), "tools tool_choice"),
@@ -41,19 +54,21 @@ PARAMETERS = Parameters(
 )
 UNSIGNED = "skip_thought_signature_validator"
 """Google's stand-in for the signature of a call that another model made."""
-_MANNERS = Manners(SERVER, "(image|audio|video|text)/.+|application/(pdf|json)", caches=False)
+_NAMES = "[A-Za-z_][A-Za-z0-9_.:-]{0,127}"
+_MANNERS = Manners(SERVER, "(image|audio|video|text)/.+|application/(pdf|json)", _NAMES, caches=False)
 _MODES = {"none": "NONE", "auto": "AUTO", "required": "ANY"}
 
 
 def encode(request: ChatRequest, repairs: Repairs) -> Json:
     version = _version(request.model)
-    offer = Offer.of(request, SERVER, False, repairs)
+    recent = version is None or version >= 3
+    offer = _offer(request, recent, repairs)
     talk = Conversation(request, _MANNERS, repairs)
-    body: Json = {"contents": _contents(talk.turns, version is None or version >= 3, repairs)}
+    body: Json = {"contents": _contents(talk.turns, recent, repairs)}
     if talk.system:
         body["systemInstruction"] = {"parts": _parts(talk.system, {})}
     if offer.functions:
-        body |= _tools(offer if version is None or version >= 3 else offer.lenient(repairs))
+        body |= _tools(offer)
     config = _thinking(request, version, repairs) | _seed(request.body.get("seed"), repairs)
     if offer.answer is not None:
         config["responseMimeType"] = "application/json"
@@ -68,6 +83,16 @@ def _version(model: str) -> float | None:
     """None for an alias such as `gemini-flash-latest`, which may be any recent model."""
     found = re.search(r"gemini-(\d{1,2}(\.\d+)?)(?!\d)", model)
     return float(found[1]) if found else None
+
+
+def _offer(request: ChatRequest, recent: bool, repairs: Repairs) -> Offer:
+    """Gemini refuses a JSON answer beside a forced call, and before version 3 beside any tool."""
+    offer = Offer.of(request, SERVER, _NAMES, False, repairs)
+    if not recent:
+        offer = offer.lenient(repairs)
+    if offer.answer is None or (recent and offer.mode != "required"):
+        return offer
+    return replace(offer, functions=[]) if offer.mode == "none" else offer.answered_by_tool(SERVER, repairs)
 
 
 def _contents(turns: list[Turn], demands_signature: bool, repairs: Repairs) -> list[Json]:

@@ -14,7 +14,9 @@ from adapters.link import Wire, base_path
 from adapters.openai.adapter import OpenAI
 from adapters.openai.presets import PRESETS, Preset
 from adapters.openai.sealing import SealingDecoder, fit_message
+from adapters.parameters import DROPPED
 from adapters.settings import RemoteSettings, Settings
+from normalizers.codec import Json
 from normalizers.errors import GatewayError
 from normalizers.needs import Need, Without
 from normalizers.profiles.choice import Report
@@ -23,12 +25,25 @@ from normalizers.request.history import short_ids
 from normalizers.request.kinds import ChatRequest, Generation, Request
 
 _SAMPLING = ("temperature", "top_p", "frequency_penalty", "presence_penalty", "reasoning_effort")
+_NO_SUCH_MODEL = re.compile(
+    r"^Invalid model(:| ID)|^Model Not Exist|is not a valid model ID|supported API model names are", re.IGNORECASE
+)
+_BAD_OUTPUT = ("json_validate_failed", "output_parse_failed")
+_NO_CAPACITY = 498  # Groq's own status.
 _BY_HOST = {URL(preset.url).host: name for name, preset in PRESETS.items() if preset.is_public}
 
 
 def _preset_name(kind: str, url: str) -> str | None:
     """`openai` is any compatible host, so there the URL decides."""
     return kind if kind in PRESETS and kind != "openai" else _BY_HOST.get(URL(url).host)
+
+
+def _without_hint(holder: Json) -> Json:
+    """A tool, a message or a part, without Anthropic's cache hints."""
+    plain = {name: value for name, value in holder.items() if name != "cache_control"}
+    if isinstance(parts := plain.get("content"), list):
+        plain["content"] = [_without_hint(part) if isinstance(part, dict) else part for part in parts]
+    return plain
 
 
 class HostSettings(RemoteSettings):
@@ -70,7 +85,13 @@ class Host(OpenAI):
             and repairs.fire(Repair.HISTORY_CALL_IDS)
         ):
             messages = short_ids(messages)
-        return ChatRequest(self.preset.parameters(request.model).fit(request.body | {"messages": messages}, repairs))
+        body, parameters = request.body | {"messages": messages}, self.preset.parameters(request.model)
+        if parameters.fate("cache_control") is DROPPED:
+            plain = body | {
+                name: list(map(_without_hint, body[name])) for name in ("messages", "tools") if body.get(name)
+            }
+            body = plain if plain != body and repairs.fire(Repair.FIELD_DROPPED) else body
+        return ChatRequest(parameters.fit(body, repairs))
 
     def decoder(self, request: Generation) -> Decoder:
         if self.preset and self.preset.sealed:
@@ -78,10 +99,16 @@ class Host(OpenAI):
         return super().decoder(request)
 
     def _reconsider(self, error: GatewayError, said: Complaint, request: Request) -> None:
-        """Which sampling parameters a model takes changes with each release, and only its errors tell."""
+        """Hosts blame the request for faults of their own. And only errors tell which parameters a model takes."""
+        if said.status == _NO_CAPACITY:
+            error.status, error.code, error.retryable = 503, "backend_error", True
         if said.status != 400 or error.cure:
             return
-        if said.param in _SAMPLING and re.match(r"Unsupported (parameter|value: 'temperature')", said.message):
+        if _NO_SUCH_MODEL.search(said.message):
+            error.status, error.code, error.param = 502, "backend_not_found", None
+        elif said.code in _BAD_OUTPUT:
+            error.status, error.code, error.retryable = 502, "backend_error", True
+        elif said.param in _SAMPLING and re.match(r"Unsupported (parameter|value: 'temperature')", said.message):
             error.cure = Without(said.param)
         elif "Unexpected role 'system' after role" in said.message:
             error.cure = Need.SYSTEM_FIRST

@@ -13,6 +13,7 @@ from adapters.parameters import (
     SENT,
     Fate,
     Parameters,
+    Refused,
     Renamed,
     Sent,
     Stops,
@@ -55,13 +56,20 @@ class Preset:
 _OPEN_SAMPLING = each(DROPPED, "top_k min_p repetition_penalty chat_template_kwargs")
 _BOOKKEEPING = each(DROPPED, "store metadata safety_identifier prompt_cache_retention verbosity cache_control")
 _OLD_LIMIT = {"max_completion_tokens": Renamed("max_tokens")}
+_OF_SERVERS = {
+    "stop": Stops("stop"),
+    "include_stop_str_in_output": BY_WEIR,
+    **each(REFUSED, "best_of use_beam_search"),
+    **each(Refused("Use `response_format`"), "guided_json guided_regex guided_choice guided_grammar"),
+}
+"""vLLM's additions to the protocol, which every other host refuses or, worse, ignores."""
 _PLAIN_HISTORY = frozenset({Need.NO_DEVELOPER_ROLE, Need.NO_PAST_REASONING})
 
 OPENAI = Preset(
     "OpenAI",
     "https://api.openai.com/v1",
     "OPENAI_API_KEY",
-    {**_OPEN_SAMPLING, "cache_control": DROPPED, "stop": Stops("stop", most=4)},
+    {**_OF_SERVERS, **_OPEN_SAMPLING, "cache_control": DROPPED, "stop": Stops("stop", most=4)},
     {r"^(o\d|gpt-[5-9])": {"max_tokens": Renamed("max_completion_tokens"), "stop": BY_WEIR}},
     frozenset({Need.NO_PAST_REASONING}),
     longest_call_id=40,
@@ -73,6 +81,7 @@ PRESETS = {
         "https://api.groq.com/openai/v1",
         "GROQ_API_KEY",
         {
+            **_OF_SERVERS,
             **_OPEN_SAMPLING,
             **_BOOKKEEPING,
             **each(REFUSED, "logprobs top_logprobs logit_bias"),
@@ -88,6 +97,7 @@ PRESETS = {
         "https://api.mistral.ai/v1",
         "MISTRAL_API_KEY",
         {
+            **_OF_SERVERS,
             **_BOOKKEEPING,
             **_OLD_LIMIT,
             **each(DROPPED, "user min_p chat_template_kwargs"),
@@ -104,7 +114,7 @@ PRESETS = {
         "DeepSeek",
         "https://api.deepseek.com/v1",
         "DEEPSEEK_API_KEY",
-        {**_OPEN_SAMPLING, **_OLD_LIMIT, "n": ONE_CHOICE, "logit_bias": REFUSED, "seed": DROPPED},
+        {**_OF_SERVERS, **_OPEN_SAMPLING, **_OLD_LIMIT, "n": ONE_CHOICE, "logit_bias": REFUSED, "seed": DROPPED},
         needs=frozenset({Need.NO_DEVELOPER_ROLE, Need.PAST_REASONING}),
         sealed=("reasoning_content",),
     ),
@@ -112,21 +122,21 @@ PRESETS = {
         "OpenRouter",
         "https://openrouter.ai/api/v1",
         "OPENROUTER_API_KEY",
-        {"n": ONE_CHOICE},
+        {**_OF_SERVERS, "n": ONE_CHOICE},
         sealed=("reasoning_details",),
     ),
     "together": Preset(
         "Together",
         "https://api.together.xyz/v1",
         "TOGETHER_API_KEY",
-        {**_BOOKKEEPING, **_OLD_LIMIT},
+        {**_OF_SERVERS, **_BOOKKEEPING, **_OLD_LIMIT},
         needs=frozenset({Need.NO_DEVELOPER_ROLE}),
     ),
     "xai": Preset(
         "xAI",
         "https://api.x.ai/v1",
         "XAI_API_KEY",
-        {**_OPEN_SAMPLING, "logit_bias": REFUSED},
+        {**_OF_SERVERS, **_OPEN_SAMPLING, "logit_bias": REFUSED},
         {r"^grok-(3-mini|[4-9]|code)": {**each(DROPPED, "frequency_penalty presence_penalty"), "stop": BY_WEIR}},
         _PLAIN_HISTORY,
     ),
@@ -134,7 +144,7 @@ PRESETS = {
         "Cerebras",
         "https://api.cerebras.ai/v1",
         "CEREBRAS_API_KEY",
-        {**_OPEN_SAMPLING, **_BOOKKEEPING, "n": ONE_CHOICE, "stop": Stops("stop", most=4)},
+        {**_OF_SERVERS, **_OPEN_SAMPLING, **_BOOKKEEPING, "n": ONE_CHOICE, "stop": Stops("stop", most=4)},
         needs=frozenset({Need.NO_DEVELOPER_ROLE}),
         message_fields=("name", "reasoning"),
     ),
@@ -142,7 +152,7 @@ PRESETS = {
         "SGLang",
         "http://127.0.0.1:30000/v1",
         "SGLANG_API_KEY",
-        {"repeat_penalty": Renamed("repetition_penalty"), **each(REFUSED, "best_of use_beam_search")},
+        {**_OF_SERVERS, "repeat_penalty": Renamed("repetition_penalty")},
         needs=frozenset({Need.NO_DEVELOPER_ROLE}),
     ),
     "gemini-openai": Preset(
@@ -150,6 +160,8 @@ PRESETS = {
         "https://generativelanguage.googleapis.com/v1beta/openai",
         "GEMINI_API_KEY",
         {
+            **_OF_SERVERS,
+            "stop": Stops("stop", most=5),
             **_OPEN_SAMPLING,
             **_BOOKKEEPING,
             **each(DROPPED, "seed frequency_penalty presence_penalty prompt_cache_key"),

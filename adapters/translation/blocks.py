@@ -7,6 +7,7 @@ from typing import Any
 
 from adapters.base import Decoder, gave_up
 from adapters.framing import Frames
+from adapters.translation.names import own_name
 from adapters.translation.offer import ANSWER
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
@@ -62,9 +63,10 @@ class BlockDecoder(Decoder):
         self._close_call(events)
         self._bare = block
         if name == ANSWER and self._request.wants_json:
-            self._places[block] = None
+            if None not in self._places.values():  # Two answers, end to end, would not be JSON.
+                self._places[block] = None
         else:
-            events.append(CallDelta(0, self._calls, call_id, name))
+            events.append(CallDelta(0, self._calls, call_id, own_name(name, self._request)))
             self._places[block] = self._calls
             self._calls += 1
 

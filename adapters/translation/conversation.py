@@ -12,6 +12,7 @@ from itertools import takewhile
 from adapters.base import cannot
 from adapters.lookup import dig, text_at
 from adapters.translation.media import Media, read_media
+from adapters.translation.names import sent_name
 from normalizers.codec import Json, as_object, show
 from normalizers.errors import invalid, quoted
 from normalizers.repairs import Repair, Repairs
@@ -59,6 +60,8 @@ class Manners:
     server: str
     media: str
     """A pattern of MIME types."""
+    names: str
+    """A pattern of tools' names."""
     links: bool = True
     caches: bool = True
     prefill: bool = False
@@ -150,7 +153,7 @@ class Conversation:
         return parts
 
     def _media(self, part: Json, param: str, allowed: bool) -> Media:
-        media, manners = read_media(part, param), self._manners
+        media, manners = read_media(part, param, self._repairs), self._manners
         if not allowed:
             problem = "takes only text from this role"
         elif media.url and not manners.links:
@@ -181,7 +184,7 @@ class Conversation:
         if unfit and self._repairs.fire(Repair.HISTORY_CALL_IDS):
             call_id = "call_" + hashlib.sha256(f"{len(self._ids)} {call_id}".encode(errors="replace")).hexdigest()[:24]
         self._ids.add(call_id)
-        return Call(call_id, tool_name(call), arguments or {})
+        return Call(call_id, sent_name(tool_name(call), self._manners.names, self._repairs), arguments or {})
 
     def _result(self, call_id: str, parts: list[Part], param: str) -> list[Part]:
         at = next((at for at, (given, _) in enumerate(self._awaited) if given == call_id), None)
@@ -197,8 +200,9 @@ class Conversation:
         last, manners, repairs = self.turns[-1], self._manners, self._repairs
         if last.role == "assistant" and manners.prefill:
             last.seals = []
-            if isinstance(text := last.parts[-1], str) and text != text.rstrip() and repairs.fire(Repair.PREFILL):
-                last.parts[-1] = text.rstrip()
+            at = max(at for at, part in enumerate(last.parts) if not isinstance(part, CachePoint))
+            if isinstance(text := last.parts[at], str) and text != text.rstrip() and repairs.fire(Repair.PREFILL):
+                last.parts[at] = text.rstrip()
         elif last.role == "assistant" and request.body.get("continue_final_message"):
             raise cannot(f"This model on {manners.server}", "continue_final_message")
         elif last.role == "assistant" and repairs.fire(Repair.PREFILL):

@@ -6,7 +6,8 @@ from typing import Self
 from adapters.base import cannot
 from adapters.lookup import dig, text_at
 from adapters.translation.conversation import CachePoint, cache_points
-from adapters.translation.schemas import closed, has_free_keys, without_dialect
+from adapters.translation.names import sent_name
+from adapters.translation.schemas import can_be_enforced, closed, with_plain_root, without_dialect
 from normalizers.codec import Json
 from normalizers.repairs import Repair, Repairs
 from normalizers.request.kinds import ChatRequest
@@ -39,7 +40,8 @@ class Offer:
     """The schema that the backend is to enforce on the content."""
 
     @classmethod
-    def of(cls, request: ChatRequest, server: str, caches: bool, repairs: Repairs) -> Self:
+    def of(cls, request: ChatRequest, server: str, pattern: str, caches: bool, repairs: Repairs) -> Self:
+        """`pattern` is that of the names that the backend takes."""
         for at, tool in enumerate(request.tools):
             if tool["type"] != "function":
                 raise cannot(server, f"tools[{at}]", "Offer only tools of the type `function`")
@@ -49,9 +51,9 @@ class Offer:
         named = names[0] if names and request.body["tool_choice"]["type"] == "function" else ""
         tools = request.tools if named or request.tool_mode == "none" else request.chosen_tools
         return cls(
-            [_function(tool, caches, repairs) for tool in tools],
+            [_function(tool, pattern, caches, repairs) for tool in tools],
             request.tool_mode if tools else "none",
-            named if tools else "",
+            sent_name(named, pattern, repairs) if named and tools else "",
             _answer(request.body["response_format"]) if request.wants_json else None,
         )
 
@@ -63,18 +65,19 @@ class Offer:
 
     def constrained(self, server: str, enforces: bool, repairs: Repairs) -> Self:
         """For a backend that `enforces` closed schemas, or none at all."""
-        strict = [function.schema for function in self.functions if function.strict]
-        fits = enforces and len(strict) <= _MOST_STRICT and not any(map(has_free_keys, strict))
-        offer = self if fits else self.lenient(repairs)
+        answers = [] if self.answer is None else [self.answer]
+        shapes = enforces and can_be_enforced(answers)
+        offer = self if shapes or not answers else self.answered_by_tool(server, repairs)
+        offer = replace(offer, functions=[_rooted(function, repairs) for function in offer.functions])
+        strict = [function.schema for function in offer.functions if function.strict]
+        if not (enforces and len(strict) <= _MOST_STRICT and can_be_enforced(strict + answers if shapes else strict)):
+            offer = offer.lenient(repairs)
         functions = [replace(f, schema=_closed(f.schema, repairs)) if f.strict else f for f in offer.functions]
-        offer = replace(offer, functions=functions)
-        if self.answer is None:
-            return offer
-        if enforces and not has_free_keys(self.answer):
-            return replace(offer, answer=_closed(self.answer, repairs))
-        return offer._answered_by_tool(server, self.answer, repairs)
+        answer = _closed(offer.answer, repairs) if shapes and offer.answer else offer.answer
+        return replace(offer, functions=functions, answer=answer)
 
-    def _answered_by_tool(self, server: str, schema: Json, repairs: Repairs) -> Self:
+    def answered_by_tool(self, server: str, repairs: Repairs) -> Self:
+        schema = self.answer or {}
         if self.mode == "required":  # There will be no content.
             return replace(self, answer=None)
         if schema.get("type", "object") != "object":
@@ -86,13 +89,20 @@ class Offer:
         return replace(self, functions=[*self.functions, tool], mode="required", forced=forced, answer=None)
 
 
-def _function(tool: Json, caches: bool, repairs: Repairs) -> Function:
+def _function(tool: Json, pattern: str, caches: bool, repairs: Repairs) -> Function:
     function = tool["function"]
     schema = without_dialect(function.get("parameters") or {"type": "object", "properties": {}})
     if schema.get("type") != "object" and repairs.fire(Repair.TOOL_SCHEMA):
         schema["type"] = "object"
     cached = tuple(cache_points(tool, caches, repairs))
-    return Function(function["name"], function.get("description") or "", schema, function.get("strict") is True, cached)
+    name = sent_name(function["name"], pattern, repairs)
+    return Function(name, function.get("description") or "", schema, function.get("strict") is True, cached)
+
+
+def _rooted(function: Function, repairs: Repairs) -> Function:
+    plain = with_plain_root(function.schema)
+    changed = plain is not function.schema and repairs.fire(Repair.TOOL_SCHEMA)
+    return replace(function, schema=plain, strict=False) if changed else function
 
 
 def _answer(shape: Json) -> Json:

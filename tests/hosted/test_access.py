@@ -120,6 +120,14 @@ def test_a_vendors_variable_is_the_key_for_its_own_host_only(monkeypatch, sectio
     assert configured(**section, url=lookalike).api_key.get_secret_value() == ""
 
 
+def test_a_vendors_address_without_a_scheme_is_https(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    settings = configured(type="anthropic", url="api.anthropic.com")
+    assert (settings.url, settings.api_key.get_secret_value()) == ("https://api.anthropic.com", KEY)
+    assert configured(type="azure", url="r.openai.azure.com", api_key=KEY).url == "https://r.openai.azure.com"
+    assert configured(type="vllm", url="gpu.example.com:8000").url == "http://gpu.example.com:8000"
+
+
 @pytest.mark.parametrize(
     ("location", "host"),
     [(None, "aiplatform"), ("eu", "aiplatform.eu.rep"), ("us-east1", "us-east1-aiplatform")],
@@ -193,6 +201,12 @@ async def test_without_credentials_the_backend_is_at_fault_and_is_not_called(rig
     reply = await client.chat()
     assert (reply.status, reply.error["code"], client.backend.requests) == (502, "backend_unauthorized", [])
     assert "credentials" in reply.error["message"]
+
+
+async def test_a_credentials_file_of_the_wrong_shape_is_the_backends_fault(rig, tmp_path):
+    (tmp_path / "GOOGLE_APPLICATION_CREDENTIALS").write_text("[]")
+    reply = await (await through(rig, "gemini", settings={"project": "p", "api_key": None})).chat()
+    assert (reply.status, reply.error["code"]) == (502, "backend_unauthorized")
 
 
 async def test_slow_credentials_block_nothing_and_are_fetched_once(rig, aws, monkeypatch):

@@ -148,6 +148,12 @@ async def test_a_blocked_prompt(rig):
     assert (await client.chat()).finish == "content_filter"
 
 
+async def test_feedback_beside_an_answer_is_no_block(rig):
+    candidate = {"content": {"parts": [{"text": "So"}]}, "finishReason": "STOP"}
+    whole = {"promptFeedback": {"blockReason": "BLOCKED_REASON_UNSPECIFIED"}, "candidates": [candidate]}
+    assert (await (await through(rig, "gemini", answer(whole))).chat()).finish == "stop"
+
+
 async def test_geminis_choices_and_logprobs(rig):
     token = {"token": "A", "logProbability": -0.5}
     scored = {"logprobsResult": {"chosenCandidates": [token], "topCandidates": [{"candidates": [token]}]}}
@@ -224,7 +230,15 @@ async def test_an_error_in_a_stream_is_retried_only_before_content(rig, kind, fr
     assert "Their words." in reply.error["message"]
 
 
+async def test_googles_unframed_error_in_mid_stream_keeps_its_words(rig):
+    error = json.dumps({"error": {"code": 503, "message": "Their words.", "status": "UNAVAILABLE"}}, indent=2).encode()
+    client = await through(rig, "gemini", raw(FRAMES["gemini"][0], error[:9], 0.02, error[9:]))
+    reply = await client.chat(stream=True)
+    assert (reply.error["message"].endswith("Their words."), reply.finish, reply.done) == (True, None, False)
+
+
 TOO_LONG, NOT_OURS = "context_length_exceeded", "backend_unauthorized"
+OVER_QUOTA = {"X-Amzn-ErrorType": "ServiceQuotaExceededException:http://internal.amazon.com/"}
 
 
 @pytest.mark.parametrize(
@@ -241,6 +255,13 @@ TOO_LONG, NOT_OURS = "context_length_exceeded", "backend_unauthorized"
         ("bedrock", answer({"message": "The provided model identifier is invalid."}, 400), 502, "backend_not_found", 1),
         ("bedrock", answer({"message": "The model failed."}, 424), 502, "backend_error", 3),
         ("groq", fail(400, "Failed to call a function.", code="tool_use_failed"), 502, "backend_error", 3),
+        ("groq", fail(400, "Failed to generate JSON.", code="json_validate_failed"), 502, "backend_error", 3),
+        ("groq", fail(498, "Flex tier capacity exceeded."), 503, "backend_error", 3),
+        ("mistral", fail(400, "Invalid model: m"), 502, "backend_not_found", 1),
+        ("deepseek", fail(400, "Model Not Exist"), 502, "backend_not_found", 1),
+        ("openrouter", fail(400, "m is not a valid model ID"), 502, "backend_not_found", 1),
+        ("openai", fail(400, "invalid model ID"), 502, "backend_not_found", 1),
+        ("bedrock", answer({"message": "Over quota."}, 400, OVER_QUOTA), 429, "rate_limit_exceeded", 3),
         ("azure", fail(400, "The response was filtered.", code="content_filter"), 400, "content_filter", 1),
     ],
 )
