@@ -17,24 +17,29 @@ from normalizers.needs import DISPENSABLE, Need, Without
 _MAX_MESSAGE = 2000
 _OVERFLOW = re.compile(
     r"context.length.exceeded|maximum context length|context length is only|exceeds? the (available |model's )?context"
-    r"|exceed_context_size|context size has been exceeded|prompt is too long|input is too long|max_model_len"
+    r"|exceed_context_size|context size has been exceeded|prompt is too long|input is too (long|large)"
+    r"|(than|exceeds?( the)?) max_model_len|exceeds the maximum allowed length|must have less than \d+ tokens"
+    r"|context length of only|input token count is \d+ but|maximum allowed input length"
     r"|longer than the (model's )?(maximum|context)|reduce the length of the|too large for model with|context window"
     r"|input token count.{0,30}exceeds|input tokens exceeded|too many input tokens|exceed context limit"
     r"|maximum prompt length|`max_new_tokens` must be <=|Range of input length|exceeded model token limit"
     r"|Prompt exceeds max length",
     re.IGNORECASE,
 )
+# From here on, a message quotes the request or the reply, and its words say nothing of the failure.
+_ECHO = re.compile(r"""['"]input['"]:|input_value=|(?<=input at pos )|(?<=\. )(?:Received|Got)\b""")
 # Some hosts blame the request, with a 400, for what is wrong with the account.
 _BAD_ACCOUNT = re.compile(
     r"API key (not valid|expired)|(Incorrect|Invalid) API key|credit balance is too low|specified API usage limits"
-    r"|User location is not supported",
+    r"|User location is not supported|Billing hard limit|not available in your country",
     re.IGNORECASE,
 )
 # The model wrote something that the server could not use. Another try may go better.
 _BAD_OUTPUT = re.compile(r"tool_use_failed|validation errors? for list\[|Invalid JSON: EOF", re.IGNORECASE)
 _BAD_REQUEST = re.compile(
     r"Jinja Exception|Failed to parse tool|image input is not supported|invalid JSON schema|schema conversion failed"
-    r"|Failed to load image|failed to process inputs|does not support (embeddings|images)|Pooling type",
+    r"|Failed to load image|failed to process inputs|does not support (embeddings|images)|Pooling type"
+    r"|json\.exception\.(parse|type)_error",
     re.IGNORECASE,
 )
 _REJECTED_FIELD = re.compile(
@@ -124,7 +129,7 @@ def _visible_text(page: str) -> str:
     if not page.lstrip().startswith("<"):
         return page.strip()
     page = re.sub(r"(?is)<(script|style)\b.*?(</\1>|\Z)|<[^<>]*>", " ", page)
-    return " ".join(html.unescape(page).split())[:300]
+    return " ".join(html.unescape(page).split())
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
@@ -152,8 +157,8 @@ def _cure(words: str, complaint: Complaint) -> Need | Without | None:
 def judge(complaint: Complaint, headers: Mapping[str, str]) -> GatewayError:
     status, message = complaint.status, complaint.message[:_MAX_MESSAGE]
     # A template's complaint comes last, after an excerpt of the template that may hold all its other complaints.
-    verdict = complaint.message.rpartition("Jinja Exception")[2][:_MAX_MESSAGE]
-    words = f"{complaint.code} {complaint.kind} {verdict}"
+    _, template, verdict = _ECHO.split(complaint.message, maxsplit=1)[0].rpartition("Jinja Exception")
+    words = f"{complaint.code} {complaint.kind} {template}{verdict[:_MAX_MESSAGE]}"
     cause = f"answered {status}" if status != 200 else "reported an error"
     error = GatewayError(
         502,
@@ -168,12 +173,12 @@ def judge(complaint: Complaint, headers: Mapping[str, str]) -> GatewayError:
         error.status, error.code, error.param = status, code, complaint.param or None
         error.message = message or error.message
 
-    if status in (401, 402, 403) or (status == 400 and _BAD_ACCOUNT.search(message)):
+    if status in (401, 402, 403) or (status == 400 and _BAD_ACCOUNT.search(words)):
         error.code = "backend_unauthorized"
     elif status == 429:
         blame_request(429, "insufficient_quota" if complaint.code == "insufficient_quota" else "rate_limit_exceeded")
         error.retryable = error.code != "insufficient_quota"
-    elif _OVERFLOW.search(words):
+    elif status not in (502, 503, 504) and _OVERFLOW.search(words) and "out of memory" not in words:
         blame_request(400, "context_length_exceeded")
     elif _BAD_OUTPUT.search(words):
         error.retryable = True
@@ -182,7 +187,7 @@ def judge(complaint: Complaint, headers: Mapping[str, str]) -> GatewayError:
     elif 400 <= status < 500 and status not in (407, 408, 409, 424, 499):
         blame_request(status if status in (413, 422) else 400, complaint.code or None)
     elif (
-        _BAD_REQUEST.search(complaint.message)
+        _BAD_REQUEST.search(words)
         or error.cure not in (None, Need.TOOLS_IN_PROMPT)
         or (status == 200 and complaint.kind == "invalid_request_error")
     ):

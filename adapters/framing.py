@@ -1,5 +1,6 @@
 """Cuts a reply's bytes into frames of one JSON value each. The content type is not trusted; the first bytes decide."""
 
+import re
 from collections.abc import Callable
 from typing import Protocol
 
@@ -7,6 +8,7 @@ from normalizers.codec import as_object, dumps
 from normalizers.errors import GatewayError, broken
 
 DONE = b"[DONE]"
+_FIELD = re.compile(rb"[\w-]*")
 _PADDING = b"\xef\xbb\xbf \t\r\n"
 
 
@@ -52,6 +54,10 @@ class Lines:
             raise too_large(self._limit)
 
 
+def _as_error(words: bytes | bytearray) -> bytes:
+    return dumps({"error": words.decode(errors="replace")})
+
+
 class ServerSentEvents:
     __slots__ = ("_data", "_kind", "_lines")
 
@@ -71,13 +77,13 @@ class ServerSentEvents:
         data = self._data
         for line in lines:
             if not line:
-                if data and self._kind == b"error":
-                    frames.append(dumps({"error": data.decode(errors="replace")}))
+                if self._kind == b"error":
+                    frames.append(_as_error(data or b"It gave no reason."))
                 elif data and data[0] != 58 and self._kind != b"ping":  # 58 is a colon: a comment wrapped as data.
                     frames.append(bytes(data))
                 data, self._kind = None, b""
                 continue
-            field, _, value = line.partition(b":")
+            field, _, value = line.lstrip().partition(b":")
             if field == b"error":
                 field, self._kind = b"data", field
             if field == b"event":
@@ -90,6 +96,8 @@ class ServerSentEvents:
                 self._lines.check(len(data))
             elif line.startswith(b"{"):  # A server that fails in mid-stream may forget the framing.
                 frames.append(line)
+            elif not _FIELD.fullmatch(field):  # Prose, or an event that has lost its start.
+                frames.append(_as_error(line))
         self._data = data
         return frames
 
@@ -110,7 +118,9 @@ class Document:
         body = b"".join(self._body)
         first, _, rest = body.partition(b"\n")
         # A stream that lacks its `data:` prefixes is a value on each line.
-        return body.splitlines() if rest.strip() and as_object(first) is not None else [body, DONE]
+        if rest.strip() and as_object(first) is not None:
+            return [line.removeprefix(b"data:").strip() for line in body.splitlines()]
+        return [body, DONE]
 
 
 class Frames:

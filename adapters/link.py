@@ -20,7 +20,7 @@ from normalizers.errors import GatewayError, invalid
 PROBE_TIMEOUT = aiohttp.ClientTimeout(total=2)
 _PROBE_BYTES = 8 << 20
 _ENDPOINT = re.compile(
-    r"(/(chat/completions|completions|embeddings|models|responses|api/(chat|generate|embed|tags)))+$"
+    r"(/(chat/completions|completions|embeddings|(?<=/v1/)models|responses|api/(chat|generate|embed|tags)))+$"
 )
 
 
@@ -110,7 +110,7 @@ class Link:
             async with self.session.request(
                 method, url, data=data, headers=headers, timeout=PROBE_TIMEOUT, allow_redirects=False
             ) as response:
-                if response.status in (429, 502, 503, 504):
+                if response.status == 429 or (response.status >= 500 and response.status != 501):
                     return None
                 answer = as_object(await read_up_to(response, _PROBE_BYTES)) if response.status == 200 else None
                 return answer or {}

@@ -32,13 +32,12 @@ class _Decoder(ChunkDecoder):
 
 class LlamaCpp(OpenAI):
     self_hosted = True
-    needs = frozenset({Need.NO_NAMED_CHOICE})
+    needs = frozenset({Need.NO_NAMED_CHOICE, Need.OMITS_STOP})
     decoder_type = _Decoder
     advice: ClassVar = {
         "tools": "Start llama-server with --jinja and a --chat-template-file that renders tools.",
         "reasoning": "Start llama-server with --jinja and --reasoning-format deepseek.",
         "template": "Start llama-server with a --chat-template-file that accepts such a conversation.",
-        "choices": "Start llama-server with more slots: --parallel N.",
     }
 
     def _fit(self, request: Request, repairs: Repairs) -> Request:
@@ -70,5 +69,4 @@ class LlamaCpp(OpenAI):
         return Report(name, text_at(props, "chat_template"), all(abilities) if known else None)
 
     async def render(self, chat: Json) -> str | None:
-        answer = await self.link.probe(f"{self.root}/apply-template", chat)
-        return None if answer is None else text_at(answer, "prompt")
+        return await self._prompt_from("/apply-template", chat)

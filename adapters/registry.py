@@ -4,6 +4,7 @@ import asyncio
 from typing import Any
 
 import aiohttp
+from yarl import URL
 
 from adapters.anthropic.adapter import Anthropic
 from adapters.azure import Azure
@@ -27,23 +28,27 @@ class Auto(Host):
 
     def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
         super().__init__(settings, session, wire, model)
-        self._arguments = (settings, session, wire, model)
+        self._arguments: tuple[Any, ...] = (settings, session, wire, model)
         self._found: Adapter | None = None
 
     async def resolve(self) -> Adapter:
-        if not self._found and (kind := await self._identify()):
-            self._found = self._found or kind(*self._arguments)
+        if not self._found and not self.preset and (found := await self._identify()):
+            self._found = self._found or found
         return self._found or self
 
-    async def _identify(self) -> type[Adapter] | None:
-        if self.preset:
-            return Host
-        servers = VLLM(*self._arguments), Ollama(*self._arguments)
-        entries, tags = await asyncio.gather(servers[0].listing(), self.link.probe(f"{servers[1].api}/tags"))
-        if entries is None:
-            return None
+    async def _identify(self) -> Adapter | None:
+        settings, *rest = self._arguments
+        versioned, ollama = VLLM(settings, *rest), Ollama(settings, *rest)
+        entries, tags = await asyncio.gather(versioned.listing(), self.link.probe(f"{ollama.api}/tags"))
         # llama-server imitates Ollama's listing, so the owner counts first.
-        return _OWNERS.get(text_at(entries, 0, "owned_by")) or (Ollama if tags and "models" in tags else Host)
+        if kind := _OWNERS.get(text_at(entries, 0, "owned_by")):
+            return kind(settings, *rest)
+        if entries is not None and tags and "models" in tags:
+            return ollama
+        if not entries or tags is None:
+            return None
+        url = URL(settings.url).with_path(versioned.api, encoded=True, keep_query=True)
+        return Host(settings.model_copy(update={"url": str(url)}), *rest)
 
 
 TYPES: dict[str, type[Adapter]] = {
@@ -61,6 +66,6 @@ TYPES: dict[str, type[Adapter]] = {
 
 
 def type_name(adapter: Adapter) -> str:
-    if type(adapter) is Host:
+    if isinstance(adapter, Host) and type(adapter) in (Host, Auto):
         return adapter.preset_name or "openai"
     return next(name for name, kind in TYPES.items() if type(adapter) is kind)

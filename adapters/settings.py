@@ -8,6 +8,7 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     ConfigDict,
+    Field,
     SecretStr,
     field_serializer,
     field_validator,
@@ -21,6 +22,9 @@ from normalizers.errors import near_miss
 SECRET_LENGTH = 12
 """Headers and queries hold plain settings too. A value this long is taken for a secret."""
 _MASK = "**********"
+
+
+Count = Annotated[int, Field(ge=1, le=10**15)]
 
 
 class Section(BaseModel):
@@ -100,15 +104,8 @@ class RemoteSettings(Settings):
     @field_serializer("url")
     def _masked(self, text: str) -> str:
         url = URL(text)
-        masked = url.with_password(_MASK) if url.password else url.with_user(_MASK) if url.user else url
-        return str(
-            masked.with_query(
-                {
-                    name: _MASK if len(value) >= SECRET_LENGTH or "key" in name.lower() else value
-                    for name, value in url.query.items()
-                }
-            )
-        )
+        url = url.with_user(_MASK).with_password(None) if url.user or url.password else url
+        return str(url.with_query({name: value if "version" in name else _MASK for name, value in url.query.items()}))
 
     @classmethod
     def _with_vendor(cls, section: Any, url: str, variable: str, needs_key: bool = True) -> Any:

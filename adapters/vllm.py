@@ -4,7 +4,7 @@ import re
 from typing import ClassVar
 
 from adapters.failures import Complaint
-from adapters.lookup import list_at, text_at
+from adapters.lookup import list_at
 from adapters.openai.adapter import OpenAI
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
@@ -49,6 +49,4 @@ class VLLM(OpenAI):
     async def render(self, chat: Json) -> str | None:
         if not (answer := await self.link.probe(f"{self.root}/tokenize", chat)):
             return None if answer is None else ""
-        tokens = {"model": chat["model"], "tokens": list_at(answer, "tokens")}
-        answer = await self.link.probe(f"{self.root}/detokenize", tokens)
-        return None if answer is None else text_at(answer, "prompt")
+        return await self._prompt_from("/detokenize", {"model": chat["model"], "tokens": list_at(answer, "tokens")})

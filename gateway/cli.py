@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import io
 import os
 import sys
 from collections.abc import Callable, Coroutine
@@ -93,6 +94,8 @@ def _dispatch(args: argparse.Namespace) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = _dispatch(_parser().parse_args())
     except (ConfigError, GatewayError) as error:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from contextlib import suppress
 from typing import Any, TextIO
 
 import structlog
@@ -17,11 +18,23 @@ class _Bridge(logging.Handler):
         structlog.get_logger().warning(record.getMessage().partition("\n")[0][:200], logger=record.name, exception=kind)
 
 
+class _Lines:
+    """A line that cannot be written, to a closed pipe or a full disk, is lost. The request that it tells of is not."""
+
+    def __init__(self, out: TextIO) -> None:
+        self._out = out.buffer
+
+    def info(self, line: str | bytes) -> None:
+        with suppress(OSError, ValueError):
+            self._out.write((line.encode(errors="backslashreplace") if isinstance(line, str) else line) + b"\n")
+            self._out.flush()
+
+    warning = error = exception = info
+
+
 def configure(out: TextIO) -> None:
-    factory: Any
     processors: list[Any] = [structlog.processors.add_log_level]
     if out.isatty():
-        factory = structlog.PrintLoggerFactory(out)
         renderer = structlog.dev.ConsoleRenderer(
             pad_event_to=0,
             colors="NO_COLOR" not in os.environ,
@@ -31,7 +44,6 @@ def configure(out: TextIO) -> None:
         )
         processors += [structlog.processors.TimeStamper("%H:%M:%S", utc=False), renderer]
     else:
-        factory = structlog.BytesLoggerFactory(out.buffer)
         processors += [
             structlog.processors.TimeStamper("iso", key="time"),
             structlog.processors.format_exc_info,
@@ -40,7 +52,7 @@ def configure(out: TextIO) -> None:
     structlog.configure(
         processors,
         structlog.make_filtering_bound_logger(logging.INFO),
-        logger_factory=factory,
+        logger_factory=lambda *_: _Lines(out),
         cache_logger_on_first_use=True,
     )
     logging.basicConfig(handlers=[_Bridge()], level=logging.WARNING)

@@ -1,5 +1,6 @@
 """What happened to one request. It becomes the reply's headers and the log line, so it holds no prompt and no key."""
 
+import re
 import time
 from dataclasses import dataclass, field
 from urllib.parse import quote
@@ -9,6 +10,11 @@ from normalizers.codec import Json
 from normalizers.errors import GatewayError
 from normalizers.events import Usage
 from normalizers.repairs import Repairs
+
+
+def _label(text: str | None) -> str | None:
+    """A backend can put anything in an error's fields. Only what looks like a name is logged."""
+    return text if text and re.fullmatch(r"[\w.\[\]-]{1,80}", text, re.ASCII) else None
 
 
 @dataclass(slots=True)
@@ -67,7 +73,7 @@ class Record:
             "repairs": self.repairs.made,
             "observed": self.repairs.observed or None,
             "failures": self.failures or None,
-            "error": self.error and (self.error.code or "invalid_request"),
-            "param": self.error and self.error.param,
+            "error": self.error and (_label(self.error.code) or "refused"),
+            "param": self.error and _label(self.error.param),
         }
         return {name: value for name, value in fields.items() if value is not None}

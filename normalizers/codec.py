@@ -4,6 +4,7 @@ msgspec does the work. What it refuses but real traffic holds (lone surrogates, 
 the standard library's slower route, and comes out as it went in.
 """
 
+import gc
 import json
 import math
 from typing import Any
@@ -62,14 +63,10 @@ def as_object(data: bytes | str) -> Json | None:
 
 
 def check_depth(value: Json, limit: int) -> None:
+    """The collector lists a level's members several times faster than a loop does."""
     level: list[Any] = [value]
     for _ in range(limit):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if type(parent) is dict else parent)
-            if type(child) is dict or type(child) is list
-        ]
+        level = [child for child in gc.get_referents(*level) if type(child) is dict or type(child) is list]
         if not level:
             return
     raise TooDeepError("the JSON is nested too deeply")

@@ -32,6 +32,11 @@ class GatewayError(Exception):
     def clients_fault(self) -> bool:
         return self.status < 500 and self.status != 429
 
+    @property
+    def beyond_backend(self) -> bool:
+        """The request is sound, and another backend may be able to honour it."""
+        return self.code in ("unsupported_parameter", "unsupported_value")
+
 
 def invalid(param: str | None, message: str, code: str = "invalid_value") -> GatewayError:
     return GatewayError(400, message, code=code, param=param)
@@ -51,5 +56,6 @@ def quoted(text: Any) -> str:
 
 def near_miss(word: str, options: list[str]) -> str:
     """A sentence to append to a complaint about `word`, or nothing."""
+    options = [option for option in options[:200] if len(option) <= 200]  # Clients choose some of them.
     matches = get_close_matches(word[:100].lower(), [option.lower() for option in options], n=1)
     return "".join(f" Did you mean {quoted(option)}?" for option in options if [option.lower()] == matches)

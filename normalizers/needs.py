@@ -20,6 +20,7 @@ class Need(StrEnum):
     SINGLE_CALLS = auto()  # One call in each assistant turn of the history.
     NO_PAST_REASONING = auto()
     PAST_REASONING = auto()  # Every assistant turn with calls has the field.
+    OMITS_STOP = auto()  # It cannot be told to leave the matched stop string in the text.
     MAX_TOKENS = auto()  # The output limit goes by this name only.
     MAX_COMPLETION_TOKENS = auto()
     NO_OUTPUT_LIMIT = auto()  # The prompt fits the context, but not with the limit added. True of one request only.

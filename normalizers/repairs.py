@@ -47,6 +47,7 @@ class Repair(StrEnum):
     TEXT_TOOL_CALL = auto()
     # To a reply's structure.
     ROLE = auto()
+    CHOICE_INDEX = auto()
     CALL_DELTAS = auto()
     CALL_ID = auto()
     CALL_NAME = auto()

@@ -1,25 +1,21 @@
 """Backend type `local`. A target's `model` is a name on the Hugging Face hub, or a folder."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import aiohttp
-from pydantic import Field
 from yarl import URL
 
 from adapters.link import Link, Wire
 from adapters.local.child import Child
-from adapters.lookup import text_at
 from adapters.openai.adapter import OpenAI
-from adapters.settings import Settings
+from adapters.settings import Count, Settings
 from normalizers.codec import Json
 from normalizers.errors import invalid
 from normalizers.needs import Need
-from normalizers.repairs import Repairs
+from normalizers.repairs import Repair, Repairs
 from normalizers.request.kinds import EmbeddingRequest, Request
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-
-Count = Annotated[int, Field(ge=1)]
 
 
 class LocalSettings(Settings):
@@ -65,8 +61,9 @@ class Local(OpenAI):
             raise invalid(
                 "model", "This model runs on the bundled engine, which makes no embeddings.", "unsupported_value"
             )
+        if request.body.get("reasoning_effort") is not None and repairs.fire(Repair.FIELD_DROPPED):
+            return request.changed("reasoning_effort")
         return request
 
     async def render(self, chat: Json) -> str | None:
-        answer = await self.link.probe("/apply-template", chat)
-        return None if answer is None else text_at(answer, "prompt")
+        return await self._prompt_from("/apply-template", chat)

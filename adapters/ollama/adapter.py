@@ -2,7 +2,7 @@
 
 import re
 from functools import cached_property, partial
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
 import aiohttp
 from pydantic import Field
@@ -13,7 +13,7 @@ from adapters.link import Wire, base_path
 from adapters.lookup import count_at, list_at, text_at
 from adapters.ollama.reply import LineDecoder
 from adapters.ollama.request import encode
-from adapters.settings import RemoteSettings
+from adapters.settings import Count, RemoteSettings
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
 from normalizers.needs import Need, Without
@@ -25,17 +25,16 @@ from normalizers.request.kinds import Generation, Request
 
 class OllamaSettings(RemoteSettings):
     url: str = "http://127.0.0.1:11434"
-    num_ctx: Annotated[int, Field(ge=1)] | None = None
+    num_ctx: Count | None = None
     keep_alive: int | str | None = Field(None, union_mode="left_to_right")
 
 
 class Ollama(Adapter):
     settings = OllamaSettings
-    needs = frozenset({Need.FORCE_BY_SCHEMA})
+    needs = frozenset({Need.FORCE_BY_SCHEMA, Need.OMITS_STOP})
     advice: ClassVar = {
         "tools": "Create the model with a TEMPLATE that renders .Tools and .ToolCalls. Ollama has no tool_choice.",
         "reasoning": "Use a build of the model whose template renders .Thinking.",
-        "choices": "Ollama makes one choice a request, and no flag changes that.",
     }
 
     def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:

@@ -67,6 +67,8 @@ def _generation(request: Generation, options: Json) -> Json:
 def _completion(request: CompletionRequest) -> Json:
     if len(request.prompts) > 1:
         raise cannot(SERVER, "prompt", "It takes one at a time: send a request for each")
+    if request.prompts == [""]:
+        raise cannot(SERVER, "prompt", "It takes an empty one for an order to load the model: send some text")
     # Only the template knows how to fill in the middle. Otherwise it would wrap the prompt as a chat.
     return {"prompt": only_texts(SERVER, "prompt", request.prompts)[0], "raw": not request.body.get("suffix")}
 

@@ -45,6 +45,10 @@ class OpenAI(Adapter):
         tokens = count_at(reply, "usage", "prompt_tokens") or count_at(reply, "usage", "total_tokens")
         return Embeddings([dig(row, "embedding") for row in rows], tokens or None)
 
+    async def _prompt_from(self, route: str, body: Json) -> str | None:
+        answer = await self.link.probe(self.root + route, body)
+        return None if answer is None else text_at(answer, "prompt")
+
     async def listing(self) -> list[Json] | None:
         answer = await self.link.probe(f"{self.api}/models")
         return None if answer is None else [entry for entry in list_at(answer, "data") if text_at(entry, "id")]

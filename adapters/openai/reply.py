@@ -1,5 +1,6 @@
 """Chunks and whole replies to events. A whole reply is read as one big chunk."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -40,17 +41,18 @@ _REASONS = {
     **dict.fromkeys(("tool_calls", "tool_call", "tool_use", "function_call"), "tool_calls"),
 }
 _NATURAL = frozenset({"eos", "eos_token", "end_turn"})
-_FAILED = frozenset(
-    {
-        "abort",
-        "aborted",
-        "cancelled",
-        "error",
-        "insufficient_system_resource",
-        "malformed_function_call",
-        "network_error",
-    }
-)
+_FAILED = re.compile("abort|cancel|error|fail|insufficient|malformed|timed?_?out")
+_COMPLAINTS = ("error", "errors", "detail", "message", "msg")
+
+
+def _is_failure(chunk: Json) -> bool:
+    """Also under status 200, and in envelopes of the host's own."""
+    if chunk.get("error") or chunk.get("errors") or "error" in (chunk.get("object"), chunk.get("type")):
+        return True
+    if chunk.get("choices") or chunk.get("usage"):
+        return False
+    coded = count_at(chunk, "code") >= 400 or count_at(chunk, "base_resp", "status_code")
+    return bool(coded) or any(chunk.get(name) not in (None, "") for name in _COMPLAINTS)
 
 
 def _unknown(fields: Json, known: frozenset[str]) -> Json:
@@ -93,9 +95,7 @@ class ChunkDecoder(Decoder):
     def _read_envelope(self, chunk: Any, events: list[Event]) -> Any:
         if "choices" not in chunk and list_at(chunk, "data", "choices"):
             chunk = chunk["data"]
-        if type(chunk) is not dict or chunk.get("error") or chunk.get("object") == "error":
-            raise self._explain(chunk)
-        if "choices" not in chunk and ("detail" in chunk or "message" in chunk):
+        if type(chunk) is not dict or _is_failure(chunk):
             raise self._explain(chunk)
         if usage := self._usage(chunk):
             events.append(usage)
@@ -158,8 +158,8 @@ class ChunkDecoder(Decoder):
     def _finish(self, index: int, choice: Json) -> Finish:
         raw = string(choice["finish_reason"])
         word, native = raw.lower(), text_at(choice, "native_finish_reason").lower()
-        if failed := _FAILED & {word, native}:
-            raise gave_up(min(failed))
+        if failed := next(filter(_FAILED.search, (word, native)), None):
+            raise gave_up(failed[:40])
         stop_reason = choice.get("stop_reason", choice.get("matched_stop"))
         natural = word in _NATURAL or ("stop_reason" in choice and not isinstance(stop_reason, str))
         reason = "length" if _REASONS.get(native) == "length" else _REASONS.get(word, "stop")
@@ -189,7 +189,7 @@ def _read_call(choice: int, index: Any, call: Json, whole: bool) -> CallDelta:
         index if type(index) is int else None,
         str(call.get("id") or function.get("id") or ""),
         string(function.get("name")),
-        arguments or "" if arguments is None or type(arguments) is str else show(arguments),
+        string(arguments) if isinstance(arguments, str | None) else show(arguments),
         None if _CALL.issuperset(call) else _unknown(call, _CALL),
         whole,
         freeform=not call.get("function") and bool(call.get("custom")),

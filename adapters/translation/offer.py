@@ -48,7 +48,7 @@ class Offer:
         if text_at(request.body, "response_format", "type") not in ("", "text") and not request.wants_json:
             raise cannot(server, "response_format", "Use the type `json_schema` or `json_object`")
         names = request.chosen_names
-        named = names[0] if names and request.body["tool_choice"]["type"] == "function" else ""
+        named = next(iter(names)) if names and request.body["tool_choice"]["type"] == "function" else ""
         tools = request.tools if named or request.tool_mode == "none" else request.chosen_tools
         return cls(
             [_function(tool, pattern, caches, repairs) for tool in tools],

@@ -15,6 +15,11 @@ class Caller:
     name: str = ""
     key: Key | None = None
 
+    @property
+    def pays(self) -> bool:
+        """Whether its tokens count against anything."""
+        return bool(self.key and (self.key.tokens_per_minute or self.key.budget))
+
     def may_use(self, model: str) -> bool:
         return self.key is None or self.key.may_use(model)
 

@@ -71,7 +71,7 @@ class Meter:
                 (request.max_tokens or _UNSTATED_OUTPUT) * request.choices if isinstance(request, Generation) else 0
             )
             expected = Usage(rough_usage(None, request, b"").prompt, min(output, 10**9))
-        allowance = budget.tokens or round((budget.money or 0) * _MILLIONTHS) if budget else 0
+        allowance = (budget.tokens or round((budget.money or 0) * _MILLIONTHS)) if budget else 0
         quota = Quota(key.requests_per_minute or 0, key.tokens_per_minute or 0, key.concurrency or 0, allowance)
         cost = max(_cost(budget, expected, each.target.price) for each in route.deployments)
         counter = period(budget, datetime.now(UTC))[0] if budget else ""

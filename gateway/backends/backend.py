@@ -45,7 +45,7 @@ class Backend:
     def failed(self, error: GatewayError) -> None:
         """Only what says something of the server counts: not a bad request, a missing model or a quirk."""
         sick = error.status >= 500 and error.retryable and not error.cure
-        if sick or error.code == "backend_unauthorized":
+        if sick or error.code in ("backend_timeout", "backend_unauthorized"):
             was_open = self.breaker.open
             self.breaker.failed(time.monotonic())
             if self.breaker.open and not was_open:

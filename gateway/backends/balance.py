@@ -44,8 +44,7 @@ def order(candidates: Sequence[Candidate], key: bytes, sticky: bool) -> list[int
         ranks = {at: (peer.full, _burden(peer, share, sticky), _distance(peer, seed)) for at, peer in peers.items()}
         ordered += sorted(ranks, key=ranks.__getitem__)
     last = max(positions, key=lambda at: (candidates[at].priority, at))
-    # The last target is tried whatever its health. The retries that follow are better spent on a healthy one.
-    return ordered if last in ordered else [*ordered, last, *ordered[:1]]
+    return ordered if last in ordered else [*ordered, last]  # It is tried whatever its health.
 
 
 def _burden(candidate: Candidate, share: float, sticky: bool) -> float:

@@ -45,6 +45,8 @@ class Findings:
     """When the server gave the report, if it did."""
     prompts: dict[bytes, asyncio.Task[str | None]] = field(default_factory=dict)
     """What the template renders, for each setting of its switches."""
+    unsure: bool = False
+    """A rendering failed, and is to be asked for again."""
     splits_reasoning: bool = False
 
 
@@ -87,7 +89,7 @@ class Deployment:
 
     def failed(self, error: GatewayError) -> None:
         self.backend.failed(error)
-        if error.retryable and self._worth_waiting:
+        if error.status >= 500 and self._worth_waiting:
             self._due = 0  # The server may come back with another model.
 
     def _choose(self, report: Report) -> tuple[Profile, str]:
@@ -106,8 +108,9 @@ class Deployment:
         try:
             self.adapter = await self.adapter.resolve()
             report = Report() if self._closed else await self.adapter.describe(self.model)
-            answered = self.findings.answered
-            if report is not None and (not answered or report != self.findings.report or began > answered + _REFRESH):
+            known = self.findings
+            stale = not known.answered or known.unsure or began > known.answered + _REFRESH
+            if report is not None and (stale or report != known.report):
                 await self._study(report)
         finally:
             self._worth_waiting = time.monotonic() - began < _QUICK
@@ -122,7 +125,7 @@ class Deployment:
         if report != self.findings.report:
             self._learned.clear()
         self.findings = Findings(profile, why, report, takes_tools, time.monotonic())
-        self.findings.splits_reasoning = splits
+        self.findings.splits_reasoning, self.findings.unsure = splits, prompt is None
 
     def _chat(self, **fields: object) -> Json:
         return {"model": self.model, "messages": [{"role": "user", "content": "Hi"}], **fields}
@@ -145,8 +148,7 @@ class Deployment:
                 if rendering.done()
                 else await asyncio.wait_for(asyncio.shield(rendering), _LONGEST_WAIT)
             )
-        if prompt is None and self._worth_waiting:
-            findings.prompts.pop(key, None)
+        findings.unsure |= prompt is None
         if prompt:
             return next(
                 (block for block in thinking if not block.bare and prompt.rstrip().endswith(block.opener)), None

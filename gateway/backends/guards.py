@@ -79,7 +79,10 @@ class Gate:
         try:
             await asyncio.wait([turn], timeout=self._patience)
         except asyncio.CancelledError:
-            self._leave() if turn.done() else self._waiting.remove(turn)
+            if turn.done():
+                self._leave()
+            else:
+                self._waiting.remove(turn)
             raise
         if not turn.done():
             self._waiting.remove(turn)

@@ -34,7 +34,7 @@ def decide(error: GatewayError, standing: Standing, policy: Retries) -> Move:
             return Move.CURE
         if standing.previous is None:
             return Move.RETRY
-    if not standing.last_target and not error.clients_fault:
+    if not standing.last_target and (error.beyond_backend or not error.clients_fault):
         return Move.NEXT
     affordable = standing.retries < policy.count and (standing.budget_left or not standing.retries)
     if error.retryable and affordable and (error.retry_after or 0) <= policy.longest_delay:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
@@ -9,12 +10,14 @@ from adapters.registry import type_name
 from gateway.backends.deployment import Deployment
 from gateway.commands.checkups import CHECKUPS, Checkup
 from gateway.config.schema import Config
+from gateway.exchange.exchange import Exchange
 from gateway.fronts.openai.bodies import reply_body
 from gateway.record import Record
 from gateway.service import Service
 from normalizers.errors import GatewayError
 from normalizers.repairs import Repairs
-from normalizers.request.kinds import ChatRequest
+from normalizers.request.admit import AnyRequest
+from normalizers.request.kinds import ChatRequest, EmbeddingRequest
 
 _SHORT, _ROOM_TO_ANSWER, _ROOM_TO_THINK = 16, 96, 2048
 _FATAL = (
@@ -50,7 +53,7 @@ async def doctor(config: Config, models: list[str], as_json: bool) -> int:
     diagnoses = []
     async with Service.running(config) as service:
         if not (models := models or await service.edition.router.model_names()):
-            raise GatewayError(502, "The backend lists no models. Check its URL and key, or name a model.")
+            raise GatewayError(502, "The backend cannot be reached, or lists no models. Check its URL and its key.")
         for model in models:
             for deployment in service.edition.router.require(model).deployments:
                 diagnoses.append(await _examine(service, model, deployment))
@@ -69,13 +72,14 @@ async def _examine(service: Service, model: str, deployment: Deployment) -> Diag
         room = (_ROOM_TO_THINK if thinks else _ROOM_TO_ANSWER) if checkup.needs_answer else _SHORT
         record, fatal = Record("doctor", Repairs({})), False
         body = {"model": model, "temperature": 0, "max_completion_tokens": room} | checkup.body
-        request, exchange = service.edition.accept(ChatRequest(body), record)
-        # Neither another target nor the cache may stand in for this one.
-        exchange.route, exchange.may_cache = replace(exchange.route, deployments=[deployment], on_overflow=None), False
+        request, exchange = _accept(service, ChatRequest(body), deployment, record)
         try:
             choice = reply_body(request, await exchange.generate(request))["choices"][0]
             problem, thinks = checkup.fault(choice), thinks or "reasoning_content" in choice["message"]
         except GatewayError as error:
+            if number == 1 and error.code not in _FATAL and (finding := await _embeds(service, model, deployment)):
+                diagnosis.findings.append(finding)
+                break
             problem, fatal = error.message, error.code in _FATAL
         diagnosis.findings.append(_finding(checkup, record.repairs.made, problem, deployment, fatal))
         if fatal:
@@ -83,6 +87,25 @@ async def _examine(service: Service, model: str, deployment: Deployment) -> Diag
     _progress("")
     diagnosis.type, diagnosis.profile = type_name(deployment.adapter), deployment.findings.profile.name
     return diagnosis
+
+
+def _accept(
+    service: Service, request: AnyRequest, deployment: Deployment, record: Record
+) -> tuple[AnyRequest, Exchange]:
+    """Neither another target nor the cache may stand in for this one."""
+    request, exchange = service.edition.accept(request, record)
+    exchange.route, exchange.may_cache = replace(exchange.route, deployments=[deployment], on_overflow=None), False
+    return request, exchange
+
+
+async def _embeds(service: Service, model: str, deployment: Deployment) -> Finding | None:
+    """A model that cannot chat may be for embeddings."""
+    record = Record("doctor", Repairs({}))
+    request, exchange = _accept(service, EmbeddingRequest({"model": model, "input": "Hello."}), deployment, record)
+    with suppress(GatewayError):
+        await exchange.embed(request)
+        return Finding("embeddings", "repaired" if record.repairs.made else "works", record.repairs.made, "", "")
+    return None
 
 
 def _finding(checkup: Checkup, repairs: list[str], problem: str, deployment: Deployment, fatal: bool) -> Finding:

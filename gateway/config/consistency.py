@@ -16,6 +16,11 @@ def problems(config: Config) -> Problems:
     if not (config.keys or config.allow_anonymous or _is_loopback(config.address[0])):
         way_out = "Add `keys` (`weir keys new` makes one), or set `allow_anonymous: true` (--allow-anonymous)."
         yield ("listen",), f"reaches beyond this machine, and anyone could use the gateway. {way_out}"
+    if config.store.redis:
+        from gateway.store.redis import url_problem  # The client library is slow to load.
+
+        if problem := url_problem(config.store.redis.get_secret_value(), config.store.cluster):
+            yield ("store", "redis"), problem
     for name, model in config.models.items():
         yield from _model(config, name, model)
     owners: dict[str, str] = {}

@@ -1,5 +1,6 @@
 """Makes a config from a file or from flags, and puts each mistake in one sentence."""
 
+import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -41,8 +42,8 @@ def from_file(path: Path, overrides: dict[str, Any]) -> Config:
 
     config = _validate(source.data | overrides, name)
     if config.tokenizer:
-        table = path.parent / Path(config.tokenizer).expanduser()
-        if not table.is_file():
+        table = path.parent / os.path.expanduser(config.tokenizer)  # noqa: PTH111 - it never raises.
+        if not os.path.isfile(table):  # noqa: PTH113 - nor does this.
             raise ConfigError(f"{name(('tokenizer',))} names {table}, which is not a file.")
         config = config.model_copy(update={"tokenizer": str(table)})
     return config

@@ -34,7 +34,7 @@ class Reloader:
                 await asyncio.wait_for(self.asked.wait(), _POLL)
             earlier, seen = seen, self._content()
             # Half a file can be valid YAML, so a change counts only once it has stood still.
-            if self.asked.is_set() or self._loaded != seen == earlier:
+            if self.asked.is_set() or (seen != self._loaded and seen == earlier):
                 self.asked.clear()
                 self._loaded = seen
                 await self._reload(apply)
@@ -46,9 +46,11 @@ class Reloader:
             for name in _FIXED:
                 if getattr(config, name) != getattr(self.config, name):
                     raise ConfigError(f"{self._path}: a change to `{name}` needs a restart.")
+            apply(config)
         except ConfigError as error:
             log.error("config not reloaded", problem=str(error))
+        except Exception:  # Were this task to die, a revoked key would stay valid and nothing would say so.
+            log.exception("config not reloaded", problem="weir failed")
         else:
             self.config = config
-            apply(config)
             log.info("config reloaded")

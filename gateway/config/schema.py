@@ -4,21 +4,28 @@ from dataclasses import replace
 from functools import cache
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ByteSize, Field, SerializeAsAny, create_model, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    ByteSize,
+    Field,
+    SecretStr,
+    SerializeAsAny,
+    create_model,
+    field_validator,
+    model_validator,
+)
 
 from adapters.lookup import count_at
 from adapters.registry import TYPES
-from adapters.settings import Section, Settings
+from adapters.settings import Count, Section, Settings
 from gateway.config.values import (
     Address,
     Amount,
-    Count,
     KeyHash,
     Modes,
     Needed,
     Origin,
     Pattern,
-    RedisUrl,
     Seconds,
     Size,
     Word,
@@ -28,6 +35,7 @@ from normalizers.dialects.catalog import DIALECTS
 from normalizers.events import Usage
 from normalizers.profiles.families import PROFILES
 from normalizers.profiles.profile import Profile, Thinking
+from normalizers.request.admit import Bounds
 
 
 class Timeouts(Section):
@@ -52,9 +60,10 @@ class Retries(Section):
 class Limits(Section):
     body_bytes: Size = ByteSize(64 << 20)
     json_depth: Annotated[int, Field(ge=8, le=256)] = 128
-    n: Count = 128
-    stops: Count = 64
-    stop_length: Count = 1024
+    json_containers: Count = 500_000
+    n: Count = Bounds.choices
+    stops: Count = Bounds.stops
+    stop_length: Count = Bounds.stop_length
     event_bytes: Size = ByteSize(16 << 20)
     reply_bytes: Size = ByteSize(256 << 20)
 
@@ -177,6 +186,12 @@ class Key(Section):
     concurrency: Count | None = None
     budget: Budget | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _no_blank_models(cls, data: Any) -> Any:
+        """A list whose items were commented out must not come to mean all."""
+        return data | {"models": []} if isinstance(data, dict) and data.get("models", "*") is None else data
+
     @property
     def limited(self) -> bool:
         return bool(self.requests_per_minute or self.tokens_per_minute or self.concurrency or self.budget)
@@ -186,7 +201,7 @@ class Key(Section):
 
 
 class StoreSettings(Section):
-    redis: RedisUrl | None = None
+    redis: SecretStr | None = None
     cluster: bool = False
     prefix: Annotated[str, Field(pattern=r"^[\w:.-]+$")] = "weir"
     timeout: Seconds = 0.5

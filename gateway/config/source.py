@@ -18,6 +18,7 @@ from normalizers.errors import quoted
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-([^}]*))?\})?")
 _MAX_NODES = 1_000_000
 _HINTS = {
+    "\u00a0": "There is a non-breaking space here. Type a plain one.",
     r"^\s*\t": "Indent with spaces, not tabs.",
     r"[{\[].*[^\"']\$\{": 'Inside braces, put a variable in quotes: "${NAME}".',
     r"(^|[\s{,])\*\s*:": 'Put the wildcard in quotes: "*".',
@@ -71,8 +72,9 @@ class Source:
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             number = mark.line if mark else 0
-            line = "".join(text.splitlines()[number : number + 1])
-            hint = next((f" {hint}" for pattern, hint in _HINTS.items() if re.search(pattern, line)), "")
+            first = error.context_mark.line if error.context_mark else max(number - 1, 0)
+            lines = "\n".join(text.splitlines()[max(first, number - 1) : number + 1])
+            hint = next((f" {hint}" for pattern, hint in _HINTS.items() if re.search(f"(?m){pattern}", lines)), "")
             began = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
             raise ConfigError(
                 f"{self.path}:{number + 1}: this is not valid YAML: {error.problem}{began}.{hint}"
@@ -114,6 +116,8 @@ class Source:
                     merged = self._convert(base, location) | merged
                 continue
             name = _VARIABLE.sub(lambda match, key=key: self._substitute(match, key, location), key.value)  # type: ignore[misc]
+            if ":" in name and value.tag.endswith(":null") and node.flow_style:  # The rest may be a secret.
+                raise self._fail(key, f"the colon after {quoted(name.partition(':')[0])} needs a space after it.")
             if name in mapping:
                 raise self._fail(key, f"the key {quoted(name)} is given twice, here and on line {first_lines[name]}.")
             first_lines[name] = self._lines[*location, name] = key.start_mark.line + 1

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, SecretStr
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field
 
 from normalizers.errors import near_miss, quoted
 from normalizers.needs import Need
@@ -35,7 +35,7 @@ def _mode(word: Any) -> Any:
 def _pattern(text: str) -> str:
     try:
         re.compile(text)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"is not a regular expression: {error}.") from None
     return text
 
@@ -59,21 +59,12 @@ def _key_hash(text: str) -> str:
     return digest
 
 
-def _redis_url(url: SecretStr) -> SecretStr:
-    text = url.get_secret_value().strip()
-    if not re.fullmatch(r"rediss?://([^/]*@)?(\[[\w:]+\]|[\w.-]+)(:\d{1,5})?(/\d*)?(\?\S*)?|unix://\S+", text):
-        raise ValueError("must be a Redis URL, such as redis://localhost:6379/0.")
-    return SecretStr(text)
-
-
 Address = Annotated[str, AfterValidator(_address)]
 Origin = Annotated[str, AfterValidator(_origin)]
 KeyHash = Annotated[str, AfterValidator(_key_hash)]
-RedisUrl = Annotated[SecretStr, AfterValidator(_redis_url)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 Amount = Annotated[float, Field(ge=0, le=1e9)]
 Seconds = Annotated[float, Field(gt=0, le=1e9)]
-Count = Annotated[int, Field(ge=1, le=10**15)]
 Size = Annotated[ByteSize, Field(gt=0)]
 Word = Annotated[str, Field(min_length=1)]
 Needed = Annotated[Need, one_of([need.value for need in Need], "a need")]

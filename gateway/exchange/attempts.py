@@ -43,20 +43,15 @@ class Attempts:
         self._refused: Message | None = None  # And of the last one, if this attempt is its cure.
 
     async def run(self, route: Route, attempt: Attempt[Result]) -> Result:
-        deployments = route.in_order(self.request)
-        try:
-            for deployment in deployments[:-1]:
-                if (result := await self._try(attempt, deployment, Standing(last_target=False))) is not None:
-                    return result
-            result = await self._try(attempt, deployments[-1], Standing(last_target=True))
-        except GatewayError as error:
-            if error.code == "context_length_exceeded" and route.on_overflow and not self.record.first_content:
-                return await self.run(route.on_overflow, attempt)
-            if error.code == "backend_not_found" and route.passes_name:
-                error.status, error.code, error.param = 404, "model_not_found", "model"
-            raise
-        assert result is not None
-        return result
+        outcome = await self._try_each(attempt, route.in_order(self.request))
+        if not isinstance(outcome, GatewayError):
+            return outcome
+        if outcome.code == "context_length_exceeded" and route.on_overflow and not self.record.first_content:
+            self._admitted.modes = route.on_overflow.modes
+            return await self.run(route.on_overflow, attempt)
+        if outcome.code == "backend_not_found" and route.passes_name:
+            outcome.status, outcome.code, outcome.param = 404, "model_not_found", "model"
+        raise outcome
 
     async def post(self, deployment: Deployment, request: Request) -> aiohttp.ClientResponse:
         adapter = deployment.adapter
@@ -73,33 +68,61 @@ class Attempts:
             body = await read_up_to(response, _ERROR_BYTES)
         raise adapter.error(request, response.status, body, response.headers)
 
-    async def _try(self, attempt: Attempt[Result], deployment: Deployment, standing: Standing) -> Result | None:
-        """None means that the next target should have a go."""
-        policy, budget = self.config.retries, deployment.backend.retry_budget
-        budget.earn(policy.budget)
+    async def _try_each(self, attempt: Attempt[Result], deployments: list[Deployment]) -> Result | GatewayError:
+        """Retries go to the last target; or, if that is down or cannot honour the request, to the one before."""
+        passed: tuple[Deployment, Standing, GatewayError] | None = None
+        for deployment in deployments:
+            last = deployment is deployments[-1]
+            down = last and passed is not None and not deployment.backend.available(time.monotonic())
+            standing = Standing(last_target=last and not down)
+            deployment.backend.retry_budget.earn(self.config.retries.budget)
+            outcome = await self._try(attempt, deployment, standing)
+            if (
+                not isinstance(outcome, GatewayError)
+                or self._over
+                or (outcome.clients_fault and not outcome.beyond_backend)
+            ):
+                return outcome
+            if not (outcome.beyond_backend or down):
+                passed = None if last else (deployment, standing, outcome)
+        if passed is None:
+            return outcome
+        passed[1].last_target = True
+        return await self._try(attempt, *passed)
+
+    @property
+    def _over(self) -> bool:
+        return bool(self.record.first_content) or self._loop.time() >= self.deadline
+
+    async def _try(
+        self, attempt: Attempt[Result], deployment: Deployment, standing: Standing, error: GatewayError | None = None
+    ) -> Result | GatewayError:
+        """Stays with one target for as long as that is worth it. `error` is how it has just failed."""
         self._refused = None
-        while True:
+        while error is None or await self._prepare_again(error, deployment, standing):
             try:
                 return await self._once(attempt, deployment, standing)
             except _NoChange:
-                assert standing.previous is not None
-                error = standing.previous
+                pass
             except GatewayError as failure:
                 error = failure
-            standing.budget_left = budget.left
-            move = decide(error, standing, policy)
-            pause = delay(error, standing, policy, random.random()) if move is Move.RETRY else 0
-            if self.record.first_content or move is Move.FAIL or self._loop.time() + pause >= self.deadline:
-                raise error
-            if move is Move.NEXT:
-                return None
-            if move is Move.RETRY:
-                standing.retries += 1
-                budget.spend()
-                await asyncio.sleep(pause)
-            elif error.cure:
-                standing.cures |= {error.cure}
-            standing.previous, self._refused = error, self._opening if move is Move.CURE else None
+        return error
+
+    async def _prepare_again(self, error: GatewayError, deployment: Deployment, standing: Standing) -> bool:
+        policy, budget = self.config.retries, deployment.backend.retry_budget
+        standing.budget_left = budget.left
+        move = decide(error, standing, policy)
+        pause = delay(error, standing, policy, random.random()) if move is Move.RETRY else 0
+        if move in (Move.NEXT, Move.FAIL) or self._over or self._loop.time() + pause >= self.deadline:
+            return False
+        if move is Move.RETRY:
+            standing.retries += 1
+            budget.spend()
+            await asyncio.sleep(pause)
+        elif error.cure:
+            standing.cures |= {error.cure}
+        standing.previous, self._refused = error, self._opening if move is Move.CURE else None
+        return True
 
     async def _once(self, attempt: Attempt[Result], deployment: Deployment, standing: Standing) -> Result:
         record, backend = self.record, deployment.backend

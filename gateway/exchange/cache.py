@@ -5,13 +5,15 @@ Within a process they wait on a future. Among replicas, the one that goes on hol
 
 import asyncio
 import hashlib
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import get_args
+from typing import Generic, NamedTuple, get_args
 
 from msgspec.structs import asdict
 
 from gateway.backends.routing import Route
+from gateway.exchange.attempts import Result
 from gateway.record import Record
 from gateway.store.base import Store
 from normalizers.codec import dumps, loads
@@ -23,6 +25,14 @@ _LARGEST = 8 << 20
 _POLL = 0.05
 _DELIVERY = ("stream", "stream_options")
 _EVENTS = {kind.__name__: kind for kind in get_args(Event)}
+
+
+class Job(NamedTuple, Generic[Result]):
+    """How to get an answer, and how to store it."""
+
+    work: Callable[[], Awaitable[Result]]
+    pack: Callable[[Result], bytes]
+    unpack: Callable[[bytes], Result]
 
 
 def cache_key(caller: str, route: Route, request: Request) -> str:
@@ -46,51 +56,54 @@ class Cache:
         self._store, self._claim_ttl = store, claim_ttl
         self._flights: dict[str, asyncio.Future[bytes | GatewayError | None]] = {}
 
-    async def through(
-        self, key: str, ttl: float, produce: Callable[[], Awaitable[bytes]], record: Record
-    ) -> bytes | None:
-        """The reply that another request got; or None, after running `produce` and keeping what it returns."""
-        while flight := self._flights.get(key):
-            outcome = await asyncio.shield(flight)  # None if that request's client left: then this one takes over.
-            if isinstance(outcome, GatewayError):
-                raise replace(outcome)
-            if outcome:
-                record.cache = "hit"
-                return outcome
-        flight = self._flights[key] = asyncio.get_running_loop().create_future()
-        outcome = None
+    async def through(self, key: str, ttl: float, job: Job[Result], record: Record, patience: float) -> Result:
+        """A request that has waited for `patience` goes on by itself: the other's client may have stopped reading."""
+        until = time.monotonic() + patience
+        stored = await self._follow(key, until)
+        flight = asyncio.get_running_loop().create_future()
+        self._flights.setdefault(key, flight)
+        outcome: bytes | GatewayError | None = None
         try:
-            if outcome := await self._find_or_claim(key):
-                record.cache = "hit"
-                return outcome
+            if stored := stored or await self._find_or_claim(key, until):
+                record.cache, outcome = "hit", stored
+                return job.unpack(stored)
             record.cache = "miss"
-            outcome = await self._produce(key, ttl, produce)
-            return None
+            result, outcome = await self._produce(key, ttl, job)
+            return result
         except GatewayError as error:
-            outcome = error
+            # Those who wait have seen no content, so they can still make the attempts that this request could not.
+            outcome = None if record.first_content else error
             raise
         finally:
-            del self._flights[key]
+            if self._flights.get(key) is flight:
+                del self._flights[key]
             flight.set_result(outcome)
 
-    async def _find_or_claim(self, key: str) -> bytes | None:
-        while True:
-            (stored,) = await self._store.get([f"reply:{key}"])
-            if stored:
-                return stored
-            if await self._store.claim(f"claim:{key}", self._claim_ttl):
-                # The last holder may have finished since the look above. Its claim is then left to expire.
-                (stored,) = await self._store.get([f"reply:{key}"])
-                return stored
-            await asyncio.sleep(_POLL)
+    async def _follow(self, key: str, until: float) -> bytes | None:
+        """What an identical request in this process gets. If that one gives up, the first to wake takes its place."""
+        while (flight := self._flights.get(key)) and (left := until - time.monotonic()) > 0:
+            await asyncio.wait([flight], timeout=left)
+            if isinstance(outcome := flight.result() if flight.done() else None, GatewayError):
+                raise replace(outcome)
+            if outcome:
+                return outcome
+        return None
 
-    async def _produce(self, key: str, ttl: float, produce: Callable[[], Awaitable[bytes]]) -> bytes:
+    async def _find_or_claim(self, key: str, until: float) -> bytes | None:
+        settled = False
+        # It looks once more after winning the claim, since the last holder may have only just finished.
+        while not (stored := (await self._store.get([f"reply:{key}"]))[0]) and not settled:
+            if not (settled := await self._store.claim(f"claim:{key}", self._claim_ttl) or time.monotonic() >= until):
+                await asyncio.sleep(_POLL)
+        return stored
+
+    async def _produce(self, key: str, ttl: float, job: Job[Result]) -> tuple[Result, bytes]:
         holding = asyncio.create_task(self._hold(f"claim:{key}"))
         try:
-            reply = await produce()
+            reply = job.pack(result := await job.work())
             if len(reply) <= _LARGEST:
                 await self._store.put(f"reply:{key}", reply, ttl)
-            return reply
+            return result, reply
         finally:
             holding.cancel()
             await asyncio.shield(self._store.drop(f"claim:{key}"))

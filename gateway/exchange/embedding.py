@@ -9,7 +9,7 @@ import aiohttp
 from adapters.link import read_up_to, unreachable
 from gateway.backends.deployment import Deployment
 from gateway.exchange.attempts import Attempts
-from gateway.exchange.tokens import Estimator
+from gateway.exchange.tokens import Estimator, rough_usage
 from normalizers.codec import as_object
 from normalizers.errors import broken
 from normalizers.events import Usage
@@ -35,7 +35,11 @@ class Embedding:
     async def attempt(self, deployment: Deployment, traits: Traits) -> Embedded:
         record = self.attempts.record
         sent = fit_fields(self.request.changed(model=deployment.model), traits.needs, record.repairs)
-        parts = await self.attempts.in_time(self._fetch_all(deployment, deployment.adapter.batches(sent)))
+        try:
+            parts = await self.attempts.in_time(self._fetch_all(deployment, deployment.adapter.batches(sent)))
+        except asyncio.CancelledError:
+            record.usage = rough_usage(None, sent, b"")
+            raise
         vectors = fit_vectors(sent, [vector for part in parts for vector in part.vectors], record.repairs)
         counts = [part.tokens or 0 for part in parts]
         usage = await self.estimator.settle(Usage(sum(counts), 0) if all(counts) else None, sent, b"", record)

@@ -6,8 +6,8 @@ from gateway.access.keys import Caller
 from gateway.access.meter import Meter
 from gateway.backends.routing import Route
 from gateway.config.schema import Config
-from gateway.exchange.attempts import Attempts
-from gateway.exchange.cache import Cache, cache_key, pack_events, unpack_events
+from gateway.exchange.attempts import Attempts, Result
+from gateway.exchange.cache import Cache, Job, cache_key, pack_events, unpack_events
 from gateway.exchange.embedding import Embedded, Embedding
 from gateway.exchange.generation import Generating
 from gateway.exchange.relay import Deliver
@@ -42,50 +42,34 @@ class Exchange:
     async def generate(self, request: Generation, deliver: Deliver | None = None) -> list[Event]:
         """Hands `deliver` the events as they come, and returns those that are left."""
         delivered: list[Event] = []
-        rest: list[Event] = []
 
         async def tee(events: list[Event]) -> None:
             assert deliver is not None
             delivered.extend(events)
             await deliver(events)
 
-        async def produce() -> bytes:
-            rest.extend(await self._generate(request, tee if deliver else None))
-            return pack_events(delivered + rest)
+        async def work() -> list[Event]:
+            attempts = Attempts(request, self.shared.config, self.record)
+            seals, out = Seals(self.shared.store, self.caller.name), tee if deliver and self._ttl else deliver
+            generating = Generating(attempts, request, self.shared.estimator, seals, out, self.caller.pays)
+            return await attempts.run(self.route, generating.attempt)
 
-        async with self.shared.meter.charge(self.caller, request, self.route, self.record):
-            if not self._cached:
-                return await self._generate(request, deliver)
-            stored = await self.shared.cache.through(self._key(request), self._cached, produce, self.record)
-            return rest if stored is None else unpack_events(stored)
+        return await self._answer(request, Job(work, lambda rest: pack_events(delivered + rest), unpack_events))
 
     async def embed(self, request: EmbeddingRequest) -> Embedded:
-        made: list[Embedded] = []
+        async def work() -> Embedded:
+            attempts = Attempts(request, self.shared.config, self.record)
+            return await attempts.run(self.route, Embedding(attempts, request, self.shared.estimator).attempt)
 
-        async def produce() -> bytes:
-            made.append(await self._embed(request))
-            return dumps(list(made[0]))
-
-        async with self.shared.meter.charge(self.caller, request, self.route, self.record):
-            if not self._cached:
-                return await self._embed(request)
-            stored = await self.shared.cache.through(self._key(request), self._cached, produce, self.record)
-            return made[0] if stored is None else Embedded(*loads(stored))
+        return await self._answer(request, Job(work, lambda made: dumps([*made]), lambda data: Embedded(*loads(data))))
 
     @property
-    def _cached(self) -> float:
-        """For how many seconds."""
-        return self.route.settings.cache_ttl or 0 if self.may_cache else 0
+    def _ttl(self) -> float | None:
+        return self.route.settings.cache_ttl if self.may_cache else None
 
-    def _key(self, request: Request) -> str:
-        return cache_key(self.caller.name, self.route, request)
-
-    async def _generate(self, request: Generation, deliver: Deliver | None) -> list[Event]:
-        attempts, seals = Attempts(request, self.shared.config, self.record), Seals(self.shared.store, self.caller.name)
-        return await attempts.run(
-            self.route, Generating(attempts, request, self.shared.estimator, seals, deliver).attempt
-        )
-
-    async def _embed(self, request: EmbeddingRequest) -> Embedded:
-        attempts = Attempts(request, self.shared.config, self.record)
-        return await attempts.run(self.route, Embedding(attempts, request, self.shared.estimator).attempt)
+    async def _answer(self, request: Request, job: Job[Result]) -> Result:
+        async with self.shared.meter.charge(self.caller, request, self.route, self.record):
+            if not self._ttl:
+                return await job.work()
+            key, patience = cache_key(self.caller.name, self.route, request), self.shared.config.timeouts.first_event
+            return await self.shared.cache.through(key, self._ttl, job, self.record, patience)

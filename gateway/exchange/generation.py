@@ -12,6 +12,7 @@ from gateway.exchange.relay import Deliver, Relay
 from gateway.exchange.seals import Seals
 from gateway.exchange.tokens import Estimator, rough_usage
 from gateway.exchange.watchdog import Watchdog
+from normalizers.errors import GatewayError
 from normalizers.events import Event, Finish
 from normalizers.reply.pipeline import Pipeline
 from normalizers.request.kinds import ChatRequest, Generation
@@ -27,10 +28,13 @@ class Generating:
     estimator: Estimator
     seals: Seals
     deliver: Deliver | None
+    metered: bool
 
     async def attempt(self, deployment: Deployment, traits: Traits) -> list[Event]:
         record, issuer = self.attempts.record, deployment.adapter.issuer
         sent = self.request.changed(model=deployment.model)
+        if self.metered and deployment.adapter.self_hosted and not sent.search_field:
+            sent = sent.changed(stream=True)  # Or nobody would know how much a client that leaves had generated.
         if isinstance(sent, ChatRequest):
             sent = await self.seals.restore(sent, issuer, record.repairs)
         sent, reading = plan(sent, traits, record.repairs)
@@ -38,8 +42,9 @@ class Generating:
         try:
             events = await self._relay(deployment, sent, pipeline) + pipeline.close()
         except BaseException as error:
-            # A client pays for a reply that it walked out on, or that broke after it had begun to receive it.
-            if record.first_content or isinstance(error, asyncio.CancelledError):
+            # A client pays for a reply that it walked out on, that broke in its hands, or that it ruled out itself.
+            ruled_out = isinstance(error, GatewayError) and error.code == "tool_choice_ignored"
+            if record.first_content or ruled_out or isinstance(error, asyncio.CancelledError):
                 record.usage = rough_usage(pipeline.usage, sent, pipeline.output)
             raise
         deployment.findings.splits_reasoning |= pipeline.server_splits_reasoning

@@ -1,5 +1,6 @@
 """Reads a request's body as a JSON object, whatever its content type, within the limits."""
 
+import re
 import zlib
 
 from aiohttp import web
@@ -10,6 +11,7 @@ from normalizers.codec import Json, TooDeepError, check_depth, loads
 from normalizers.errors import GatewayError, invalid, quoted
 
 _ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|\Z', re.DOTALL)
 _STEP = 1 << 20
 
 
@@ -22,6 +24,7 @@ async def read_json(request: web.BaseRequest, limits: Limits) -> Json:
     data = await _read(request, limits.body_bytes)
     if (encoding := request.headers.get("Content-Encoding", "identity").lower()) != "identity":
         data = _inflate(data, encoding, limits.body_bytes)
+    _check_containers(data, limits.json_containers)
     try:
         body = loads(data)
         if not isinstance(body, dict):
@@ -33,6 +36,18 @@ async def read_json(request: web.BaseRequest, limits: Limits) -> Json:
     except ValueError as error:
         raise invalid(None, f"The request's body is not valid JSON: {error}.", "invalid_json") from None
     return body
+
+
+def _check_containers(data: bytes, limit: int) -> None:
+    """Before it is parsed: an empty list is 2 bytes here and 56 in memory. Brackets in strings do not count."""
+    if len(data) > limit and data.count(b"[") + data.count(b"{") > limit:
+        count = start = 0
+        for string in _STRING.finditer(data):
+            count += data.count(b"[", start, string.start()) + data.count(b"{", start, string.start())
+            start = string.end()
+            if count > limit:
+                message = f"The request's JSON has more than {limit} lists and objects (`limits.json_containers`)."
+                raise invalid(None, message, "invalid_json")
 
 
 async def _read(request: web.BaseRequest, limit: int) -> bytes:

@@ -34,6 +34,7 @@ _REQUEST_ID = re.compile(r"[!-~]{1,200}")
 _MISTAKEN_PATH = re.compile(
     r"(?:/v1|/chat/completions|/completions|/embeddings)*?(/chat/completions|/completions|/embeddings|/models(?:/.+)?)"
 )
+_NO_CACHE = re.compile("no-cache|no-store", re.IGNORECASE)
 _PROBES = ("/healthz", "/readyz")
 _CLIENT_GONE = 499
 
@@ -50,7 +51,7 @@ class Visit:
     async def accept(self, kind: type[AnyRequest]) -> tuple[AnyRequest, Exchange]:
         body = await read_json(self.http, self.edition.config.limits)
         request, exchange = self.edition.accept(kind(body), self.record, self.caller)
-        exchange.may_cache = "no-" not in self.http.headers.get("Cache-Control", "").lower()
+        exchange.may_cache = not _NO_CACHE.search(self.http.headers.get("Cache-Control", ""))
         return request, exchange
 
     async def model_names(self) -> list[str]:

@@ -8,9 +8,10 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import quote
 
-from redis.asyncio import Redis, RedisCluster
+from redis.asyncio import ConnectionPool, Redis, RedisCluster
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
+from redis.exceptions import RedisError
 
 from gateway.store.base import PERIOD_TTL, WINDOW, Counts, Lease
 
@@ -21,6 +22,18 @@ def _name(lease: Lease) -> str:
     return f"{lease.id}:{lease.tokens}:{lease.cost}"
 
 
+def url_problem(url: str, cluster: bool) -> str | None:
+    """The library's own messages can quote the password."""
+    try:
+        pool = ConnectionPool.from_url(url.strip())
+        pool.connection_class(**pool.connection_kwargs)
+    except (ValueError, TypeError, RedisError):
+        return "must be a Redis URL, such as redis://localhost:6379/0, with a valid port and options."
+    if cluster and (pool.connection_kwargs.get("db") or not pool.connection_kwargs.get("host")):
+        return "must name a host, and no database but 0, for a cluster."
+    return None
+
+
 class RedisStore:
     """Raises whatever the client library does. It connects at its first use."""
 
@@ -29,7 +42,7 @@ class RedisStore:
         self._script = (files(__package__) / "leases.lua").read_bytes()
         self._turns = asyncio.Semaphore(_CONNECTIONS)  # The clients' own pools fail when they are full.
         once = Retry(NoBackoff(), 0)  # A command that failed may have run.
-        self._redis: Any = (RedisCluster if cluster else Redis).from_url(url, retry=once)
+        self._redis: Any = (RedisCluster if cluster else Redis).from_url(url.strip(), retry=once)
 
     async def get(self, keys: Sequence[str]) -> list[bytes | None]:
         read = self._redis.mget_nonatomic if isinstance(self._redis, RedisCluster) else self._redis.mget

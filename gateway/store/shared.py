@@ -24,11 +24,16 @@ Result = TypeVar("Result")
 
 _REST = 1
 """Seconds for which Redis is left alone after a failure."""
+_BRIEFLY = 0.02
 _MOST_DEBTS = 100_000
 
 
 class _DownError(Exception):
-    pass
+    """Redis was not asked."""
+
+
+class _UnansweredError(_DownError):
+    """It was, so the command may have run, or may yet."""
 
 
 class SharedStore:
@@ -60,7 +65,11 @@ class SharedStore:
 
     async def admit(self, lease: Lease) -> Counts:
         with suppress(_DownError):
-            return await self._ask(self._redis.admit, lease)
+            await self._pay_debts(until=time.monotonic() + _BRIEFLY)
+            try:
+                return await self._ask(self._redis.admit, lease)
+            except _UnansweredError:
+                self._debts.append((lease, 0, 0))
         if lease.quota.budget and self._settings.budgets_when_down == "refuse":
             message = "This key's budget cannot be checked just now."
             raise GatewayError(503, message, code="store_unavailable", retry_after=_REST)
@@ -97,8 +106,12 @@ class SharedStore:
 
     async def _pay_debts(self, until: float) -> None:
         while self._debts and time.monotonic() < until:
-            await self._ask(self._redis.settle, *self._debts[0])
-            self._debts.popleft()
+            debt = self._debts.pop()  # The latest may still hold a lease.
+            try:
+                await self._ask(self._redis.settle, *debt)
+            except (_DownError, asyncio.CancelledError):
+                self._debts.append(debt)
+                raise
 
     async def _ask(self, command: Callable[..., Awaitable[Result]], *arguments: Any) -> Result:
         if self._next_try is not None:
@@ -112,7 +125,7 @@ class SharedStore:
             if self._next_try is None:
                 structlog.get_logger().warning("redis down", cause=type(error).__name__)
             self._next_try = time.monotonic() + _REST
-            raise _DownError from None
+            raise _UnansweredError from None
         if self._next_try is not None:
             self._next_try = None
             structlog.get_logger().info("redis back")

@@ -7,7 +7,19 @@ because more may follow one, and a reply that breaks must not have any.
 from collections.abc import Iterable
 
 from normalizers.errors import GatewayError, broken
-from normalizers.events import CallDelta, End, Event, Extra, Failure, Finish, Reasoning, Refusal, Text, Usage
+from normalizers.events import (
+    CallDelta,
+    ChoiceEvent,
+    End,
+    Event,
+    Extra,
+    Failure,
+    Finish,
+    Reasoning,
+    Refusal,
+    Text,
+    Usage,
+)
 from normalizers.repairs import Repair, Repairs
 from normalizers.reply.choice import Choice
 from normalizers.reply.reading import Reading
@@ -33,6 +45,7 @@ class Pipeline:
         # Text in place of a demanded call is a failure, so it must not commit the reply.
         self._content = _CONTENT[1:] if reading.demands_call else _CONTENT
         self._flowing = self._spoke = False
+        self._renumbering = 0
 
     @property
     def cut(self) -> bool:
@@ -62,7 +75,7 @@ class Pipeline:
                 if type(event) is Text or type(event) is Reasoning or type(event) is Refusal:
                     self.output += event.text.encode("utf-8", "replace")
                     self.server_splits_reasoning |= type(event) is Reasoning
-                    (self._choices.get(event.choice) or self._open(event.choice)).feed(event)
+                    (self._choices.get(event.choice) or self._open(event)).feed(event)
                 else:
                     self._take(event)
         except GatewayError as error:
@@ -85,9 +98,15 @@ class Pipeline:
             if isinstance(event, CallDelta):
                 self.output += (event.name + event.arguments).encode("utf-8", "replace")
             self._spoke = self._spoke or isinstance(event, CallDelta | Finish)
-            (self._choices.get(event.choice) or self._open(event.choice)).feed(event)
+            (self._choices.get(event.choice) or self._open(event)).feed(event)
 
-    def _open(self, index: int) -> Choice:
+    def _open(self, event: ChoiceEvent) -> Choice:
+        # Some servers count chunks in place of choices.
+        alone = self._expected == 1 and (self.streamed or not self._choices or self._renumbering == event.choice)
+        if event.choice and alone and self._repairs.fire(Repair.CHOICE_INDEX):
+            self._renumbering, event.choice = event.choice, 0
+        if (index := event.choice) in self._choices:
+            return self._choices[index]
         if not 0 <= index < max(self._expected, 128):
             raise broken("it has a choice that was not asked for")
         choice = self._choices[index] = Choice(index, self._reading, self._repairs, self._out)

@@ -108,10 +108,10 @@ def _check_bounds(request: Generation, bounds: Bounds) -> None:
 def _check_tool_choice(request: ChatRequest) -> None:
     if not request.tools or (chosen := request.chosen_names) is None:
         return
-    offered = list(map(tool_name, request.tools))
+    offered = dict.fromkeys(map(tool_name, request.tools))
     for name in chosen:
         if name not in offered:
-            message = f"`tool_choice` names {quoted(name)}, which is not among `tools`.{near_miss(name, offered)}"
+            message = f"`tool_choice` names {quoted(name)}, which is not among `tools`.{near_miss(name, list(offered))}"
             raise invalid("tool_choice", message)
 
 

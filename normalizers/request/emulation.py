@@ -12,6 +12,7 @@ from normalizers.request.history import Messages, calls_of, joined, recast
 from normalizers.request.kinds import ChatRequest, text_of, tool_name
 
 _EXAMPLE = [Call("function_name", {"argument_name": "value"})]
+_EXTENDING = frozenset({"allOf", "anyOf", "oneOf", "$ref", "patternProperties"})
 _DEFINITIONS = "You can call functions. Their definitions:\n<tools>{tools}</tools>\n\n"
 _OPTIONAL = (
     "When a function can answer the user, reply with the call alone, exactly in this form{several}:\n{example}\n"
@@ -120,7 +121,7 @@ def _embedded(schema: Json, prefix: str, definitions: Json) -> Json:
     for key in ("$defs", "definitions"):
         if isinstance(own := embedded.pop(key, None), dict):
             definitions.update({f"{prefix}_{name}": value for name, value in own.items()})
-    if embedded.get("properties") == {} or not schema:
+    if not schema or ("properties" in schema and _EXTENDING.isdisjoint(schema)):
         embedded = {"properties": {}, "additionalProperties": False} | embedded  # Or a model invents arguments.
     if refers_to_root:
         definitions[prefix] = embedded

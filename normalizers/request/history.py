@@ -6,6 +6,7 @@ only on it and its neighbours, never on later turns, so a growing conversation k
 
 import hashlib
 import re
+from collections import Counter, deque
 from collections.abc import Callable
 from itertools import chain, count, takewhile
 from typing import Any
@@ -68,21 +69,25 @@ def paired(messages: Messages) -> Messages:
     """Every call is followed at once by its result, and no result stands anywhere else."""
     mended: Messages = []
     orphans: Messages = []
-    awaited: list[str] = []
+    awaited: dict[str, int] = {}  # Ids may repeat.
 
     def close_turn() -> None:
-        mended.extend({"role": "tool", "tool_call_id": call, "content": "(no result)"} for call in awaited)
+        mended.extend(
+            {"role": "tool", "tool_call_id": call, "content": "(no result)"} for call in Counter(awaited).elements()
+        )
         mended.extend({"role": "user", "content": recast(m.get("content"), "Tool result:\n{}".format)} for m in orphans)
         orphans.clear()
 
     for message in messages:
         if message["role"] != "tool":
-            if awaited or orphans:
+            if orphans or any(awaited.values()):
                 close_turn()
-            awaited = [call["id"] for call in calls_of(message)]
+            awaited = {}
+            for call in calls_of(message):
+                awaited[call["id"]] = awaited.get(call["id"], 0) + 1
             mended.append(message)
-        elif message["tool_call_id"] in awaited:
-            awaited.remove(message["tool_call_id"])
+        elif awaited.get(message["tool_call_id"]):
+            awaited[message["tool_call_id"]] -= 1
             mended.append(message)
         else:
             orphans.append(message)
@@ -92,15 +97,15 @@ def paired(messages: Messages) -> Messages:
 
 def _renamed(messages: Messages, rename: Callable[[Json], str]) -> Messages:
     mended: Messages = []
-    names: dict[str, list[str]] = {}  # Ids repeat, so a result takes the first unanswered call of the turn before it.
+    names: dict[str, deque[str]] = {}  # Ids repeat, so a result takes the first unanswered call of the turn before it.
     for message in messages:
         if calls := calls_of(message):
             names = {}
             message = message | {"tool_calls": [call | {"id": rename(call)} for call in calls]}
             for old, new in zip(calls, message["tool_calls"], strict=True):
-                names.setdefault(old["id"], []).append(new["id"])
+                names.setdefault(old["id"], deque()).append(new["id"])
         elif message["role"] == "tool" and names.get(message["tool_call_id"]):
-            message = message | {"tool_call_id": names[message["tool_call_id"]].pop(0)}
+            message = message | {"tool_call_id": names[message["tool_call_id"]].popleft()}
         mended.append(message)
     return mended
 
@@ -119,21 +124,22 @@ def numbered_ids(messages: Messages) -> Messages:
 
 
 def single_calls(messages: Messages) -> Messages:
-    """Parallel calls become one turn each, in the order of their results."""
+    """Parallel calls become one turn each, in the order of the calls."""
     mended: Messages = []
-    turn: Json = {}
-    waiting: list[Json] = []
-    for at, message in enumerate(messages):
-        calls = calls_of(message)
-        if len(calls) > 1 and [m["role"] for m in messages[at + 1 : at + 1 + len(calls)]] == ["tool"] * len(calls):
-            turn, waiting = message, list(calls)
+    at = 0
+    while at < len(messages):
+        turn, calls = messages[at], calls_of(messages[at])
+        results = messages[at + 1 : at + 1 + len(calls)]
+        if len(calls) < 2 or Counter(m.get("tool_call_id") for m in results) != Counter(call["id"] for call in calls):
+            mended.append(turn)
+            at += 1
             continue
-        if message["role"] == "tool" and waiting:
-            call = next((call for call in waiting if call["id"] == message["tool_call_id"]), waiting[0])
-            waiting.remove(call)
-            mended.append(turn | {"tool_calls": [call]})
+        places = {call["id"]: place for place, call in enumerate(calls)}
+        ordered = sorted(results, key=lambda result: places[result["tool_call_id"]])
+        for call, result in zip(sorted(calls, key=lambda call: places[call["id"]]), ordered, strict=True):
+            mended += [turn | {"tool_calls": [call]}, result]
             turn = {"role": "assistant", "content": ""}
-        mended.append(message)
+        at += 1 + len(calls)
     return mended
 
 

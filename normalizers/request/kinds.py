@@ -111,13 +111,13 @@ class ChatRequest(Generation):
         return str(choice["allowed_tools"]["mode"]) if choice["type"] == "allowed_tools" else "required"
 
     @property
-    def chosen_names(self) -> list[str] | None:
-        """The tools to which `tool_choice` narrows the offer, if it does."""
+    def chosen_names(self) -> dict[str, None] | None:
+        """The tools to which `tool_choice` narrows the offer, if it does, as an ordered set."""
         choice = self.body.get("tool_choice")
         if not isinstance(choice, dict):
             return None
         tools = choice["allowed_tools"]["tools"] if choice["type"] == "allowed_tools" else [choice]
-        return list(map(tool_name, tools))
+        return dict.fromkeys(map(tool_name, tools))
 
     @property
     def chosen_tools(self) -> list[Json]:

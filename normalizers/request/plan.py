@@ -40,10 +40,10 @@ def plan(request: Generation, traits: Traits, repairs: Repairs) -> tuple[Generat
         reading.wants_json = sent.wants_json
         reading.opened = None if _continues(request) or _hides_reasoning(request) else traits.opened
         reading.tools = request.functions
-        if request.stops and _may_think(request, traits) and repairs.fire(Repair.STOP_WITHHELD):
-            sent = sent.changed("stop")  # The server would also look for it in the reasoning.
     elif isinstance(request, CompletionRequest) and isinstance(prompt := request.prompts[0], str):
         reading.foreign_tokens = foreign_tokens(prompt, profile)
+    if request.stops and _stops_unsafe(sent, traits) and repairs.fire(Repair.STOP_WITHHELD):
+        sent = sent.changed("stop")
     if request.stream:
         sent = sent.changed(stream_options=(request.body.get("stream_options") or {}) | {"include_usage": True})
     sent = fit_fields(sent, traits.needs, repairs)
@@ -96,6 +96,13 @@ def _hides_reasoning(request: ChatRequest) -> bool:
     body, options = request.body, request.body.get("reasoning")
     excluded = isinstance(options, dict) and options.get("exclude")
     return bool(excluded) or body.get("include_reasoning") is False or body.get("reasoning_format") == "hidden"
+
+
+def _stops_unsafe(request: Generation, traits: Traits) -> bool:
+    """A server also looks for stop strings in reasoning, and in a call that it takes for text."""
+    if Need.OMITS_STOP in traits.needs and request.body.get("include_stop_str_in_output"):
+        return True
+    return isinstance(request, ChatRequest) and (request.tools_in_prompt or _may_think(request, traits))
 
 
 def _may_think(request: ChatRequest, traits: Traits) -> bool:

@@ -75,6 +75,13 @@ async def test_a_cache_that_others_filled_is_tried_again(rig):
     assert (await weir.chat()).content == "Hello."
 
 
+@pytest.mark.parametrize(("kind", "withheld"), [("llamacpp", True), ("vllm", False)])
+async def test_a_stop_string_that_the_client_wants_to_see_is_not_left_to_a_server_that_omits_it(rig, kind, withheld):
+    weir = await rig.weir(say("a END b"), kind=kind)
+    assert (await weir.chat(stop=["END"], include_stop_str_in_output=True)).content == "a END"
+    assert ("stop" not in weir.backend.body) == withheld
+
+
 def lines(*values):
     return raw(*(json.dumps(value).encode() + b"\n" for value in values))
 

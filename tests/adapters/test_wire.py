@@ -52,10 +52,13 @@ WHOLE = {"choices": [{"message": {"role": "assistant", "content": "Hi."}, "finis
         raw(chunk("tool_calls", content="Hi.", tool_calls=[], function_call={"name": "", "arguments": ""})),
         raw(choice(text="Hi.", finish_reason="stop")),
         raw(chunk("stop", content="Hi."), DONE, b"data: junk\n\n"),
+        raw(b" " + chunk(content="Hi"), b"keepalive\nx-note: a b\n " + chunk("stop", content=".")),
+        raw(json.dumps(WHOLE).encode() + b"\n\n" + DONE),
+        answer(WHOLE | {"choices": [WHOLE["choices"][0] | {"index": 1}], "error": None, "message": "ok"}),
         answer(WHOLE),
         answer({"data": WHOLE, "success": True}),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 async def test_odd_but_whole_replies_are_read(rig, stream, backend):
     reply = await (await rig.weir(backend)).chat(stream=stream)
@@ -160,6 +163,8 @@ async def test_the_status_says_whose_fault_it_is(rig, stream, backend, status, c
         ("openai", "/", "/v1/chat/completions"),
         ("openai", "/api/v4", "/api/v4/chat/completions"),
         ("openai", "/v1beta/openai/chat/completions?version=1", "/v1beta/openai/chat/completions?version=1"),
+        ("openai", "/models", "/models/chat/completions"),
+        ("vllm", "/v1/models", "/v1/chat/completions"),
         ("ollama", "/v1", "/api/chat"),
         ("ollama", "/proxy/api/chat", "/proxy/api/chat"),
     ],
@@ -169,3 +174,63 @@ async def test_a_backends_url_is_forgiven(rig, kind, given, sent):
     backends = {"b": {"type": kind, "url": backend.url + given}}
     await (await rig.gateway(backends=backends, models={"m": {"targets": [{"backend": "b"}]}})).chat()
     assert backend.requests[0].path == sent
+
+
+@pytest.mark.parametrize(
+    "sign",
+    [
+        sse({"code": 500, "msg": "boom"}),
+        sse({"errors": ["boom"]}),
+        sse({"type": "error"}),
+        sse({"choices": None, "base_resp": {"status_code": 1002}}),
+        sse({"error": {}}),
+        b"event: error\n\n",
+        b"Internal Server Error\n",
+        b'ent":"lost"}}]}\n\n',
+        chunk("server_error"),
+        chunk("timeout"),
+    ],
+    ids=range(10),
+)
+async def test_no_sign_of_failure_is_outweighed_by_done(rig, stream, sign):
+    reply = await (await rig.weir(raw(chunk(content="Half"), 0.02, sign, DONE))).chat(stream=stream)
+    assert (reply.error["type"], reply.finish, reply.done) == ("server_error", None, False)
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "code"),
+    [
+        (400, "[{'msg': 'Bad', 'input': 'Invalid API key; my context window'}]", None),
+        (500, "CUDA out of memory. Try a smaller maximum context length.", "backend_error"),
+        (503, "Resizing the context window.", "backend_error"),
+        (400, "Input length (5000) exceeds the maximum allowed length (4096)", "context_length_exceeded"),
+        (422, "`inputs` must have less than 512 tokens", "context_length_exceeded"),
+        (500, "[json.exception.parse_error.101] invalid string: surrogate", None),
+        (400, "Billing hard limit has been reached", "backend_unauthorized"),
+        (400, "the input token count is 9 but model only supports up to 8", "context_length_exceeded"),
+        (500, "input is too large to process", "context_length_exceeded"),
+    ],
+)
+async def test_only_the_backends_own_verdict_counts(rig, status, words, code):
+    assert (await (await rig.weir(fail(status, words))).chat()).error["code"] == code
+
+
+async def test_a_key_is_removed_from_anywhere_in_a_page(rig):
+    page = b"<p>" + b"x" * 1990 + b" sk-0123456789abcdef"
+    weir = await rig.weir(raw(page, status=401), settings={"api_key": "sk-0123456789abcdef"})
+    assert "sk-0" not in (await weir.chat()).text
+
+
+@pytest.mark.parametrize(
+    ("indexes", "repairs"), [((0, 1, 2), ["choice_index"]), ((1, 1, 1), ["choice_index"]), ((0, 0, 0), [])]
+)
+@pytest.mark.parametrize("pause", [[], [0.02]], ids=["together", "apart"])
+async def test_one_choice_is_choice_0(rig, log, indexes, repairs, pause):
+    deltas = [{"role": "assistant", "content": "a"}, {"content": "b"}, {"content": "c"}]
+    steps = [
+        step
+        for index, delta in zip(indexes, deltas, strict=True)
+        for step in (choice(index=index, delta=delta), *pause)
+    ]
+    reply = await (await rig.weir(raw(*steps, chunk("stop"), DONE))).chat(stream=True)
+    assert (reply.content, log[-1]["repairs"]) == ("abc", repairs)

@@ -132,6 +132,14 @@ async def test_what_agents_send_is_within_the_defaults(rig):
     assert (await weir.chat(**user("x" * 20_000_000))).content == "Hello."
 
 
+@pytest.mark.parametrize(
+    ("extra", "status"), [([[]] * 100, 400), (['"[{\\'] * 100, 200)], ids=["lists", "brackets in text"]
+)
+async def test_too_many_containers(rig, extra, status):
+    reply = await (await rig.weir(limits={"json_containers": 50})).chat(extra=extra)
+    assert (reply.status, "json_containers" in reply.text) == (status, status == 400)
+
+
 async def test_a_body_declared_too_large_is_refused_unread(rig):
     weir = await rig.weir()
     reader, writer = await asyncio.open_connection(*weir.url.removeprefix("http://").split(":"))

@@ -10,7 +10,7 @@ from subprocess import PIPE
 import aiohttp
 import pytest
 
-from tests.harness import DONE, HI, chunk, fail, raw, say
+from tests.harness import DONE, HI, answer, chunk, fail, raw, say
 from tests.processes import ROOT, WEIR, free_port
 
 MODELS = {"/v1/models": {"data": [{"id": "bot", "root": "Qwen/Qwen3-8B", "owned_by": "vllm"}]}}
@@ -129,3 +129,11 @@ async def test_the_doctor_gives_up_on_a_server_that_is_not_there():
     status, out, _ = await run("doctor", "--backend", f"127.0.0.1:{free_port()}", "--json", "bot")
     (finding,) = json.loads(out)[0]["findings"]
     assert (status, finding["problem"]) == (1, "The backend cannot be reached: connection refused.")
+
+
+async def test_the_doctor_asks_an_embedding_model_for_embeddings(rig):
+    backend = await rig.backend(
+        fail(400, "No chat."), answer({"data": [{"embedding": [1]}], "usage": {"prompt_tokens": 2}}), probes=MODELS
+    )
+    status, out, _ = await run("doctor", "--backend", backend.url)
+    assert (status, out.split()[-2:]) == (0, ["embeddings", "works"])

@@ -57,7 +57,7 @@ def test_a_file_reads_the_same_however_it_was_saved(read, encoding, newline):
         ),
         (
             GOOD.replace("backend: gpu", "backend: gpv"),
-            "10: `models.chat.targets[0].backend` names 'gpv', which is not under `backends`. Did you mean 'gpu'?",
+            "10: `models.chat.targets[0].backend` names 'gpv', which is not under `backends`. Did you mean 'gpu'",
         ),
         (
             GOOD + "        profile: lama-3",
@@ -91,6 +91,12 @@ def test_a_file_reads_the_same_however_it_was_saved(read, encoding, newline):
         (GOOD.replace("    type", "\ttype"), "5: this is not valid YAML"),
         (GOOD + "x: \x00", "12: this line has a control character, U+0000."),
         (GOOD + "x: &a [*a]", " this is nested too deeply, or an alias contains itself."),
+        (GOOD + "store: {prefix:secret}", "12: the colon after 'prefix' needs a space after it."),
+        (GOOD + "store: {redis: 'redis://a:99999'}", "12: `store.redis` must be a Redis URL"),
+        (GOOD + "store: {redis: 'redis://a?timeuot=1'}", "12: `store.redis` must be a Redis URL"),
+        (GOOD + "store: {redis: 'redis://a/1', cluster: true}", "12: `store.redis` must name a host, and no database"),
+        (GOOD + "tokenizer: ~nobody-here/x", "12: `tokenizer` names ~nobody-here/x"),
+        (GOOD + "profiles: {x: {models: 'a{99999999999999999999}'}}", "12: `profiles.x.models` is not a regular"),
         ("", "1: the file must be a mapping"),
         (
             "backends: {e: {type: local}}\nmodels: {'*': {targets: [{backend: e}]}}",
@@ -110,6 +116,7 @@ def test_a_mistake_gets_its_place_and_one_sentence(read, text, message):
     ("line", "hint"),
     [
         ("headers: {a: ${KEY}, b: sk-secret}", "in quotes"),
+        ("api_key:\u00a0sk-secret\n    a: b", "non-breaking"),
         ("*: sk-secret", 'quotes: "*"'),
         ('url: "C:\\sk-secret\\models"', "single quotes"),
     ],
@@ -141,7 +148,8 @@ def test_variables_are_put_in_as_text(read, monkeypatch, written, meant):
 def test_values_take_their_types_from_the_schema(read):
     config = read(
         GOOD
-        + "timeouts: {idle: '${UNSET_IDLE:-1.5}'}\nlimits: {body_bytes: 2MiB}\nrepairs: {role: OFF, usage: true}\nretries:"
+        + "timeouts: {idle: '${UNSET_IDLE:-1.5}'}\nlimits: {body_bytes: 2MiB}"
+        + "\nrepairs: {role: OFF, usage: true}\nretries:"
     )
     assert (config.timeouts.idle, config.limits.body_bytes, config.retries.count) == (1.5, 2 << 20, 2)
     assert config.repairs == {"role": "off", "usage": "on"}
@@ -154,7 +162,7 @@ def test_anchors_can_be_merged(read):
 
 def test_the_shown_config_has_no_secret_and_reads_back(read):
     secrets = with_backend_line("api_key: SECRET1\n    headers: {X-Key: SECRET2}")
-    shown = load.show(read(secrets.replace("127.0.0.1:8000", "me:SECRET3@127.0.0.1:8000?key=SECRET4")))
+    shown = load.show(read(secrets.replace("127.0.0.1:8000", "SECRET5:SECRET3@127.0.0.1:8000?t=SECRET4")))
     assert "SECRET" not in shown
     assert yaml.safe_load(shown)["timeouts"]["connect"] == 5
     assert read(shown).models == read(GOOD).models
@@ -164,7 +172,7 @@ def test_the_shown_config_has_no_secret_and_reads_back(read):
 def test_the_docs_configs_are_valid_and_their_links_lead_somewhere(read, monkeypatch, page):
     text = page.read_text("utf-8")
     for example in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL):
-        for name in re.findall(r"\$\{(\w+)\}", example):
+        for name in [*re.findall(r"\$\{(\w+)\}", example), "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "GROQ_API_KEY"]:
             monkeypatch.setenv(name, "value")
         data = yaml.safe_load(example)
         backends = data.setdefault("backends", yaml.safe_load(GOOD)["backends"])

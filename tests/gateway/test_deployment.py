@@ -222,7 +222,7 @@ async def test_a_field_that_matters_is_never_dropped(rig):
 
 @pytest.mark.parametrize(("prompt", "status"), [(4000, 200), (5000, 400)])
 async def test_an_output_limit_that_overflows_is_lifted_for_that_request(rig, prompt, status):
-    said = f"This model's maximum context length is 4096 tokens. You requested ({prompt} in the messages, 500 in the completion)."
+    said = f"The maximum context length is 4096 tokens. You requested ({prompt} in the messages, 500 in the reply)."
     weir = await rig.weir(fail(400, said), say("Hello."))
     reply = await weir.chat(max_tokens=500)
     assert (reply.status, reply.repairs) == (status, ["output_limit"] * (status == 200))
@@ -254,3 +254,21 @@ async def test_auto_finds_out_what_the_server_is(rig, probes, path):
     weir = await rig.weir(kind="auto", probes=probes)
     await weir.chat()
     assert {"/tokenize", "/props", "/api/show"}.intersection(weir.backend.probed) == {path}
+
+
+async def test_auto_asks_again_until_the_server_says_something(rig, monkeypatch):
+    monkeypatch.setattr(deployment, "_QUICK", 60)
+    weir = await rig.weir(fail(500, "Starting."), say("Hello."), kind="auto", retries={"count": 0})
+    await weir.chat()
+    weir.backend.probes = listing(id="a", owned_by="llamacpp")
+    await weir.chat()
+    assert "/props" in weir.backend.probed
+
+
+async def test_auto_posts_where_it_found_the_models(rig):
+    backend = await rig.backend(probes={"/llm/v1/models": {"data": [{"id": "a"}]}})
+    weir = await rig.gateway(
+        backends={"b": {"url": f"{backend.url}/llm"}}, models={"m": {"targets": [{"backend": "b"}]}}
+    )
+    await weir.chat()
+    assert backend.requests[0].path == "/llm/v1/chat/completions"

@@ -136,7 +136,7 @@ ENDLESS = [step for _ in range(500) for step in (HALF, 0.02)]
 
 
 @pytest.mark.parametrize(
-    ("steps", "timeout", "attempts"),
+    ("steps", "name", "attempts"),
     [
         ([HANG], "first_event", 3),
         ([ROLE, *PINGS], "first_event", 3),
@@ -146,10 +146,10 @@ ENDLESS = [step for _ in range(500) for step in (HALF, 0.02)]
     ],
     ids=range(5),
 )
-async def test_each_timeout_is_named(rig, steps, timeout, attempts):
-    weir = await rig.weir(raw(*steps), timeouts={timeout: 0.4})
+async def test_each_timeout_is_named(rig, steps, name, attempts):
+    weir = await rig.weir(raw(*steps), timeouts={name: 0.4})
     reply = await weir.chat(stream=True)
-    assert f"`timeouts.{timeout}`" in reply.error["message"]
+    assert f"`timeouts.{name}`" in reply.error["message"]
     assert (reply.error["code"], reply.finish, len(weir.backend.requests)) == ("backend_timeout", None, attempts)
     await asyncio.wait_for(weir.backend.hung_up.wait(), 10)
 

@@ -51,12 +51,12 @@ async def test_the_request_id_is_taken_or_made(rig, log, stream, given, kept):
 
 
 async def test_a_prompt_that_an_error_quotes_stays_out_of_the_log(rig, log):
-    weir = await rig.weir(fail(500, "Cannot read: my secret plan"))
+    weir = await rig.weir(fail(400, "Cannot read: my secret plan", code="a secret", param="a secret"))
     assert "secret plan" in (await weir.chat(messages=[{"role": "user", "content": "my secret plan"}])).text
     assert "secret" not in str(log)
 
 
-class Terminal(io.StringIO):
+class Terminal(io.TextIOWrapper):
     def isatty(self):
         return True
 
@@ -64,13 +64,17 @@ class Terminal(io.StringIO):
 def test_lines_are_json_when_piped_and_safe_on_a_terminal(monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     monkeypatch.setattr("logging.root.handlers", [])
-    pipe, terminal, hostile = io.TextIOWrapper(io.BytesIO()), Terminal(), "a\nb\x1b[2J\ud800"
+    pipe, terminal, hostile = io.TextIOWrapper(io.BytesIO()), Terminal(io.BytesIO()), "a\nb\x1b[2J\ud800"
     for out in (pipe, terminal):
         logs.configure(out)
         structlog.get_logger().info("request", model=hostile)
+    (closed := io.TextIOWrapper(io.BytesIO())).close()
+    closed.isatty = lambda: False
+    logs.configure(closed)
+    structlog.get_logger().info("lost")
     structlog.reset_defaults()
     assert json.loads(pipe.buffer.getvalue())["model"] == hostile
-    assert terminal.getvalue().endswith("request model='a\\nb\\x1b[2J\\ud800'\n")
+    assert terminal.buffer.getvalue().decode().endswith("request model='a\\nb\\x1b[2J\\ud800'\n")
 
 
 def test_the_docs_explain_every_repair_and_no_other():

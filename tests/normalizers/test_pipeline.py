@@ -129,7 +129,7 @@ def test_the_backend_is_needed_until_every_choice_is_cut():
         ([HI, STOP, Reasoning(0, "More")], 1),
         ([HI, STOP], 2),
         ([HI, Failure(broken("it fell over")), STOP], 1),
-        ([Text(-1, "Hi."), End()], 1),
+        ([Text(-1, "Hi."), End()], 2),
     ],
 )
 def test_a_broken_reply_never_passes_as_whole(events, n):

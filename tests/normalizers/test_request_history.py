@@ -75,7 +75,7 @@ CASES = [
         "history_single_calls",
         [Need.SINGLE_CALLS],
         [calls("1", "2", content="Both."), result("2"), result("1")],
-        [calls("2", content="Both."), result("2"), calls("1", content=""), result("1")],
+        [calls("1", content="Both."), result("1"), calls("2", content=""), result("2")],
     ),
     (
         "history_reasoning",
@@ -204,6 +204,11 @@ def test_a_schema_is_shown_with_its_type_first():
     assert '"parameters": {"type": "object", "properties": {}}' in sent["messages"][0]["content"]
 
 
+def test_a_stop_string_cannot_cut_a_call_that_the_server_takes_for_text():
+    sent, repairs = prepare({"tools": [WEATHER], "stop": ["}"]}, needs=PROMPTED)
+    assert ("stop" in sent, repairs.made) == (False, ["tool_prompt", "stop_withheld"])
+
+
 def test_under_none_the_model_is_told_of_no_tool():
     sent, _ = prepare({"tools": [WEATHER], "tool_choice": "none"}, needs=PROMPTED)
     assert "get_weather" not in json.dumps(sent)
@@ -223,6 +228,7 @@ def tool(name, schema):
     [
         ("required", "get_weather", {"city": "Oslo"}, True),
         ("required", "get_weather", {}, False),
+        ("required", "get_weather", {"city": "Oslo", "invented": 1}, False),
         ("required", "other", {}, False),
         ("required", "a", {"x": 1}, True),
         ("required", "a", {"x": "s"}, False),

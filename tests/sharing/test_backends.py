@@ -38,6 +38,14 @@ async def test_a_clients_mistakes_never_count_against_a_backend(rig, mistake):
     assert await answerers(weir, 3) == "a1 a1 a1"
 
 
+async def test_a_backend_that_hangs_is_taken_out(rig):
+    hung, other = await rig.backend(raw(HANG)), await rig.backend()
+    backends = {"a": {"url": hung.url, "breaker_failures": 1}, "b": {"url": other.url}}
+    models = {"m": {"targets": [{"backend": "a"}, {"backend": "b"}]}}
+    weir = await rig.gateway(backends=backends, models=models, timeouts={"total": 1})
+    assert [(await weir.chat()).status for _ in range(2)] == [504, 200]
+
+
 async def test_the_last_target_is_tried_whatever_its_breaker_says(rig):
     weir = await rig.weir(
         *[fail(500, "No.")] * 3, say("Back."), settings={"breaker_failures": 1, "breaker_cooldown": 60}
@@ -108,6 +116,23 @@ async def test_only_an_overflow_goes_to_the_larger_model(rig, stream, words, sen
     weir = await rig.weir(answer({"error": words}, 400), say("Fits."), models=models)
     reply = await weir.chat(stream=stream)
     assert ([seen.body["model"] for seen in weir.backend.requests], reply.status == 200) == (sent_to, len(sent_to) == 2)
+
+
+@pytest.mark.parametrize(("order", "failures"), [("uv", 0), ("vu", 1)])
+async def test_a_target_that_cannot_honour_a_request_is_passed_over(rig, order, failures):
+    unable, able = await rig.backend(), await rig.backend(*[fail(503, "Busy.")] * failures, say("Able."))
+    backends = {"u": {"type": "ollama", "url": unable.url}, "v": {"type": "vllm", "url": able.url}}
+    weir = await rig.gateway(backends=backends, models={"m": {"targets": [{"backend": name} for name in order]}})
+    assert ((await weir.chat(logit_bias={"1": 5})).content, unable.requests) == ("Able.", [])
+
+
+async def test_when_the_last_target_is_down_the_one_before_has_the_last_word(rig):
+    limited, down = await rig.backend(fail(429, "Later.", {"Retry-After": "60"})), await rig.backend(fail(500, "No."))
+    backends = {"a": {"url": limited.url}, "b": {"url": down.url, "breaker_failures": 1, "breaker_cooldown": 60}}
+    weir = await rig.gateway(backends=backends, models={"m": {"targets": [{"backend": "a"}, {"backend": "b"}]}})
+    await weir.chat()
+    reply = await weir.chat()
+    assert (reply.status, reply.headers["Retry-After"], reply.headers["x-weir-attempts"]) == (429, "60", "2")
 
 
 async def test_a_backends_name_is_safe_in_a_header(rig):

@@ -24,7 +24,7 @@ def names(candidates, key=b"", sticky=False):
         ([A._replace(load=3, weight=4), B._replace(load=1)], "ab"),
         ([A._replace(load=1, full=True), B._replace(load=9)], "ba"),
         ([A._replace(available=False), B], "b"),
-        ([A, B._replace(available=False)], "aba"),
+        ([A, B._replace(available=False)], "ab"),
         ([A._replace(available=False), B._replace(available=False)], "b"),
     ],
 )

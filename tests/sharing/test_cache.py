@@ -91,6 +91,15 @@ async def test_a_waiting_request_takes_over_from_a_client_that_leaves(rig, store
     assert (await second).content == "Mine."
 
 
+@pytest.mark.parametrize("ending", [[0.3, RESET], [HANG]], ids=["breaks", "stalls"])
+async def test_a_waiting_request_does_not_share_the_fate_of_a_stream(rig, store, ending):
+    backend = raw(chunk(content="Half"), *ending)
+    weir = await rig.weir(backend, say("Mine."), store=store, models=CACHED, timeouts={"first_event": 0.6})
+    rig.callback(asyncio.create_task(weir.chat(stream=True)).cancel)
+    await weir.backend.called.wait()
+    assert (await weir.chat()).content == "Mine."
+
+
 def test_the_stored_format_of_version_1_is_read():
     stored = (
         b'[["Start",{"choice":0}],["Text",{"choice":0,"text":"a"}],["CallDelta",{"choice":0,"index":0,"id":"c",'

@@ -64,6 +64,10 @@ async def test_a_key_sees_only_its_models(rig):
     assert [each["id"] for each in (await weir.send("GET", "/v1/models", headers=KEY)).json["data"]] == ["m", "gpu/a1"]
 
 
+async def test_a_blank_list_of_models_allows_none(rig):
+    assert await statuses(await rig.weir(keys=keys(models=None)), 1) == [404]
+
+
 async def test_requests_a_minute(rig, store, stream):
     weir = await rig.weir(store=store, keys=keys(requests_per_minute=2))
     replies = [await weir.chat(headers=KEY, stream=stream) for _ in range(3)]
@@ -123,14 +127,15 @@ async def test_a_failure_costs_nothing(rig, store):
     assert await statuses(weir, 3) == [400] * 3
 
 
-async def test_a_client_that_leaves_pays_for_what_was_generated(rig, store, log):
+async def test_a_client_that_leaves_pays_for_what_was_generated(rig, store, log, stream):
     weir = await rig.weir(
         raw(chunk(content="x" * 4000), HANG), say("a"), store=store, keys=keys(tokens_per_minute=2000, concurrency=1)
     )
-    async with weir.http.post(
-        f"{weir.url}/v1/chat/completions", json={"model": "m", "messages": HI, "stream": True}, headers=KEY
-    ) as response:
-        await response.content.readline()
+    asking = asyncio.create_task(weir.chat(headers=KEY, stream=stream))
+    await weir.backend.called.wait()
+    await asyncio.sleep(0.3)
+    asking.cancel()
+    assert weir.backend.body["stream"]
     await weir.backend.hung_up.wait()
     await asyncio.sleep(0.2)
     reply = await weir.chat(headers=KEY, max_tokens=10)

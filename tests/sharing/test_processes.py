@@ -9,6 +9,8 @@ from collections import Counter
 import aiohttp
 import pytest
 
+from gateway.config import load
+from gateway.config.reload import Reloader
 from tests.harness import HANG, Client, chunk, raw, say
 from tests.processes import free_port, weir
 from tests.sharing.servers import KEY, WORDS, backend_process, keys
@@ -52,13 +54,14 @@ async def test_killing_a_backend_loses_only_streams_that_had_begun(rig, start):
     async def user(number):
         await asyncio.sleep(number / 100)
         for _ in range(200):
-            if not stop.is_set():
-                replies.append(await client.chat(stream=True))
+            replies.append(await client.chat(stream=True))
+            if stop.is_set():
+                return
 
     def served_by_a(since):
         return any(reply.headers["x-weir-backend"] == "a" and reply.done for reply in replies[since:])
 
-    load = asyncio.gather(*map(user, range(30)))
+    users = asyncio.gather(*map(user, range(30)))
     await until(lambda: len(replies) > 60 and served_by_a(0))
     victim.process.kill()
     await until(lambda: len(replies) > 180)
@@ -66,7 +69,7 @@ async def test_killing_a_backend_loses_only_streams_that_had_begun(rig, start):
     await asyncio.to_thread(rig.enter_context, backend_process(ports["a"]))
     await until(lambda: served_by_a(revived))
     stop.set()
-    await load
+    await users
     broken = [reply for reply in replies if not reply.done]
     assert all((reply.content, reply.finish) == ("w" * WORDS, "stop") for reply in replies if reply.done)
     assert {(bool(reply.content), reply.error["code"], reply.finish) for reply in broken} == {
@@ -143,6 +146,18 @@ async def test_budgets_can_be_told_to_refuse_without_redis(rig, limits, status):
     assert (await (await rig.weir(store=store, keys=keys(**limits))).chat(headers=KEY)).status == status
 
 
+async def test_a_lease_that_redis_grants_too_late_is_released(rig, own_redis):
+    weir = await rig.weir(store=own_redis.section(timeout=0.5, lease=600), keys=keys(concurrency=1))
+    await weir.chat(headers=KEY)
+    own_redis.process.send_signal(signal.SIGSTOP)
+    await weir.chat(headers=KEY)
+    own_redis.process.send_signal(signal.SIGCONT)
+    await asyncio.sleep(1.1)
+    assert own_redis.client.keys("*:leases")
+    assert (await weir.chat(headers=KEY)).status == 200
+    assert not own_redis.client.keys("*:leases")
+
+
 async def test_a_swapped_link_reloads_and_drops_no_request(rig, start, tmp_path):
     go_on = asyncio.Event()
     old, new = await rig.backend(raw(chunk(content="old"), go_on, chunk("stop"))), await rig.backend(say("new"))
@@ -195,3 +210,15 @@ async def test_a_reload_keeps_an_unchanged_backend_and_closes_a_changed_one(rig)
     )
     await until(lambda: before.adapter.link.session.closed)
     assert (await weir.chat()).content == "Hello."
+
+
+async def test_reloading_outlives_a_bug(tmp_path, log):
+    config = load.from_flags(config_for("127.0.0.1:1"), {})
+    results, applied = iter([config, None, config]), []
+    reloader = Reloader(tmp_path, lambda: next(results))
+    task = asyncio.create_task(reloader.run(applied.append))
+    for count in (1, 2):
+        reloader.asked.set()
+        await until(lambda count=count: len(log) == count)
+    task.cancel()
+    assert ([line["event"] for line in log], applied) == (["config not reloaded", "config reloaded"], [config])
