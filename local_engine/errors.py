@@ -5,6 +5,10 @@ class SetupError(Exception):
     """The engine cannot start until the user acts. The message is one sentence that says what to do."""
 
 
+class DeviceError(SetupError):
+    """The device is too full or does not work, so another one might serve."""
+
+
 class RequestError(Exception):
     """One request fails, and the rest carry on."""
 

@@ -1,12 +1,13 @@
 """From options to a model that is loaded, checked and warm."""
 
+import contextlib
 import logging
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
-from local_engine.errors import SetupError
+from local_engine.errors import DeviceError, SetupError
 from local_engine.machine import MIB, usable_cores
 from local_engine.model.batch import BLOCK
 from local_engine.model.checkpoint import Checkpoint
@@ -48,7 +49,8 @@ def load(options: Options) -> LoadedModel:
     )
     tokenizer, template = load_text(folder, config)
     probe = Probe(tokenizer.encode(TEXT, add_start=True))
-    route = (cuda_route if on_gpu else cpu_route)(blueprint, options.dtype, probe)
+    route = _gpu_route(blueprint, options, probe) if on_gpu else None
+    route = route or cpu_route(blueprint, options.dtype, probe)
     capacity = (route.cache.shape[2] - 1) * BLOCK
     if options.max_context and options.max_context > capacity:
         raise SetupError(f"The KV cache holds {capacity} tokens: make it larger, or the context no longer than that.")
@@ -72,6 +74,19 @@ def load_text(folder: Path, config: ModelConfig) -> tuple[Tokenizer, ChatTemplat
     end_text = named_tokens(settings).get("eos_token")
     tokenizer = Tokenizer(folder / "tokenizer.json", config.vocabulary, end_tokens, end_text)
     return tokenizer, ChatTemplate(folder, settings, tokenizer)
+
+
+def _gpu_route(blueprint: Blueprint, options: Options, probe: Probe) -> Route | None:
+    """None if the GPU cannot serve and the user did not insist on it."""
+    try:
+        return cuda_route(blueprint, options.dtype, probe)
+    except DeviceError as error:
+        if options.device == "cuda":
+            raise
+        log.warning("Using the CPU instead of the GPU. %s", str(error))  # The error itself would keep the weights.
+    with contextlib.suppress(RuntimeError):
+        torch.cuda.empty_cache()
+    return None
 
 
 def _use_gpu(options: Options) -> bool:

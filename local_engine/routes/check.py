@@ -14,15 +14,19 @@ TEXT = (
     "its crest. Millers built them to drive their wheels, and engineers still use them to measure a stream, because "
     "the depth of the water at the crest tells them how much is passing. Salmon have to leap them on their way home."
 )
-LENGTHS = (48, 20, 5)  # Three sequences, so that a CUDA graph has to pad.
+LENGTHS = (48, 20, 5)
 DECODED = 2
+LONG = 160  # Tokens. The Triton kernel attends to 64 at a time.
+LONG_TABLE = (9, 4, 14, 5, 2, 12, 7, 15, 8, 11)
 
 Run = Callable[[Sequence[Chunk]], Tensor]
+Stages = dict[str, list[list[Chunk]]]  # The steps of each kind of work.
 
 
 class Probe:
     def __init__(self, tokens: list[int]) -> None:
-        tokens = tokens * (sum(LENGTHS) // len(tokens) + 1)
+        tokens = tokens * (LONG // len(tokens) + 1)
+        self._long = tokens[:LONG]
         self._sequences = [tokens[start : start + length] for start, length in zip((0, 9, 30), LENGTHS, strict=True)]
         self._tables = [[5, 2, 7], [1, 6], [3]]
 
@@ -45,10 +49,41 @@ class Probe:
                 collected.append(part)
         return torch.cat([part for collected in logits for part in collected])
 
-    def check(self, run: Run, expected: Tensor, limit: float = MAX_DIVERGENCE) -> None:
-        distance = divergence(expected, self.in_steps(run))
-        if not distance <= limit:  # NaN fails too.
-            raise RouteUnavailableError(f"its output is a KL of {distance:.3g} from the reference's")
+    def check(self, run: Run, expected: Tensor) -> None:
+        _require_close("its output", expected, self.in_steps(run), MAX_DIVERGENCE)
+
+    def stages(self, max_batch: int) -> Stages:
+        """Each kind of step that takes its own path through the CUDA kernels and graphs, to be run in order."""
+        sequences = [(self._long, LONG_TABLE), *zip(self._sequences[1:], self._tables[1:], strict=True)]
+
+        def chunk(sequence: int, start: int, count: int = 1) -> Chunk:
+            tokens, table = sequences[sequence]
+            return Chunk(tokens[start : start + count], start, table, count - (start == 0))
+
+        return {
+            "prefill": [[chunk(0, 0, 70), chunk(1, 0, 17), chunk(2, 0, 3)]],
+            "continued prefill": [[chunk(1, 17), chunk(0, 70, 75)]],
+            "padded decoding": [[chunk(0, 145 + at), chunk(1, 18 + at), chunk(2, 3 + at)] for at in range(2)],
+            "decoding of one sequence": [[chunk(0, at)] for at in range(147, LONG - 1)],
+            # The cache may be too small for so many sequences, so the rows are different positions of the long one.
+            "decoding of a full batch": [[chunk(0, LONG - 1 - 7 * row % (LONG - 1)) for row in range(max_batch)]],
+        }
+
+
+def run_stages(run: Run, stages: Stages) -> dict[str, Tensor]:
+    return {name: torch.cat([run(step).to("cpu", copy=True) for step in steps]) for name, steps in stages.items()}
+
+
+def check_stages(run: Run, stages: Stages, expected: dict[str, Tensor], limit: float) -> None:
+    """Each stage is judged alone, or a prefill's many rows would hide a fault in the few decoded ones."""
+    for name, actual in run_stages(run, stages).items():
+        _require_close(f"its {name}", expected[name], actual, limit)
+
+
+def _require_close(what: str, expected: Tensor, actual: Tensor, limit: float) -> None:
+    distance = divergence(expected, actual)
+    if not distance <= limit:  # NaN fails too.
+        raise RouteUnavailableError(f"{what} is a KL of {distance:.3g} from the reference's")
 
 
 def divergence(expected: Tensor, actual: Tensor) -> float:

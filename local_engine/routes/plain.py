@@ -14,6 +14,8 @@ from local_engine.model.config import ModelConfig
 from local_engine.model.transformer import HeadNorms, Matrix, Ops, Transformer
 from local_engine.routes.matrices import TorchMatrix
 
+MAX_SCORES = 1 << 24  # Heads x queries x context in one call, since torch may hold them all in memory at once.
+
 
 def eagerly(model: Transformer[Matrix], ops: Ops[Matrix], cache: Tensor) -> Callable[[Sequence[Chunk]], Tensor]:
     return lambda chunks: model.forward(ops, cache, Batch.of(chunks, cache.device)).float()
@@ -56,10 +58,18 @@ class PlainOps:
         if len(queries) == 1:
             # A lone token sees everything, so the heads that share a KV head can pose as its rows.
             return functional.scaled_dot_product_attention(queries.view(1, kv_heads, -1, dim), keys, values).flatten(1)
-        visible = torch.ones(len(queries), chunk.end, dtype=torch.bool, device=cache.device).tril(chunk.start)
-        by_head = queries.view(1, len(queries), -1, dim).transpose(1, 2)
-        attended = functional.scaled_dot_product_attention(by_head, keys, values, visible, enable_gqa=True)
-        return attended[0].transpose(0, 1).flatten(1)
+        rows = max(1, MAX_SCORES // (self.config.heads * chunk.end))
+        slices = [(queries[at : at + rows], chunk.start + at) for at in range(0, len(queries), rows)]
+        return torch.cat([self._attend_slice(part, start, keys, values) for part, start in slices])
+
+    def _attend_slice(self, queries: Tensor, start: int, keys: Tensor, values: Tensor) -> Tensor:
+        """Heads that share a KV head pose as its rows here too: `enable_gqa` may copy the keys for every head."""
+        kv_heads, dim, count = self.config.kv_heads, self.config.head_dim, len(queries)
+        group, end = self.config.heads // kv_heads, start + count
+        visible = torch.ones(count, end, dtype=torch.bool, device=keys.device).tril(start).repeat(group, 1)
+        by_head = queries.view(count, -1, dim).transpose(0, 1).reshape(1, kv_heads, group * count, dim)
+        attended = functional.scaled_dot_product_attention(by_head, keys[:, :, :end], values[:, :, :end], visible)
+        return attended.reshape(-1, count, dim).transpose(0, 1).flatten(1)
 
     def gate(self, gate_up: Tensor) -> Tensor:
         gate, up = gate_up.chunk(2, dim=1)

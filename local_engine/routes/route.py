@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from local_engine.errors import SetupError
+from local_engine.errors import DeviceError, SetupError
 from local_engine.machine import MIB
 from local_engine.model.batch import BLOCK, Chunk
 from local_engine.model.checkpoint import Checkpoint
@@ -51,7 +51,7 @@ class Blueprint:
         if self.cache_mib and size < least:
             raise SetupError(f"The KV cache is too small for this model: give it at least {-(-least // MIB)} MiB.")
         if not least <= size <= free:
-            raise SetupError(
+            raise DeviceError(
                 f"The KV cache needs {max(size, least) // MIB} MiB and {max(free, 0) // MIB} MiB is free beside the "
                 "weights: free some memory, or choose a smaller cache or model."
             )
@@ -60,7 +60,7 @@ class Blueprint:
 
 def require_memory(needed: int, free: int, where: str) -> None:
     if needed > free:
-        raise SetupError(
+        raise DeviceError(
             f"The model needs {needed // MIB} MiB of {where} and {free // MIB} MiB is free: "
             "free some, or choose a smaller model."
         )

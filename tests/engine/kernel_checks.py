@@ -20,6 +20,7 @@ BATCHES = {
     "decode": [Chunk([0], 0, [3]), Chunk([0], 36, [9, 1, 4]), Chunk([0], 127, [5, 12, 7, 2, 11, 6, 10, 8])],
     "mixed": [Chunk([0], 16, [9, 1]), Chunk([0] * 23, 52, [5, 12, 7, 2, 11]), Chunk([0] * 3, 0, [3])],
 }
+MAX_BATCH = 5
 TOLERANCE = {torch.float32: 1e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 
 
@@ -62,14 +63,13 @@ def run_again(step):
     return step
 
 
-def never_run(step):
-    step()
-    return lambda: None
+def never_run_largest(step):
+    return (lambda: None) if len(step()) == MAX_BATCH else step
 
 
 def route_chosen(folder, capture, broken_op=None):
     """Which route passes the check at load, on the CPU."""
-    blueprint = blueprint_of(folder, max_batch=4)
+    blueprint = blueprint_of(folder, max_batch=MAX_BATCH)
     model, cache = dense_model(blueprint, "cpu", torch.float16)
     working = getattr(TritonOps, broken_op or "attend")
     if broken_op:

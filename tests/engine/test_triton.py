@@ -49,7 +49,7 @@ def test_kernels_match_torch_in_the_interpreter(interpreted, variant, dtype, sha
     ("name", "capture", "broken_op", "route"),
     [
         ("qwen3", kernel_checks.run_again, None, "triton graphs"),
-        ("llama biases", kernel_checks.never_run, None, "triton"),
+        ("llama biases", kernel_checks.never_run_largest, None, "triton"),
         ("mistral", kernel_checks.run_again, "attend", "torch"),
     ],
 )

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from local_engine.model.batch import Batch, Chunk, blocks_for
-from local_engine.routes.route import SPARE_BLOCK
+from local_engine.routes.route import FEWEST_BLOCKS, SPARE_BLOCK
 
 PADDING = Chunk([0], 0, [SPARE_BLOCK])
 
@@ -44,7 +44,8 @@ class DecodeGraphs:
     ) -> None:
         self._forward = forward
         self._sizes = [*(size for size in (1, 2, 4, *range(8, max_batch, 8)) if size < max_batch), max_batch]
-        fullest = Batch.of([PADDING._replace(blocks=[SPARE_BLOCK] * max(blocks_for(max_context), 4))] * max_batch)
+        longest_table = [SPARE_BLOCK] * max(blocks_for(max_context), FEWEST_BLOCKS)
+        fullest = Batch.of([PADDING._replace(blocks=longest_table)] * max_batch)
         self._inputs = fullest.packed.to(device)
         self._logits = torch.empty(max_batch, vocabulary, device=device)
         # The largest goes first, so that the others fit in the memory that it leaves.
