@@ -1,14 +1,30 @@
 """Holds a reply to a JSON schema, by saying which tokens may come next."""
 
 import json
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from llguidance import LLMatcher, LLParserLimits
 from numpy.typing import NDArray
 
-from local_engine.errors import RequestError, brief
+from local_engine.errors import RequestError
+from local_engine.text.schema import close_objects
 from local_engine.text.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from llguidance._lib import JsonCompileOptions
+
+OPTIONS: "JsonCompileOptions" = {
+    "whitespace_flexible": False,  # Given free whitespace, a small model can write it for ever.
+    "item_separator": ", ?",
+    "key_separator": ": ?",
+    "coerce_one_of": True,
+}
+# Words from llguidance's errors that describe its own insides, and what they mean.
+MEANINGS = {
+    "NoExtension": "no value can satisfy it, as when a $ref leads only to itself",
+    "Current row has": "it has too many alternatives or optional keys",
+}
 
 
 class Grammar:
@@ -19,16 +35,17 @@ class Grammar:
     @classmethod
     def for_schema(cls, schema: dict[str, Any], tokenizer: Tokenizer) -> Self:
         try:
-            source = LLMatcher.grammar_from_json_schema(
-                json.dumps({key: value for key, value in schema.items() if key != "x-guidance"}),
-                # Given free whitespace, a small model can write it for ever.
-                overrides={"whitespace_flexible": False, "item_separator": ", ?", "key_separator": ": ?"},
-            )
-        except (RecursionError, ValueError) as error:
-            raise _unsupported(error) from error
+            own = json.loads(json.dumps({key: value for key, value in schema.items() if key != "x-guidance"}))
+            close_objects(own)
+            source = LLMatcher.grammar_from_json_schema(json.dumps(own), overrides=OPTIONS)
+        except RecursionError as error:
+            raise _unsupported("it is nested too deeply") from error
+        except ValueError as error:
+            raise _unsupported(str(error)) from error
         matcher = LLMatcher(tokenizer.guidance, source, log_level=0, limits=LLParserLimits(verbose_errors=False))
+        matcher.compute_bitmask()  # Some faults show only now, and a stream has not begun yet.
         if matcher.is_error():
-            raise _unsupported(ValueError(matcher.get_error()))
+            raise _unsupported(matcher.get_error())
         return cls(matcher, tokenizer.vocabulary)
 
     def copy(self) -> Self:
@@ -40,8 +57,12 @@ class Grammar:
 
     def advance(self, token: int) -> None:
         if not self._matcher.consume_token(token) or self._matcher.is_error():
-            raise _unsupported(ValueError(self._matcher.get_error()))
+            raise _unsupported(self._matcher.get_error())
 
 
-def _unsupported(error: Exception) -> RequestError:
-    return RequestError(f"The JSON schema cannot be enforced ({brief(error)}): simplify that part.", "response_format")
+def _unsupported(error: str) -> RequestError:
+    lines = [line.strip() for line in error.replace("<non-verbose/>", "").splitlines() if line.strip(" ^")]
+    # Each line is cut alone, because a pattern comes before what is wrong with it.
+    reason = " ".join(line[:200] for line in lines[:4]).rstrip(".")
+    reason = next((meaning for words, meaning in MEANINGS.items() if words in reason), reason)
+    return RequestError(f"The JSON schema cannot be enforced ({reason}): change that part.", "response_format")

@@ -12,10 +12,26 @@ from collections.abc import Collection
 from pathlib import Path
 
 import tokenizers
-from llguidance import LLTokenizer
+from llguidance import LLTokenizer, TokenizerWrapper
 
 from local_engine.errors import RequestError, SetupError, brief
 from local_engine.model.files import unreadable
+
+
+class _TextOnly:
+    """Encodes the text that a grammar forces. A grammar accepts no special token, even where its text spells one."""
+
+    bos_token_id = None
+
+    def __init__(self, parsed: LLTokenizer, tokens: list[bytes]) -> None:
+        self._parsed = parsed
+        self.tokens = tokens
+        self.eos_token_id = parsed.eos_token
+        self.special_token_ids = [token for token in range(len(tokens)) if parsed.is_special_token(token)]
+
+    def __call__(self, text: str) -> list[int]:
+        tokens = self._parsed.tokenize_str(text)
+        return self._parsed.greedy_tokenize(text) if any(map(self._parsed.is_special_token, tokens)) else tokens
 
 
 class Tokenizer:
@@ -31,14 +47,16 @@ class Tokenizer:
         if not self.end_tokens:
             raise SetupError("The model names no end-of-sequence token: set eos_token_id in its config.json.")
         try:
-            self.guidance = LLTokenizer(source, n_vocab=vocabulary, eos_token=sorted(self.end_tokens))
+            parsed = LLTokenizer(source, n_vocab=vocabulary, eos_token=sorted(self.end_tokens))
         except ValueError as error:
             raise SetupError(
                 f"{path} cannot be used ({brief(error)}): serve this model from another backend."
             ) from error
         # Some models pad their vocabulary with ids that stand for nothing.
         known = self._encoder.id_to_token
-        self._bytes = [self.guidance.decode_bytes([token]) if known(token) else b"" for token in range(vocabulary)]
+        self._bytes = [parsed.decode_bytes([token]) if known(token) else b"" for token in range(vocabulary)]
+        text_only = TokenizerWrapper(_TextOnly(parsed, self._bytes))
+        self.guidance = LLTokenizer(text_only, n_vocab=vocabulary, eos_token=sorted(self.end_tokens))
         self.longest_token = max(map(len, self._bytes))
         self._alias_control_tokens()
 
