@@ -95,7 +95,7 @@ def _dispatch(args: argparse.Namespace) -> int:
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         status = _dispatch(_parser().parse_args())
     except (ConfigError, GatewayError) as error:

@@ -20,6 +20,7 @@ from gateway.config.schema import Config
 from gateway.exchange.relay import timed_out
 from gateway.record import Record
 from normalizers.errors import GatewayError
+from normalizers.repairs import Repair
 from normalizers.request.kinds import Request
 from normalizers.request.plan import Traits
 
@@ -49,6 +50,8 @@ class Attempts:
         if outcome.code == "context_length_exceeded" and route.on_overflow and not self.record.first_content:
             self._admitted.modes = route.on_overflow.modes
             return await self.run(route.on_overflow, attempt)
+        if outcome.param == "response_format" and Repair.FORCED_TOOL in self.record.repairs.made:
+            outcome.param = "tools"  # The schema that was refused is one that weir made from them.
         if outcome.code == "backend_not_found" and route.passes_name:
             outcome.status, outcome.code, outcome.param = 404, "model_not_found", "model"
         raise outcome

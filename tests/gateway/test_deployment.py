@@ -237,6 +237,11 @@ async def test_an_ignored_tool_choice_is_enforced_by_schema(rig, stream):
     assert weir.backend.body["response_format"]["type"] == "json_schema"
 
 
+async def test_a_refused_schema_is_blamed_on_the_tools_that_it_was_made_from(rig):
+    weir = await rig.weir(say("No."), fail(400, "No uniqueItems.", param="response_format"))
+    assert (await weir.chat(tools=[WEATHER], tool_choice="required")).error["param"] == "tools"
+
+
 async def test_a_tool_choice_that_cannot_be_enforced_is_an_error(rig, stream):
     reply = await (await rig.weir(say("No."))).chat(stream=stream, tools=[WEATHER], tool_choice="required")
     assert (reply.status, reply.error["code"]) == (502, "tool_choice_ignored")

@@ -1,6 +1,6 @@
-"""SmolLM2 (Llama's architecture, bf16 safetensors) to a q8_0 GGUF file.
+"""SmolLM2 (Llama's architecture, bf16 safetensors) to a GGUF file.
 
-python -m tests.real.gguf_convert MODEL_FOLDER OUT.gguf
+python -m tests.real.gguf_convert MODEL_FOLDER OUT.gguf [q8_0|f16]
 """
 
 import json
@@ -11,17 +11,17 @@ import gguf
 import numpy as np
 
 
-def convert(folder, out):
+def convert(folder, out, precision="q8_0"):
     config, tokenizer, settings = (
         json.loads((folder / f"{name}.json").read_text("utf-8")) for name in ("config", "tokenizer", "tokenizer_config")
     )
     writer = gguf.GGUFWriter(out, "llama", use_temp_file=True)
     writer.add_name(out.stem)
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+    writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{precision.upper()}"])
     _add_shape(writer, config)
     _add_tokenizer(writer, config, tokenizer)
     writer.add_chat_template(settings["chat_template"])
-    _add_tensors(writer, config, folder / "model.safetensors")
+    _add_tensors(writer, config, folder / "model.safetensors", precision)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -58,7 +58,7 @@ def _add_tokenizer(writer, config, tokenizer):
     writer.add_add_space_prefix(False)
 
 
-def _add_tensors(writer, config, path):
+def _add_tensors(writer, config, path, precision):
     data = np.memmap(path, np.uint8, "r")
     start = 8 + int.from_bytes(data[:8].tobytes(), "little")
     index = json.loads(data[8:start].tobytes())
@@ -72,9 +72,9 @@ def _add_tensors(writer, config, path):
         tensor = (bits.astype(np.uint32) << 16).view(np.float32).reshape(entry["shape"])
         if count := heads.get(name.split(".")[-2]):  # llama.cpp wants the two rotary halves interleaved.
             tensor = tensor.reshape(count, 2, -1, tensor.shape[1]).swapaxes(1, 2).reshape(tensor.shape)
-        kind = gguf.GGMLQuantizationType.Q8_0 if tensor.ndim == 2 else gguf.GGMLQuantizationType.F32
+        kind = gguf.GGMLQuantizationType[precision.upper() if tensor.ndim == 2 else "F32"]
         writer.add_tensor(names.get_name(name, (".weight",)), gguf.quantize(tensor, kind), raw_dtype=kind)
 
 
 if __name__ == "__main__":
-    convert(Path(sys.argv[1]), Path(sys.argv[2]))
+    convert(Path(sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:])
