@@ -119,13 +119,16 @@ class Deployment:
 
     async def _study(self, report: Report) -> None:
         prompt = await self.adapter.render(self._chat(tools=[_PROBE_TOOL])) if report.takes_tools is None else ""
+        known = self.findings
+        same = bool(known.answered) and report == known.report
+        if same and prompt is None:
+            return  # What an earlier rendering showed still holds.
+        if not same:
+            self._learned.clear()
         takes_tools = "weir_probe" in prompt if prompt else report.takes_tools
         profile, why = self._choose(replace(report, template=report.template or prompt or ""))
-        splits = report == self.findings.report and self.findings.splits_reasoning
-        if report != self.findings.report:
-            self._learned.clear()
-        self.findings = Findings(profile, why, report, takes_tools, time.monotonic())
-        self.findings.splits_reasoning, self.findings.unsure = splits, prompt is None
+        self.findings = Findings(profile, why, report, takes_tools, time.monotonic(), unsure=prompt is None)
+        self.findings.splits_reasoning = same and known.splits_reasoning
 
     def _chat(self, **fields: object) -> Json:
         return {"model": self.model, "messages": [{"role": "user", "content": "Hi"}], **fields}

@@ -114,6 +114,18 @@ async def test_a_template_that_ignores_tools_is_found_out(rig, prompt, native):
     assert ("tools" in weir.backend.body, weir.backend.body.get("skip_special_tokens", True)) == (native, native)
 
 
+async def test_a_rendering_that_fails_does_not_undo_an_earlier_one(rig, monkeypatch):
+    async def never(_):
+        await asyncio.Event().wait()
+
+    for name, value in {"_QUICK": 60, "_SELF_HOSTED_REFRESH": 0, "_REFRESH": 0}.items():
+        monkeypatch.setattr(deployment, name, value)
+    weir = await rig.weir(probes={"/tokenize": {"tokens": [1]}, "/detokenize": {"prompt": "<|im_start|>Hi"}})
+    await weir.chat()
+    weir.backend.probes = {"/tokenize": never}
+    assert (await weir.chat(tools=[WEATHER])).repairs == ["tool_prompt"]
+
+
 @pytest.mark.parametrize("supported", [True, False])
 async def test_the_servers_word_on_tools_beats_the_familys(rig, supported):
     props = {

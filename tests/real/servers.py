@@ -14,6 +14,7 @@ from tests.processes import free_port, require, running
 from tests.real.gguf_convert import convert
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MEDIUM = "HuggingFaceTB/SmolLM2-360M-Instruct"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weir"
 
 

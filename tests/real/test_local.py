@@ -13,7 +13,7 @@ import pytest
 
 from tests.harness import HI, WEATHER
 from tests.processes import WEIR, answers, eventually, free_port, running, weir
-from tests.real.servers import SMALL, download
+from tests.real.servers import MEDIUM, SMALL, download
 
 pytestmark = pytest.mark.real
 
@@ -35,7 +35,7 @@ def alive(pid):
 @pytest.fixture(scope="module")
 def made():
     """A client of `make run`, with no config. It asks as soon as the port is open, as a reader of the README would."""
-    download("HuggingFaceTB/SmolLM2-360M-Instruct")
+    download(MEDIUM)
     port = free_port()
     command = ["make", "run", f"ARGS=--listen 127.0.0.1:{port}"]
     with running(command, port, "/healthz", seconds=600) as gateway, connect(gateway) as client:

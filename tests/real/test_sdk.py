@@ -120,13 +120,12 @@ def test_two_choices_share_one_usage(client):
 def test_leaked_end_tokens_are_cut():
     def ask(url):
         with openai.OpenAI(base_url=f"{url}/v1", api_key="unused") as client:
-            return (
-                client.completions.create(model="smollm2", prompt=prompt, temperature=0, max_tokens=60).choices[0].text
-            )
+            then_stop = {"grammar": 'root ::= " Paris."'}
+            return client.completions.create(model="smollm2", prompt="It is", extra_body=then_stop).choices[0].text
 
-    prompt = "<|im_start|>user\nWhat is the capital of France?<|im_end|>\n<|im_start|>assistant\nIt is"
     with servers.llama_server("--special") as server, weir("--backend", server.url) as gateway:
-        assert ask(server.url) == ask(gateway.url) + "<|im_end|>"
+        assert ask(server.url) in (" Paris.<|im_end|>", " Paris.<|endoftext|>")
+        assert ask(gateway.url) == " Paris."
 
 
 def test_embeddings_come_as_floats_and_as_base64():
