@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import aiohttp
 
 from adapters.failures import Complaint, judge, read_complaint
 from adapters.framing import DONE, Frames
-from adapters.link import Link, Wire
+from adapters.link import Answer, Link, Wire
 from adapters.settings import RemoteSettings, Settings
 from normalizers.codec import Json, loads
 from normalizers.errors import GatewayError, broken, invalid
@@ -27,6 +27,16 @@ class Message:
 
     path: str
     body: Json
+    headers: Mapping[str, str] | None = None
+
+
+class Load(NamedTuple):
+    """How busy an engine is."""
+
+    running: int
+    waiting: int
+    kv_usage: float
+    preemptions: int
 
 
 class Decoder(ABC):
@@ -99,8 +109,16 @@ class Adapter(ABC):
         """False only if weir runs the server and it is not serving."""
         return True
 
+    async def load(self) -> Load | None:
+        """Only of a server that weir runs."""
+        return None
+
     @abstractmethod
     def encode(self, request: Request, repairs: Repairs) -> Message: ...
+
+    async def send(self, message: Message, headers: dict[str, str]) -> Answer:
+        """`headers` are the gateway's: the request's id and its trace."""
+        return await self.link.post(message.path, message.body, {**headers, **(message.headers or {})})
 
     @abstractmethod
     def decoder(self, request: Generation) -> Decoder: ...

@@ -4,15 +4,17 @@ import base64
 import hashlib
 import os
 import re
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 from urllib.parse import quote
 
 import aiohttp
 from yarl import URL
 
 from adapters.credentials import Credentials
+from adapters.network import proxy_for, trusting
 from adapters.settings import SECRET_LENGTH, RemoteSettings
 from normalizers.codec import Json, as_object, dumps
 from normalizers.errors import GatewayError, invalid
@@ -51,6 +53,34 @@ def segment(model: str) -> str:
     return quote(model, safe="", errors="replace")
 
 
+@dataclass(slots=True)
+class Answer:
+    """A server's response, with its body still to come."""
+
+    status: int
+    headers: Mapping[str, str]
+    read: Callable[[], Awaitable[bytes]]
+    """Whatever has come, and at the end nothing. It raises `aiohttp.ClientError` if the connection breaks."""
+    close: Callable[[], object]
+
+    @classmethod
+    def of(cls, response: aiohttp.ClientResponse) -> Self:
+        return cls(response.status, response.headers, response.content.readany, response.release)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def read_up_to(self, limit: int) -> bytes:
+        """The body, or as much of it as passes `limit`."""
+        body = bytearray()
+        while len(body) <= limit and (data := await self.read()):
+            body += data
+        return bytes(body)
+
+
 class Link:
     def __init__(self, session: aiohttp.ClientSession, url: URL, headers: dict[str, str], secrets: list[str]) -> None:
         self.session, self.url = session, url
@@ -58,6 +88,7 @@ class Link:
         self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
         self._at = lru_cache(maxsize=256)(self._locate)
         self.credentials: Credentials | None = None
+        self._way: dict[str, Any] = {"allow_redirects": False}
 
     @classmethod
     def to(cls, settings: RemoteSettings, session: aiohttp.ClientSession, key_header: str = "") -> Self:
@@ -72,6 +103,10 @@ class Link:
             if len(word) >= SECRET_LENGTH
         ]
         link = cls(session, url.with_user(None), headers, [key, basic, url.password or "", *others])
+        if proxy := proxy_for(url):
+            link._way["proxy"] = proxy
+        if settings.ca_file:
+            link._way["ssl"] = trusting(settings.ca_file)
         if key:
             link.add_header(key_header or "Authorization", key if key_header else f"Bearer {key}")
         if basic:
@@ -96,10 +131,10 @@ class Link:
     async def _signed(self, method: str, url: URL, data: bytes | None) -> dict[str, str]:
         return self._headers | await self.credentials.headers(method, url, data) if self.credentials else self._headers
 
-    async def post(self, path: str, body: Json, request_id: str) -> aiohttp.ClientResponse:
+    async def post(self, path: str, body: Json, extra_headers: dict[str, str]) -> Answer:
         url, data = self._at(path), dumps(body)
-        headers = await self._signed("POST", url, data) | {"X-Request-Id": request_id}
-        return await self.session.post(url, data=data, headers=headers, allow_redirects=False)
+        headers = await self._signed("POST", url, data) | extra_headers
+        return Answer.of(await self.session.post(url, data=data, headers=headers, **self._way))
 
     async def probe(self, path: str, body: Json | None = None, **query: str) -> Json | None:
         """A quick look-up. Empty if the server has no such thing, and None if it could not say."""
@@ -108,12 +143,13 @@ class Link:
         try:
             headers = await self._signed(method, url, data)
             async with self.session.request(
-                method, url, data=data, headers=headers, timeout=PROBE_TIMEOUT, allow_redirects=False
+                method, url, data=data, headers=headers, timeout=PROBE_TIMEOUT, **self._way
             ) as response:
                 if response.status == 429 or (response.status >= 500 and response.status != 501):
                     return None
-                answer = as_object(await read_up_to(response, _PROBE_BYTES)) if response.status == 200 else None
-                return answer or {}
+                if response.status != 200:
+                    return {}
+                return as_object(await Answer.of(response).read_up_to(_PROBE_BYTES)) or {}
         except (aiohttp.ClientError, TimeoutError, GatewayError):
             return None
 
@@ -125,18 +161,12 @@ class Link:
         return text
 
 
-async def read_up_to(response: aiohttp.ClientResponse, limit: int) -> bytes:
-    """The body, or as much of it as passes `limit`."""
-    body = bytearray()
-    while len(body) <= limit and (data := await response.content.readany()):
-        body += data
-    return bytes(body)
-
-
 def unreachable(error: aiohttp.ClientError) -> GatewayError:
     """aiohttp's own messages hold addresses, which are not the client's business."""
     if isinstance(error, aiohttp.ConnectionTimeoutError):
         status, code, cause = 504, "backend_timeout", "did not accept a connection in time"
+    elif isinstance(error, aiohttp.ClientHttpProxyError):
+        status, code, cause = 502, "backend_unreachable", f"cannot be reached: the proxy answered {error.status}"
     elif isinstance(error, aiohttp.ClientConnectorError):
         status, code, cause = 502, "backend_unreachable", f"cannot be reached: {_reason(error)}"
     elif isinstance(error, aiohttp.ClientResponseError):
@@ -147,6 +177,10 @@ def unreachable(error: aiohttp.ClientError) -> GatewayError:
 
 
 def _reason(error: aiohttp.ClientConnectorError) -> str:
+    if isinstance(error, aiohttp.ClientProxyConnectionError):
+        return "the proxy does not answer"
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return "the TLS handshake failed on its certificate (a private authority goes in `ca_file`)"
     if isinstance(error, aiohttp.ClientSSLError):
         return "the TLS handshake failed"
     if isinstance(error, aiohttp.ClientConnectorDNSError):

@@ -21,6 +21,13 @@ from adapters.openai.presets import PRESETS
 from adapters.vllm import VLLM
 
 _OWNERS = {"vllm": VLLM, "llamacpp": LlamaCpp}
+_PROVIDERS = {
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "xai": "x_ai",
+}
 
 
 class Auto(Host):
@@ -69,3 +76,9 @@ def type_name(adapter: Adapter) -> str:
     if isinstance(adapter, Host) and type(adapter) in (Host, Auto):
         return adapter.preset_name or "openai"
     return next(name for name, kind in TYPES.items() if type(adapter) is kind)
+
+
+def provider_name(adapter: Adapter) -> str:
+    """OpenTelemetry's word, where it has one."""
+    name = type_name(adapter)
+    return _PROVIDERS.get(name, name)

@@ -2,6 +2,8 @@
 
 import os
 import re
+import ssl
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import (
@@ -10,6 +12,7 @@ from pydantic import (
     ConfigDict,
     Field,
     SecretStr,
+    ValidationInfo,
     field_serializer,
     field_validator,
     model_validator,
@@ -17,6 +20,7 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 from yarl import URL
 
+from adapters.network import proxy_for
 from normalizers.errors import near_miss
 
 SECRET_LENGTH = 12
@@ -71,6 +75,19 @@ def _region(name: str) -> str:
     return name
 
 
+def _place(path: str, info: ValidationInfo) -> str:
+    """A relative path starts at the config's folder."""
+    return str(Path(info.context or "", os.path.expanduser(path)))  # noqa: PTH111 - this one never raises.
+
+
+def _file(path: str) -> str:
+    if not os.path.isfile(path):  # noqa: PTH113 - nor does this.
+        raise ValueError(f"names {path}, which is not a file.")
+    return path
+
+
+Place = Annotated[str, Field(min_length=1), AfterValidator(_place)]
+File = Annotated[Place, AfterValidator(_file)]
 Region = Annotated[str, AfterValidator(_region)]
 HeaderValue = Annotated[SecretStr, AfterValidator(_header_value)]
 
@@ -83,6 +100,7 @@ class RemoteSettings(Settings):
     url: str
     api_key: HeaderValue = SecretStr("")
     headers: dict[Annotated[str, AfterValidator(_header_name)], HeaderValue] = {}
+    ca_file: File | None = None
 
     @property
     def authorized(self) -> bool:
@@ -99,7 +117,17 @@ class RemoteSettings(Settings):
             url = URL()
         if url.scheme not in ("http", "https") or not url.host or re.search(r"\s", text):
             raise ValueError("must be an http or https URL, such as http://localhost:8000.")
+        proxy_for(url)
         return str(url)
+
+    @field_validator("ca_file")
+    @classmethod
+    def _certificates(cls, path: str) -> str:
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
+        except OSError:
+            raise ValueError(f"names {path}, which holds no certificate in PEM form that can be read.") from None
+        return path
 
     @field_serializer("url")
     def _masked(self, text: str) -> str:

@@ -1,77 +1,63 @@
-"""The `weir` command."""
+"""The `weir` command. Each of its commands loads only what it needs."""
 
 import argparse
-import asyncio
 import io
-import os
 import sys
 from collections.abc import Callable, Coroutine
-from functools import partial
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-from adapters.local.adapter import DEFAULT_MODEL
-from gateway import logs
-from gateway.commands.doctor import doctor
-from gateway.commands.explain import explain
-from gateway.commands.keys import make_key
-from gateway.config import load
-from gateway.config.reload import Reloader
-from gateway.config.schema import Config
-from gateway.config.source import ConfigError
-from gateway.http.server import serve
-from normalizers.errors import GatewayError
 
-_KEY_VARIABLE = "WEIR_BACKEND_API_KEY"
-_FLAGS = {"url": "--backend", "listen": "--listen", "model": "--local", "api_key": _KEY_VARIABLE}
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> NoReturn:
+        from importlib.metadata import version
+
+        print(f"weir {version('weir-gateway')}")
+        parser.exit()
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="weir", description="Makes every LLM backend behave like one correct OpenAI API."
     )
-    parser.add_argument("--version", action="version", version=f"weir {version('weir-gateway')}")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
+    def command(name: str, summary: str, configured: bool = True) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        source = sub.add_mutually_exclusive_group(required=name != "serve")
-        source.add_argument("--config", type=Path, metavar="FILE", help="a YAML config")
-        source.add_argument(
-            "--backend", metavar="URL", help=f"one server, with all its models; its key is ${_KEY_VARIABLE}"
-        )
-        source.add_argument("--local", metavar="MODEL", help="a hub name or a folder, for the bundled engine")
+        if configured:
+            source = sub.add_mutually_exclusive_group()
+            source.add_argument("--config", type=Path, metavar="FILE", help="a YAML config")
+            source.add_argument(
+                "--backend", metavar="URL", help="one server, with all its models; its key is $WEIR_BACKEND_API_KEY"
+            )
+            source.add_argument("--local", metavar="MODEL", help="a hub name or a folder, for the bundled engine")
         return sub
 
-    serving = command("serve", f"run the gateway; with no options, on {DEFAULT_MODEL}")
-    serving.add_argument("--listen", metavar="HOST:PORT", help="default: the config's, or 127.0.0.1:8080")
+    serving = command("serve", "run the gateway; with no options, on a small bundled model")
+    serving.add_argument("--listen", metavar="ADDRESS", help="HOST:PORT or unix:PATH; default: 127.0.0.1:8080")
     serving.add_argument("--allow-anonymous", action="store_true", help="listen beyond loopback with no keys")
+    serving.add_argument("--capture", action="store_true", help="show prompts and replies on the dashboard")
+    serving.add_argument("--record", metavar="FOLDER", help="write each exchange with a backend to a file there")
     command("check", "validate a config, and print it with its defaults filled in and its secrets masked")
     probing = command("doctor", "find out what works directly, what weir repairs and what stays broken")
     probing.add_argument("models", nargs="*", metavar="MODEL", help="default: all")
     probing.add_argument("--json", action="store_true", help="print JSON, not a table")
     command("explain", "show a model's profile, and why it has that one").add_argument("model", metavar="MODEL")
-    keys = commands.add_parser("keys", help="make client keys").add_subparsers(dest="action", required=True)
-    keys.add_parser("new", help="make a key, and print it with its config").add_argument(
-        "name", nargs="?", default="app"
-    )
+    replaying = command("replay", "show a recording before and after repair", configured=False)
+    replaying.add_argument("file", type=Path, metavar="FILE")
+    replaying.add_argument("--json", action="store_true", help="print JSON, not text")
+    command("probe", "exit with 0 if a gateway is ready", configured=False).add_argument("url", metavar="URL")
+    keys = command("keys", "make keys", configured=False).add_subparsers(dest="action", required=True)
+    new = keys.add_parser("new", help="make a key, and print it with its config")
+    new.add_argument("name", nargs="?")
+    new.add_argument("--admin", action="store_true", help="it also opens the dashboard")
     return parser
 
 
-def _config(args: argparse.Namespace) -> Config:
-    overrides = {name: value for name in ("listen", "allow_anonymous") if (value := getattr(args, name, None))}
-    if args.config is not None:
-        return load.from_file(args.config, overrides)
-    if args.backend is not None:
-        backend, target = {"url": args.backend, "api_key": os.environ.get(_KEY_VARIABLE)}, {}
-    else:
-        backend, target = {"type": "local"}, {"model": DEFAULT_MODEL if args.local is None else args.local}
-    data = {"backends": {"backend": backend}, "models": {"*": {"targets": [{"backend": "backend"} | target]}}}
-    return load.from_flags(data | overrides, _FLAGS)
-
-
 def _run(work: Coroutine[Any, Any, int]) -> int:
+    import asyncio
+
     new_loop: Callable[[], asyncio.AbstractEventLoop] | None = None
     if sys.platform != "win32":
         from uvloop import new_event_loop as new_loop
@@ -80,27 +66,65 @@ def _run(work: Coroutine[Any, Any, int]) -> int:
 
 
 def _dispatch(args: argparse.Namespace) -> int:
-    if args.command == "keys":
-        return make_key(args.name)
-    reloader = Reloader(args.config, partial(_config, args)) if args.config else None
-    config = reloader.config if reloader else _config(args)
-    if args.command == "check":
-        print(load.show(config), end="")
-        return 0
+    from gateway import logs
+
     logs.configure(sys.stdout if args.command == "serve" else sys.stderr)
+    if args.command == "keys":
+        from gateway.commands.keys import make_key
+
+        return make_key(args.name, args.admin)
+    if args.command == "replay":
+        from gateway.commands.replay import replay
+
+        return _run(replay(args.file, args.json))
+    return _dispatch_configured(args)
+
+
+def _dispatch_configured(args: argparse.Namespace) -> int:
+    from gateway.config.environment import Environment
+    from gateway.config.source import ConfigError
+
+    environment = Environment(vars(args))
+    if args.command == "serve":
+        from gateway.config.reload import Reloader
+        from gateway.http.server import serve
+
+        return _run(serve(Reloader(environment)))
+    if not environment.names_a_source:
+        raise ConfigError(f"weir {args.command} needs one of --config, --backend and --local.")
+    if args.command == "check":
+        from gateway.config.load import show
+
+        print(show(environment.config()), end="")
+        return 0
     if args.command == "doctor":
-        return _run(doctor(config, args.models, args.json))
-    return _run(explain(config, args.model) if args.command == "explain" else serve(config, reloader))
+        from gateway.commands.doctor import doctor
+
+        return _run(doctor(environment.config(), args.models, args.json))
+    from gateway.commands.explain import explain
+
+    return _run(explain(environment.config(), args.model))
+
+
+def _status(args: argparse.Namespace) -> int:
+    if args.command == "probe":
+        from gateway.commands.probe import probe
+
+        return probe(args.url)
+    from gateway.config.source import ConfigError
+    from normalizers.errors import GatewayError
+
+    try:
+        return _dispatch(args)
+    except (ConfigError, GatewayError) as error:
+        print(error, file=sys.stderr)
+        return 2
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        status = _dispatch(_parser().parse_args())
-    except (ConfigError, GatewayError) as error:
-        print(error, file=sys.stderr)
-        status = 2
+        sys.exit(_status(_parser().parse_args()))
     except KeyboardInterrupt:
-        status = 130
-    sys.exit(status)
+        sys.exit(130)

@@ -1,15 +1,24 @@
-"""What happened to one request. It becomes the reply's headers and the log line, so it holds no prompt and no key."""
+"""What happened to one request. Headers, the log line, metrics and spans are all made from it.
+
+Only `capture`, the tapes and the errors' messages can hold a prompt or a reply.
+"""
 
 import re
 import time
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
+from gateway.backends.deployment import Deployment
+from gateway.capture import Capture, Tape
 from gateway.config.schema import Price
+from gateway.telemetry.context import UNTRACED, Trace
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
 from normalizers.events import Usage
 from normalizers.repairs import Repairs
+from normalizers.request.plan import Traits
+
+CLIENT_GONE = 499
 
 
 def _label(text: str | None) -> str | None:
@@ -17,33 +26,82 @@ def _label(text: str | None) -> str | None:
     return text if text and re.fullmatch(r"[\w.\[\]-]{1,80}", text, re.ASCII) else None
 
 
+@dataclass(slots=True, eq=False)
+class Try:
+    """One attempt, on one deployment."""
+
+    deployment: Deployment
+    repairs: Repairs
+    began: float
+    ended: float = 0
+    traits: Traits | None = None
+    sent: bool = False
+    """It got as far as calling the backend."""
+    succeeded: bool = False
+    error: GatewayError | None = None
+    tapes: list[Tape] = field(default_factory=list)
+
+    @property
+    def error_kind(self) -> str:
+        return self.error.kind if self.error else "" if self.succeeded else "cancelled"
+
+
 @dataclass(slots=True)
 class Record:
     id: str
     repairs: Repairs
     """Of the latest attempt."""
+    path: str = ""
+    """The client's text."""
+    route: str = ""
+    """The endpoint's path."""
     began: float = field(default_factory=time.monotonic)
+    ended: float = 0
+    trace: Trace = UNTRACED
     key: str | None = None
     """The name of the caller's."""
     model: str | None = None
+    """The client's text."""
+    model_label: str = ""
+    """The name in the config that it matched, which may be a wildcard."""
+    operation: str = ""
     stream: bool | None = None
-    backend: str | None = None
-    profile: str | None = None
-    attempts: int = 0
-    failures: list[str] = field(default_factory=list)
+    tries: list[Try] = field(default_factory=list)
     first_content: float | None = None
     finish_reasons: list[str] = field(default_factory=list)
     usage: Usage | None = None
-    price: Price | None = None
     cache: str | None = None
+    limited: bool = False
+    """The key's own limit refused it."""
     extra_headers: dict[str, str] = field(default_factory=dict)
     status: int = 200
     error: GatewayError | None = None
+    capture: Capture | None = None
+
+    @property
+    def backend(self) -> str | None:
+        return self.tries[-1].deployment.backend.name if self.tries else None
+
+    @property
+    def price(self) -> Price | None:
+        return self.tries[-1].deployment.target.price if self.tries else None
+
+    @property
+    def cost(self) -> float | None:
+        return round(price.of(self.usage) / 1e6, 9) if self.usage and (price := self.price) else None
+
+    @property
+    def attempts(self) -> int:
+        return sum([attempt.sent for attempt in self.tries])
+
+    @property
+    def error_kind(self) -> str:
+        return self.error.kind if self.error else "client_gone" if self.status == CLIENT_GONE else ""
 
     def headers(self) -> dict[str, str]:
         headers = {"x-request-id": self.id, **self.extra_headers}
-        if self.backend:
-            headers["x-weir-backend"] = quote(self.backend, errors="replace")
+        if backend := self.backend:
+            headers["x-weir-backend"] = quote(backend, errors="replace")
             headers["x-weir-attempts"] = str(self.attempts)
         if self.cache:
             headers["x-weir-cache"] = self.cache
@@ -54,25 +112,30 @@ class Record:
         return headers
 
     def fields(self) -> Json:
+        """For the log."""
+        traits = self.tries[-1].traits if self.tries else None
+        failed = [(each.deployment.backend.name, each.error.cause) for each in self.tries if each.error]
         fields = {
+            "path": self.path[:200],
             "request_id": self.id,
+            "trace_id": self.trace.id,
             "status": self.status,
-            "ms": round((time.monotonic() - self.began) * 1000, 1),
+            "ms": round((self.ended - self.began) * 1000, 1),
             "key": self.key,
             "model": self.model and self.model[:200],
             "stream": self.stream,
             "backend": self.backend,
-            "profile": self.profile,
+            "profile": traits and traits.profile.name,
             "attempts": self.attempts or None,
             "first_content_ms": self.first_content and round((self.first_content - self.began) * 1000, 1),
             "finish_reason": ",".join(dict.fromkeys(self.finish_reasons))[:100] or None,
             "prompt_tokens": self.usage and self.usage.prompt,
             "completion_tokens": self.usage and self.usage.completion,
-            "cost": self.usage and self.price and round(self.price.of(self.usage) / 1e6, 9),
+            "cost": self.cost,
             "cache": self.cache,
             "repairs": self.repairs.made,
             "observed": self.repairs.observed or None,
-            "failures": self.failures or None,
+            "failures": [f"{backend}: {cause}" for backend, cause in failed if cause] or None,
             "error": self.error and (_label(self.error.code) or "refused"),
             "param": self.error and _label(self.error.param),
         }

@@ -5,8 +5,9 @@ when no edition uses it any more.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from functools import partial
 
 from adapters.link import Wire
@@ -21,6 +22,7 @@ from gateway.exchange.tokens import Estimator
 from gateway.record import Record
 from gateway.store.base import Store
 from gateway.store.memory import MemoryStore
+from gateway.telemetry.reporting import Telemetry
 from normalizers.errors import invalid
 from normalizers.request.admit import AnyRequest, Bounds, admit
 from normalizers.request.shapes import missing
@@ -42,8 +44,12 @@ class Edition:
             raise invalid("model", "`model` must be a string.", "invalid_type")
         record.model = model
         route = self.router.require(model, caller.may_use)
-        record.repairs.modes = route.modes
-        return admit(request, self._bounds, record.repairs), Exchange(self._shared, route, caller, record)
+        record.model_label, record.operation, record.repairs.modes = route.name, request.operation, route.modes
+        request = admit(request, self._bounds, record.repairs)
+        record.trace.describe(request)
+        if record.capture:
+            record.capture.request = request
+        return request, Exchange(self._shared, route, caller, record)
 
 
 def _open_store(settings: StoreSettings) -> Store:
@@ -58,11 +64,13 @@ class Service:
     def __init__(self, config: Config) -> None:
         self.hopeless = asyncio.get_running_loop().create_future()
         """Done when no backend can ever answer."""
-        self._store = _open_store(config.store)
-        self._meter, self._cache = Meter(self._store, config.store.lease), Cache(self._store, config.store.lease)
-        self._tasks = {asyncio.create_task(self._meter.run())}
-        self._backends: dict[Backend, asyncio.Task[None]] = {}
+        self.started, self.stopping = int(time.time()), False
         self._editions: list[Edition] = []
+        self.telemetry = Telemetry(config, self)
+        self.store = _open_store(config.store)
+        self._meter, self._cache = Meter(self.store, config.store.lease), Cache(self.store, config.store.lease)
+        self._tasks = {asyncio.create_task(self._meter.run()), asyncio.create_task(self.telemetry.run())}
+        self._backends: dict[Backend, asyncio.Task[None]] = {}
         self._warm = False
         self.load(config)
 
@@ -77,34 +85,46 @@ class Service:
             for task in service._tasks:
                 task.cancel()
             await asyncio.wait(service._tasks)
-            await service._store.close()
+            await service.store.close()
 
     @property
     def edition(self) -> Edition:
         return self._editions[-1]
 
     @property
+    def backends(self) -> list[Backend]:
+        return [backend for edition in self._editions[-1:] for backend in list(edition.router.backends.values())]
+
+    @property
+    def store_up(self) -> bool:
+        return self.store.up
+
+    @property
+    def open_leases(self) -> int:
+        return len(self._meter.open)
+
+    @property
     def ready(self) -> bool:
         """Start-up waits for every engine that can run. Afterwards, one that restarts does not stop the rest."""
-        backends = self.edition.router.backends.values()
+        backends = self.backends
         self._warm = self._warm or all(backend.adapter.up or backend.hopeless for backend in backends)
-        return self._warm and any(backend.adapter.up for backend in backends)
+        return self._warm and not self.stopping and any(backend.adapter.up for backend in backends)
 
     def load(self, config: Config) -> None:
-        shared = Facilities(config, self._store, self._meter, self._cache, Estimator(config.tokenizer))
+        shared = Facilities(config, self.store, self._meter, self._cache, Estimator(config.tokenizer))
         self._editions.append(Edition(shared, partial(self._connect, config)))
         self._sweep()
 
-    @contextmanager
-    def current(self) -> Iterator[Edition]:
+    def borrow(self) -> Edition:
+        """The edition for a request, until it is given back."""
         edition = self.edition
         edition.requests += 1
-        try:
-            yield edition
-        finally:
-            edition.requests -= 1
-            if not edition.requests and edition is not self.edition:
-                self._sweep()
+        return edition
+
+    def give_back(self, edition: Edition) -> None:
+        edition.requests -= 1
+        if not edition.requests and edition is not self.edition:
+            self._sweep()
 
     def _connect(self, config: Config, name: str, model: str) -> Backend:
         wire = Wire(config.timeouts.connect, config.limits.event_bytes, config.limits.reply_bytes)
@@ -122,7 +142,7 @@ class Service:
     def _stopped(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         at_start = not self._warm and not self.hopeless.done()
-        if at_start and all(backend.hopeless for backend in self.edition.router.backends.values()):
+        if at_start and all(backend.hopeless for backend in self.backends):
             self.hopeless.set_result(None)
 
     def _sweep(self) -> None:

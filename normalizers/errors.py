@@ -6,6 +6,14 @@ from typing import Any
 
 from normalizers.needs import Need, Without
 
+_KINDS = frozenset(
+    {"backend_error", "backend_not_found", "backend_overloaded", "backend_timeout", "backend_unauthorized"}
+    | {"backend_unreachable", "broken_reply", "tool_choice_ignored", "engine_unavailable", "store_unavailable"}
+    | {"context_length_exceeded", "model_not_found", "unsupported_parameter", "unsupported_value", "unknown_url"}
+    | {"invalid_api_key", "rate_limit_exceeded", "insufficient_quota", "request_too_large", "request_timeout"}
+    | {"gateway_overloaded", "shutting_down", "internal_error"}
+)
+
 
 @dataclass(eq=False)
 class GatewayError(Exception):
@@ -27,6 +35,13 @@ class GatewayError(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+    @property
+    def kind(self) -> str:
+        """One of a few words, for counting. `code` can be any word of a backend's."""
+        if self.code in _KINDS:
+            return self.code
+        return "backend_error" if self.status >= 500 else "rate_limit_exceeded" if self.status == 429 else "bad_request"
 
     @property
     def clients_fault(self) -> bool:

@@ -91,6 +91,20 @@ class Usage(Struct):
     total: int | None = None
     extra: Json = {}
 
+    @property
+    def cached(self) -> int:
+        """Of the prompt's tokens."""
+        return min(self._detail("prompt_tokens_details", "cached_tokens"), self.prompt)
+
+    @property
+    def reasoning(self) -> int:
+        """Of the completion's tokens."""
+        return min(self._detail("completion_tokens_details", "reasoning_tokens"), self.completion)
+
+    def _detail(self, group: str, name: str) -> int:
+        count = details.get(name) if isinstance(details := self.extra.get(group), dict) else 0
+        return max(count, 0) if type(count) is int else 0
+
 
 class Failure(Struct):
     """From adapters only: the reply broke here."""

@@ -83,6 +83,10 @@ class Repairs:
         return copy
 
     @property
+    def fired(self) -> list[tuple[str, Mode]]:
+        return [(repair.value, mode) for repair, mode in self._seen.items() if mode != "off"]
+
+    @property
     def made(self) -> list[str]:
         return [repair.value for repair, mode in self._seen.items() if mode == "on"]
 

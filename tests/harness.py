@@ -9,7 +9,7 @@ import aiohttp
 from aiohttp import web
 
 from gateway.config import load
-from gateway.http.server import bind, serving
+from gateway.http.server import running
 from gateway.service import Service
 
 HI = [{"role": "user", "content": "Hi."}]
@@ -180,6 +180,7 @@ class Client:
     url: str
     http: aiohttp.ClientSession
     service: Service
+    admin_url: str = ""
     backend: Backend = None
 
     async def send(self, method, path, **options):
@@ -204,12 +205,10 @@ class Rig(AsyncExitStack):
         return backend
 
     async def gateway(self, **config):
-        config = load.from_flags({"listen": "127.0.0.1:0", "retries": {"delay": 0.001}, **config}, {})
-        listener = bind(config)
-        service = await self.enter_async_context(Service.running(config))
-        await self.enter_async_context(serving(service, listener))
+        config = load.from_data({"listen": "127.0.0.1:0", "retries": {"delay": 0.001}, **config})
+        service, api, dashboard = await self.enter_async_context(running(config))
         http = await self.enter_async_context(aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)))
-        return Client(f"http://127.0.0.1:{listener.getsockname()[1]}", http, service)
+        return Client(api.removesuffix("/v1"), http, service, dashboard.removesuffix("/ui"))
 
     async def weir(self, *replies, kind="vllm", model="Qwen/Qwen2.5-7B-Instruct", probes=None, settings=None, **config):
         """One model, `m`, on one scripted backend. `settings` go into the backend's section."""

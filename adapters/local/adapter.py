@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 import aiohttp
 from yarl import URL
 
+from adapters.base import Load
 from adapters.link import Link, Wire
 from adapters.local.child import Child
 from adapters.openai.adapter import OpenAI
@@ -55,6 +56,12 @@ class Local(OpenAI):
     async def supervise(self) -> None:
         async with self.link.session:
             await self._child.supervise()
+
+    async def load(self) -> Load | None:
+        if not (stats := self.up and await self.link.probe("/stats")):
+            return None
+        used = stats["kv_blocks_used"] / stats["kv_blocks_total"]
+        return Load(stats["running"], stats["waiting"], used, stats["preemptions"])
 
     def _fit(self, request: Request, repairs: Repairs) -> Request:
         if isinstance(request, EmbeddingRequest):

@@ -1,12 +1,12 @@
 """Who is calling. Keys are random and long, so a plain hash is enough to keep them out of the config."""
 
-import hashlib
 import hmac
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gateway.config.schema import Key
+from gateway.config.values import hashed
 from normalizers.errors import GatewayError
 
 
@@ -31,21 +31,22 @@ def new_key() -> str:
     return f"weir-{secrets.token_urlsafe(32)}"
 
 
-def hashed(key: str) -> str:
-    return f"sha256:{hashlib.sha256(key.encode(errors='replace')).hexdigest()}"
+def given_key(headers: Mapping[str, str]) -> str:
+    """Clients of two protocols may fill both headers, and one of them with nothing."""
+    scheme, _, bearer = headers.get("Authorization", "").strip().partition(" ")
+    return (scheme.lower() == "bearer" and bearer.strip()) or headers.get("x-api-key") or headers.get("api-key", "")
 
 
 class Keys:
     def __init__(self, keys: Mapping[str, Key]) -> None:
         # The look-up's timing could tell only of a hash, never of a key.
         self._callers = {key.hash: Caller(name, key) for name, key in keys.items()}
+        self.has_admin = any(key.admin for key in keys.values())
 
     def identify(self, headers: Mapping[str, str]) -> Caller:
         if not self._callers:
             return ANYONE
-        scheme, _, bearer = headers.get("Authorization", "").strip().partition(" ")
-        given = bearer.strip() if scheme.lower() == "bearer" else headers.get("x-api-key") or headers.get("api-key")
-        if not given:
+        if not (given := given_key(headers)):
             raise GatewayError(
                 401, "This gateway needs a key. Send `Authorization: Bearer KEY`.", code="invalid_api_key"
             )

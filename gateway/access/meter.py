@@ -44,7 +44,7 @@ def _cost(budget: Budget | None, usage: Usage, price: Price | None) -> int:
 class Meter:
     def __init__(self, store: Store, lease_ttl: float) -> None:
         self._store, self._ttl = store, lease_ttl
-        self._open: dict[str, Lease] = {}
+        self.open: dict[str, Lease] = {}
         self._settling: set[asyncio.Task[None]] = set()
 
     def charge(
@@ -60,7 +60,7 @@ class Meter:
         try:
             while True:
                 await asyncio.sleep(self._ttl / 3)
-                await self._store.renew(list(self._open.values()))
+                await self._store.renew(list(self.open.values()))
         finally:
             await asyncio.gather(*self._settling)
 
@@ -84,12 +84,13 @@ class Meter:
             counts = await self._store.admit(lease)
             record.extra_headers |= _headers(counts, lease)
             if refused := not counts.admitted:
+                record.limited = True
                 raise _refusal(counts, lease.quota, key)
-            self._open[lease.id] = lease
+            self.open[lease.id] = lease
             yield
         finally:
             if not refused:
-                self._open.pop(lease.id, None)
+                self.open.pop(lease.id, None)
                 used = record.usage or Usage(0, 0)
                 settling = self._store.settle(
                     lease, used.prompt + used.completion, _cost(key.budget, used, record.price)

@@ -6,6 +6,7 @@ import time
 import aiohttp
 import structlog
 
+from adapters.base import Load
 from adapters.link import Wire
 from adapters.registry import TYPES
 from gateway.backends.guards import Breaker, Gate, RetryBudget
@@ -14,6 +15,7 @@ from normalizers.errors import GatewayError
 
 _MISSED_CHECKS = 2
 _SELF_HOSTED_INTERVAL = 5
+_LOAD_INTERVAL = 1
 
 
 class Backend:
@@ -30,8 +32,13 @@ class Backend:
         self.has_alternative = False
         """Some model has another target. Otherwise its health would change nothing, and is not checked."""
         self.hopeless: GatewayError | None = None
+        self.load: Load | None = None
         self._missed_checks = 0
         self._log = structlog.get_logger().bind(backend=name)
+
+    @property
+    def healthy(self) -> bool:
+        return self.adapter.up and self._missed_checks < _MISSED_CHECKS and not self.breaker.open
 
     def available(self, now: float) -> bool:
         return self.adapter.up and self._missed_checks < _MISSED_CHECKS and self.breaker.allows(now)
@@ -54,11 +61,19 @@ class Backend:
     async def run(self) -> None:
         """Until it is cancelled, or the server turns out to be unable to run."""
         async with self._session:
+            watching = asyncio.create_task(self._watch_load())
             try:
                 await self.adapter.supervise()
                 await self._check_health()
             except GatewayError as error:
                 self.hopeless = error
+            finally:
+                watching.cancel()
+
+    async def _watch_load(self) -> None:
+        while self.adapter.runs_model:
+            self.load = await self.adapter.load()
+            await asyncio.sleep(_LOAD_INTERVAL)
 
     async def _check_health(self) -> None:
         while True:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from adapters.registry import provider_name
 from gateway.backends.backend import Backend
 from gateway.config.schema import Target
 from normalizers.codec import Json, dumps
@@ -55,6 +56,7 @@ class Deployment:
         self, backend: Backend, target: Target, model: str, pinned: Profile | None, own: Sequence[Profile]
     ) -> None:
         self.backend, self.adapter, self.target, self.model = backend, backend.adapter, target, model
+        self.provider = provider_name(self.adapter)
         self._pinned, self._own = pinned, own
         self.findings = Findings(*self._choose(Report()))
         self._learned: dict[Need | Without, float] = {}
@@ -107,6 +109,7 @@ class Deployment:
         began, report = time.monotonic(), None
         try:
             self.adapter = await self.adapter.resolve()
+            self.provider = provider_name(self.adapter)
             report = Report() if self._closed else await self.adapter.describe(self.model)
             known = self.findings
             stale = not known.answered or known.unsure or began > known.answered + _REFRESH

@@ -57,20 +57,24 @@ class Gate:
 
     def __init__(self, size: int | None, queue: int, patience: float) -> None:
         self._size, self._queue, self._patience = size or float("inf"), queue, patience
-        self._inside = 0
+        self.inside = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
 
     @property
+    def waiting(self) -> int:
+        return len(self._waiting)
+
+    @property
     def load(self) -> int:
-        return self._inside + len(self._waiting)
+        return self.inside + len(self._waiting)
 
     @property
     def full(self) -> bool:
-        return self._inside >= self._size
+        return self.inside >= self._size
 
     async def __aenter__(self) -> None:
         if not self.full:
-            self._inside += 1
+            self.inside += 1
             return
         if len(self._waiting) >= self._queue:
             raise _overloaded("its queue is full")
@@ -95,7 +99,7 @@ class Gate:
         if self._waiting:
             self._waiting.popleft().set_result(None)  # The place passes straight on, so no newcomer can take it.
         else:
-            self._inside -= 1
+            self.inside -= 1
 
 
 def _overloaded(why: str) -> GatewayError:

@@ -22,6 +22,8 @@ _LONGEST_NAME = 512
 
 @dataclass(frozen=True)
 class Route:
+    name: str
+    """As the config has it, so it may be a wildcard."""
     settings: Model
     deployments: list[Deployment]
     modes: dict[Repair, Mode]
@@ -65,7 +67,7 @@ class Router:
 
     def route(self, name: str) -> Route | None:
         if name not in self._named and name in self._config.models and not name.endswith("*"):
-            self._named[name] = self._build(self._config.models[name], name)
+            self._named[name] = self._build(name, name)
         return self._named.get(name) or (self._wildcard_route(name) if len(name) <= _LONGEST_NAME else None)
 
     def require(self, name: str, allowed: Callable[[str], bool] = bool) -> Route:
@@ -88,16 +90,17 @@ class Router:
         return await adapter.models() or []
 
     def _build_wildcard(self, name: str) -> Route | None:
-        for prefix, model in self._wildcards.items():
+        for prefix in self._wildcards:
             if name.startswith(prefix) and name != prefix:
-                return self._build(model, name.removeprefix(prefix), wildcard=True)
+                return self._build(f"{prefix}*", name.removeprefix(prefix))
         return None
 
-    def _build(self, model: Model, name: str, wildcard: bool = False) -> Route:
+    def _build(self, entry: str, name: str) -> Route:
+        model = self._config.models[entry]
         deployments = [self._deploy(target, target.model or name) for target in model.targets]
-        passes_name = wildcard and not model.targets[-1].model
+        passes_name = entry.endswith("*") and not model.targets[-1].model
         larger = self.route(model.on_overflow) if model.on_overflow else None
-        return Route(model, deployments, self._config.repairs | model.repairs, passes_name, larger)
+        return Route(entry, model, deployments, self._config.repairs | model.repairs, passes_name, larger)
 
     def _deploy(self, target: Target, model: str) -> Deployment:
         pinned = (PROFILES | self._profiles).get(target.profile or "")

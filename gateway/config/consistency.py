@@ -1,11 +1,10 @@
 """Mistakes that only show when the config's sections are read together."""
 
-import ipaddress
 from collections.abc import Iterator
 
 from adapters.registry import TYPES
 from gateway.config.schema import Config, Key, Model
-from gateway.config.values import Location, not_among
+from gateway.config.values import Location, is_local, not_among
 from normalizers.errors import quoted
 from normalizers.profiles.families import PROFILES
 
@@ -13,7 +12,7 @@ Problems = Iterator[tuple[Location, str]]
 
 
 def problems(config: Config) -> Problems:
-    if not (config.keys or config.allow_anonymous or _is_loopback(config.address[0])):
+    if not (config.keys or config.allow_anonymous or is_local(config.listen)):
         way_out = "Add `keys` (`weir keys new` makes one), or set `allow_anonymous: true` (--allow-anonymous)."
         yield ("listen",), f"reaches beyond this machine, and anyone could use the gateway. {way_out}"
     if config.store.redis:
@@ -28,13 +27,6 @@ def problems(config: Config) -> Problems:
         if owners.setdefault(key.hash, name) != name:
             yield ("keys", name, "hash"), f"is also the hash of {quoted(owners[key.hash])}."
         yield from _key(config, name, key)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def _fallbacks(config: Config, name: str) -> list[str]:

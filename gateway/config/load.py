@@ -1,9 +1,8 @@
-"""Makes a config from a file or from flags, and puts each mistake in one sentence."""
+"""Makes a config from a file, flags and variables, and puts each mistake in one sentence."""
 
-import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from pydantic import ValidationError
@@ -31,33 +30,43 @@ _PHRASES = {
 }
 
 
-def from_file(path: Path, overrides: dict[str, Any]) -> Config:
+class Override(NamedTuple):
+    """A value from outside the file."""
+
+    source: str
+    """The flag or the variable."""
+    location: tuple[str, ...]
+    value: Any
+
+
+def from_file(path: Path, overrides: Sequence[Override] = ()) -> Config:
     source = Source(path)
     if not isinstance(source.data, dict):
         raise ConfigError(f"{path}:1: the file must be a mapping, with the keys `backends` and `models`.")
-
-    def name(location: Location) -> str:
-        flagged = location[0] in overrides
-        return f"--{location[0]}".replace("_", "-") if flagged else f"{source.place(location)}: `{dotted(location)}`"
-
-    config = _validate(source.data | overrides, name)
-    if config.tokenizer:
-        table = path.parent / os.path.expanduser(config.tokenizer)  # noqa: PTH111 - it never raises.
-        if not os.path.isfile(table):  # noqa: PTH113 - nor does this.
-            raise ConfigError(f"{name(('tokenizer',))} names {table}, which is not a file.")
-        config = config.model_copy(update={"tokenizer": str(table)})
-    return config
+    return _validate(source.data, overrides, lambda at: f"{source.place(at)}: `{dotted(at)}`", str(path.parent))
 
 
-def from_flags(data: dict[str, Any], flags: dict[str, str]) -> Config:
-    """`flags` says where each key came from."""
-    return _validate(data, lambda location: flags.get(str(location[-1]), f"`{dotted(location)}`"))
+def from_data(data: dict[str, Any], overrides: Sequence[Override] = ()) -> Config:
+    return _validate(data, overrides, lambda at: f"`{dotted(at)}`", "")
 
 
-def _validate(data: dict[str, Any], name: Callable[[Location], str]) -> Config:
+def _with(data: Any, location: tuple[str, ...], value: Any) -> Any:
+    if not location:
+        return value
+    section = data if isinstance(data, dict) else {}
+    return section | {location[0]: _with(section.get(location[0]), location[1:], value)}
+
+
+def _validate(data: Any, overrides: Sequence[Override], place: Callable[[Location], str], folder: str) -> Config:
+    def name(at: Location) -> str:
+        sources = [each.source for each in overrides if at[: len(each.location)] == each.location]
+        return sources[-1] if sources else place(at)
+
+    for override in overrides:
+        data = _with(data, override.location, override.value)
     problems: Iterable[tuple[Location, str]]
     try:
-        config = Config.model_validate(data)
+        config = Config.model_validate(data, context=folder)
         problems = consistency.problems(config)
     except ValidationError as error:
         problems = map(_explain, error.errors())

@@ -1,7 +1,8 @@
 """Every key of the config, with its default. `docs/configuration.md` explains them."""
 
+import re
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -10,14 +11,14 @@ from pydantic import (
     Field,
     SecretStr,
     SerializeAsAny,
+    ValidationInfo,
     create_model,
     field_validator,
     model_validator,
 )
 
-from adapters.lookup import count_at
 from adapters.registry import TYPES
-from adapters.settings import Count, Section, Settings
+from adapters.settings import Count, File, Place, Section, Settings
 from gateway.config.values import (
     Address,
     Amount,
@@ -29,6 +30,8 @@ from gateway.config.values import (
     Seconds,
     Size,
     Word,
+    hashed,
+    is_local,
     one_of,
 )
 from normalizers.dialects.catalog import DIALECTS
@@ -43,6 +46,7 @@ class Timeouts(Section):
     first_event: Seconds = 300
     idle: Seconds = 120
     total: Seconds = 1800
+    client: Seconds = 30
 
 
 class KeepAlive(Section):
@@ -58,6 +62,7 @@ class Retries(Section):
 
 
 class Limits(Section):
+    open_requests: Count = 10_000
     body_bytes: Size = ByteSize(64 << 20)
     json_depth: Annotated[int, Field(ge=8, le=256)] = 128
     json_containers: Count = 500_000
@@ -77,7 +82,7 @@ class Price(Section):
 
     def of(self, usage: Usage) -> float:
         """In millionths."""
-        cached = min(count_at(usage.extra, "prompt_tokens_details", "cached_tokens"), usage.prompt)
+        cached = usage.cached
         cached_price = self.input if self.cached_input is None else self.cached_input
         return round((usage.prompt - cached) * self.input + cached * cached_price + usage.completion * self.output, 6)
 
@@ -160,10 +165,11 @@ def _backend_section(kind: str) -> type[Settings]:
     return create_model(kind, __base__=(BackendPolicy, TYPES[kind].settings))
 
 
-def _backend(section: Any) -> Any:
+def _backend(section: Any, info: ValidationInfo) -> Any:
     if not isinstance(section, dict):
         return section
-    return _backend_section(_Typed.model_validate({"type": section.get("type")}).type).model_validate(section)
+    kind = _Typed.model_validate({"type": section.get("type")}).type
+    return _backend_section(kind).model_validate(section, context=info.context)
 
 
 class Budget(Section):
@@ -185,6 +191,16 @@ class Key(Section):
     tokens_per_minute: Count | None = None
     concurrency: Count | None = None
     budget: Budget | None = None
+    admin: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _hash_secret(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or "secret" not in data:
+            return data
+        if data.get("hash") or not re.fullmatch(r"[!-~]+", secret := str(data["secret"] or "").strip()):
+            raise ValueError("must have either a `hash`, or a `secret` of visible ASCII characters.")
+        return {name: value for name, value in data.items() if name != "secret"} | {"hash": hashed(secret)}
 
     @model_validator(mode="before")
     @classmethod
@@ -210,6 +226,21 @@ class StoreSettings(Section):
     memory_bytes: Size = ByteSize(64 << 20)
 
 
+class Admin(Section):
+    listen: Address | None = None
+    capture: bool = False
+
+
+class Recording(Section):
+    folder: Place
+    max_bytes: Size = ByteSize(1 << 30)
+
+
+class Shutdown(Section):
+    delay: Amount = 0
+    grace: Amount = 25
+
+
 class Config(Section):
     listen: Address = "127.0.0.1:8080"
     backends: Annotated[
@@ -226,9 +257,15 @@ class Config(Section):
     keep_alive: KeepAlive = Field(default_factory=KeepAlive)
     retries: Retries = Field(default_factory=Retries)
     limits: Limits = Field(default_factory=Limits)
-    tokenizer: str | None = None
+    tokenizer: File | None = None
+    admin: Admin = Field(default_factory=Admin)
+    recording: Recording | None = None
+    shutdown: Shutdown = Field(default_factory=Shutdown)
 
     @property
-    def address(self) -> tuple[str, int]:
-        host, _, port = self.listen.rpartition(":")
-        return host.strip("[]"), int(port)
+    def captures(self) -> bool:
+        return self.admin.capture or self.recording is not None
+
+    @cached_property
+    def local(self) -> bool:
+        return is_local(self.listen) and is_local(self.admin.listen or self.listen)

@@ -7,6 +7,7 @@ put in after parsing, so a value cannot change the file's structure.
 import codecs
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,9 @@ import yaml
 from gateway.config.values import Location
 from normalizers.errors import quoted
 
-_VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-([^}]*))?\})?")
+_VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-([^}]*))?\}|file:([^}]+)\})?")
 _MAX_NODES = 1_000_000
+_SECRET_BYTES = 1 << 16
 _HINTS = {
     "\u00a0": "There is a non-breaking space here. Type a plain one.",
     r"^\s*\t": "Indent with spaces, not tabs.",
@@ -41,6 +43,27 @@ def _decode(data: bytes) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError:
         return data.decode("cp1252")
+
+
+def read_secret(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_SECRET_BYTES + 1)
+        secret = _decode(data).strip() if len(data) <= _SECRET_BYTES else ""
+    except OSError as error:
+        raise ValueError(f"names the file {path}, which cannot be read: {error.strerror}.") from None
+    except ValueError:
+        secret = ""
+    if not secret:
+        raise ValueError(f"names the file {path}, which is empty, too long or not text.")
+    return secret
+
+
+def files_named_in(path: Path, content: bytes) -> list[Path]:
+    """Those that the config in `content` takes values from."""
+    with suppress(UnicodeError):
+        return [path.parent / match[3].strip() for match in _VARIABLE.finditer(_decode(content)) if match[3]]
+    return []
 
 
 class Source:
@@ -125,11 +148,17 @@ class Source:
         return merged | mapping
 
     def _substitute(self, match: re.Match[str], node: yaml.Node, location: Location) -> str:
-        name, default = match.groups()
+        name, default, file = match.groups()
         if match[0] == "$${":
             return "${"
+        if file:
+            try:
+                return read_secret(self.path.parent / file.strip())
+            except ValueError as error:
+                raise self._fail(node, f"`{dotted(location)}` {error}") from None
         if not name:
-            raise self._fail(node, f"`{dotted(location)}` has a variable that is not ${{NAME}} or ${{NAME:-default}}.")
+            forms = "${NAME}, ${NAME:-default} or ${file:PATH}"
+            raise self._fail(node, f"`{dotted(location)}` has a variable that is not {forms}.")
         if default is not None:
             return os.environ.get(name) or default
         if name not in os.environ:

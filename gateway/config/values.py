@@ -1,5 +1,7 @@
 """The kinds of value that the config holds."""
 
+import hashlib
+import ipaddress
 import re
 from collections.abc import Collection
 from typing import Annotated, Any
@@ -11,6 +13,7 @@ from normalizers.needs import Need
 from normalizers.repairs import Mode, Repair
 
 Location = tuple[str | int, ...]
+UNIX = "unix:"
 
 
 def not_among(word: Any, options: Collection[str], what: str) -> str:
@@ -40,10 +43,25 @@ def _pattern(text: str) -> str:
     return text
 
 
+def is_local(address: str) -> bool:
+    """Whether only this machine can reach it."""
+    host = address.rpartition(":")[0].strip("[]")
+    try:
+        return address.startswith(UNIX) or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def hashed(key: str) -> str:
+    return f"sha256:{hashlib.sha256(key.encode(errors='replace')).hexdigest()}"
+
+
 def _address(text: str) -> str:
+    if file := re.fullmatch(r"(?:unix:(?://)?|(?=/))([^\0]+)", text.strip()):
+        return UNIX + file[1]
     match = re.fullmatch(r"(?:(\[[\w:.%]+\]|[\w.-]*):)?(\d{1,5})", text.strip(), re.ASCII)
     if not match or int(match[2]) > 65535:
-        raise ValueError("must be HOST:PORT, such as 127.0.0.1:8080.")
+        raise ValueError("must be HOST:PORT, such as 127.0.0.1:8080, or unix:PATH.")
     return f"{match[1] or '127.0.0.1'}:{int(match[2])}"
 
 

@@ -9,16 +9,15 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-import aiohttp
-
 from adapters.base import Message
-from adapters.link import read_up_to
+from adapters.link import Answer
 from gateway.backends.deployment import Deployment
 from gateway.backends.retry import Move, Standing, decide, delay
 from gateway.backends.routing import Route
+from gateway.capture import Tape
 from gateway.config.schema import Config
 from gateway.exchange.relay import timed_out
-from gateway.record import Record
+from gateway.record import Record, Try
 from normalizers.errors import GatewayError
 from normalizers.repairs import Repair
 from normalizers.request.kinds import Request
@@ -56,20 +55,23 @@ class Attempts:
             outcome.status, outcome.code, outcome.param = 404, "model_not_found", "model"
         raise outcome
 
-    async def post(self, deployment: Deployment, request: Request) -> aiohttp.ClientResponse:
-        adapter = deployment.adapter
-        message = adapter.encode(request, self.record.repairs)
-        if self._opening is None:
-            self._opening = message
+    async def post(self, deployment: Deployment, request: Request) -> Answer:
+        adapter, record, this = deployment.adapter, self.record, self.record.tries[-1]
+        message = adapter.encode(request, record.repairs)
+        if not this.sent:
             if message == self._refused:
                 raise _NoChange
-            self.record.attempts += 1
-        response = await adapter.link.post(message.path, message.body, self.record.id)
-        if response.status == 200:
-            return response
-        async with response:
-            body = await read_up_to(response, _ERROR_BYTES)
-        raise adapter.error(request, response.status, body, response.headers)
+            self._opening, this.sent = message, True
+        if tape := record.capture and Tape(request, message):
+            this.tapes.append(tape)
+        answer = await adapter.send(message, {"X-Request-Id": record.id, **record.trace.headers(this)})
+        if tape:
+            tape.listen(answer)
+        if answer.status == 200:
+            return answer
+        with answer:
+            body = await answer.read_up_to(_ERROR_BYTES)
+        raise adapter.error(request, answer.status, body, answer.headers)
 
     async def _try_each(self, attempt: Attempt[Result], deployments: list[Deployment]) -> Result | GatewayError:
         """Retries go to the last target; or, if that is down or cannot honour the request, to the one before."""
@@ -106,7 +108,8 @@ class Attempts:
             try:
                 return await self._once(attempt, deployment, standing)
             except _NoChange:
-                pass
+                self.record.tries.pop()
+                self._opening = self._refused
             except GatewayError as failure:
                 error = failure
         return error
@@ -129,20 +132,22 @@ class Attempts:
 
     async def _once(self, attempt: Attempt[Result], deployment: Deployment, standing: Standing) -> Result:
         record, backend = self.record, deployment.backend
-        record.backend, record.price, record.repairs = backend.name, deployment.target.price, self._admitted.copy()
-        self._opening = None
+        record.repairs, self._opening = self._admitted.copy(), None
+        record.tries.append(this := Try(deployment, record.repairs, time.monotonic()))
         try:
-            backend.breaker.began(time.monotonic())
+            backend.breaker.began(this.began)
             async with backend.gate:
                 if not backend.adapter.up:
                     await self.in_time(backend.adapter.wait_until_up(patient=standing.last_target))
-                traits = await deployment.traits(self.request, standing.cures)
-                record.profile = traits.profile.name
-                result = await attempt(deployment, traits)
+                this.traits = await deployment.traits(self.request, standing.cures)
+                result = await attempt(deployment, this.traits)
         except GatewayError as error:
-            record.failures += [f"{backend.name}: {error.cause}"] if error.cause else []
+            this.error = error
             deployment.failed(error)
             raise
+        finally:
+            this.ended = time.monotonic()
+        this.succeeded = True
         deployment.succeeded(standing.cures)
         return result
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import aiohttp
 
-from adapters.link import read_up_to, unreachable
+from adapters.link import unreachable
 from gateway.backends.deployment import Deployment
 from gateway.exchange.attempts import Attempts
 from gateway.exchange.tokens import Estimator, rough_usage
@@ -61,8 +61,8 @@ class Embedding:
     async def _fetch(self, deployment: Deployment, batch: EmbeddingRequest) -> Embeddings:
         limit = self.attempts.config.limits.reply_bytes
         try:
-            async with await self.attempts.post(deployment, batch) as response:
-                body = await read_up_to(response, limit)
+            with await self.attempts.post(deployment, batch) as answer:
+                body = await answer.read_up_to(limit)
         except aiohttp.ClientError as error:
             raise unreachable(error) from None
         if len(body) > limit:

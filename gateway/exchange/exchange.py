@@ -41,7 +41,8 @@ class Exchange:
 
     async def generate(self, request: Generation, deliver: Deliver | None = None) -> list[Event]:
         """Hands `deliver` the events as they come, and returns those that are left."""
-        delivered: list[Event] = []
+        capture = self.record.capture
+        delivered = capture.events if capture else []
 
         async def tee(events: list[Event]) -> None:
             assert deliver is not None
@@ -50,11 +51,15 @@ class Exchange:
 
         async def work() -> list[Event]:
             attempts = Attempts(request, self.shared.config, self.record)
-            seals, out = Seals(self.shared.store, self.caller.name), tee if deliver and self._ttl else deliver
+            seals = Seals(self.shared.store, self.caller.name)
+            out = tee if deliver and (self._ttl or capture) else deliver
             generating = Generating(attempts, request, self.shared.estimator, seals, out, self.caller.pays)
             return await attempts.run(self.route, generating.attempt)
 
-        return await self._answer(request, Job(work, lambda rest: pack_events(delivered + rest), unpack_events))
+        rest = await self._answer(request, Job(work, lambda rest: pack_events(delivered + rest), unpack_events))
+        if capture:
+            capture.events += rest
+        return rest
 
     async def embed(self, request: EmbeddingRequest) -> Embedded:
         async def work() -> Embedded:

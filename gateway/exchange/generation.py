@@ -62,8 +62,8 @@ class Generating:
         try:
             async with Watchdog() as watchdog:
                 watchdog.set(relay.next_deadline)
-                async with await attempts.post(deployment, sent) as response:
-                    await relay.run(response, watchdog, self.deliver)
+                with await attempts.post(deployment, sent) as answer:
+                    await relay.run(answer, watchdog, self.deliver)
         except (TimeoutError, aiohttp.ClientError) as error:
             if not relay.survives_hang_up():
                 raise unreachable(error) if isinstance(error, aiohttp.ClientError) else relay.timeout() from None

@@ -4,9 +4,8 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-import aiohttp
-
 from adapters.base import Decoder
+from adapters.link import Answer
 from gateway.config.schema import Timeouts
 from gateway.exchange.watchdog import Watchdog
 from gateway.record import Record
@@ -53,8 +52,8 @@ class Relay:
         self._limit = "first_event" if pipeline.streamed else "total"
         self.next_deadline = min(self._loop.time() + timeouts.first_event, total) if pipeline.streamed else total
 
-    async def run(self, response: aiohttp.ClientResponse, watchdog: Watchdog, deliver: Deliver | None) -> None:
-        pipeline, decoder, read, now = self._pipeline, self._decoder, response.content.readany, self._loop.time
+    async def run(self, answer: Answer, watchdog: Watchdog, deliver: Deliver | None) -> None:
+        pipeline, decoder, read, now = self._pipeline, self._decoder, answer.read, self._loop.time
         idle, total, progress = self._timeouts.idle, self._total, 0
         while True:
             data = await read()

@@ -1,5 +1,6 @@
 """Reads a request's body as a JSON object, whatever its content type, within the limits."""
 
+import asyncio
 import re
 import zlib
 
@@ -7,12 +8,15 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from gateway.config.schema import Limits
+from gateway.exchange.watchdog import Watchdog
 from normalizers.codec import Json, TooDeepError, check_depth, loads
 from normalizers.errors import GatewayError, invalid, quoted
 
 _ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|\Z', re.DOTALL)
 _STEP = 1 << 20
+_SLOWEST = 4096
+"""Bytes a second that a body must average."""
 
 
 def _too_large(limit: int) -> GatewayError:
@@ -20,10 +24,24 @@ def _too_large(limit: int) -> GatewayError:
     return GatewayError(413, message, code="request_too_large")
 
 
-async def read_json(request: web.BaseRequest, limits: Limits) -> Json:
-    data = await _read(request, limits.body_bytes)
-    if (encoding := request.headers.get("Content-Encoding", "identity").lower()) != "identity":
-        data = _inflate(data, encoding, limits.body_bytes)
+async def read_body(request: web.BaseRequest, limit: int, patience: float) -> bytes:
+    if (request.content_length or 0) > limit:
+        raise _too_large(limit)
+    content = request.content
+    try:
+        data = content.read_nowait() if content.is_eof() else await _receive(request, limit, patience)
+    except (web.RequestPayloadError, HttpProcessingError):
+        raise invalid(None, "The request's body is not framed as its headers say.", "invalid_body") from None
+    except TimeoutError:
+        message = f"The request's body stalled, or came too slowly (`timeouts.client` is {patience:g} s)."
+        raise GatewayError(408, message, code="request_timeout") from None
+    if len(data) > limit:
+        raise _too_large(limit)
+    encoding = request.headers.get("Content-Encoding", "identity").lower()
+    return data if encoding == "identity" else _inflate(data, encoding, limit)
+
+
+def parse_json(data: bytes, limits: Limits) -> Json:
     _check_containers(data, limits.json_containers)
     try:
         body = loads(data)
@@ -50,19 +68,18 @@ def _check_containers(data: bytes, limit: int) -> None:
                 raise invalid(None, message, "invalid_json")
 
 
-async def _read(request: web.BaseRequest, limit: int) -> bytes:
-    if (request.content_length or 0) > limit:
-        raise _too_large(limit)
+async def _receive(request: web.BaseRequest, limit: int, patience: float) -> bytes:
     if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
         request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-    pieces, size = [], 0
-    try:
+    now = asyncio.get_running_loop().time
+    pieces, size, began = [], 0, now()
+    async with Watchdog() as watchdog:
+        watchdog.set(began + patience)
         while piece := await request.content.readany():
             pieces.append(piece)
             if (size := size + len(piece)) > limit:
                 raise _too_large(limit)
-    except (web.RequestPayloadError, HttpProcessingError):
-        raise invalid(None, "The request's body is not framed as its headers say.", "invalid_body") from None
+            watchdog.set(min(now(), began + size / _SLOWEST) + patience)
     return b"".join(pieces)
 
 

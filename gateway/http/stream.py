@@ -1,6 +1,7 @@
 """A response of server-sent events. Its headers wait for content, so that an early failure gets a real status."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from types import TracebackType
 from typing import Self
@@ -18,10 +19,12 @@ class ClientGoneError(Exception):
 
 
 class EventStream:
-    def __init__(self, request: web.BaseRequest, record: Record, keep_alive: KeepAlive) -> None:
+    def __init__(
+        self, request: web.BaseRequest, record: Record, keep_alive: KeepAlive, ping: Callable[[], bytes]
+    ) -> None:
         self.response = web.StreamResponse(headers=_HEADERS)
         self.begun = False
-        self._request, self._record, self._keep_alive = request, record, keep_alive
+        self._request, self._record, self._keep_alive, self._ping = request, record, keep_alive, ping
         self._loop = asyncio.get_running_loop()
         self._last_write = 0.0
 
@@ -37,6 +40,8 @@ class EventStream:
     async def write(self, data: bytes) -> None:
         """Waits for a slow client, which in turn slows the backend."""
         self._last_write = self._loop.time()
+        if self._record.capture:
+            self._record.capture.written.append(data)
         try:
             if not self.begun:
                 self.begun = True
@@ -52,6 +57,6 @@ class EventStream:
         with suppress(ClientGoneError):
             while True:
                 if (quiet := self._loop.time() - self._last_write) >= self._keep_alive.every or not self.begun:
-                    await self.write(b": keep-alive\n\n")
+                    await self.write(self._ping())
                 else:
                     await asyncio.sleep(self._keep_alive.every - quiet + 0.001)

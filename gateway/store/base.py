@@ -57,6 +57,9 @@ class Counts:
 
 
 class Store(Protocol):
+    @property
+    def up(self) -> bool: ...
+
     async def get(self, keys: Sequence[str]) -> list[bytes | None]: ...
 
     async def put(self, key: str, value: bytes, ttl: float) -> None: ...

@@ -51,6 +51,8 @@ def _by_age(window: Counter[int], now: int) -> dict[int, int]:
 
 
 class MemoryStore:
+    up = True
+
     def __init__(self, size: int) -> None:
         self._room = size
         self._values: OrderedDict[str, tuple[bytes, float]] = OrderedDict()

@@ -45,6 +45,10 @@ class SharedStore:
         self._local_leases: set[str] = set()
         self._debts: deque[tuple[Lease, int, int]] = deque(maxlen=_MOST_DEBTS)
 
+    @property
+    def up(self) -> bool:
+        return self._next_try is None
+
     async def get(self, keys: Sequence[str]) -> list[bytes | None]:
         with suppress(_DownError):
             return await self._ask(self._redis.get, keys)

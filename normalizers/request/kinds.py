@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from normalizers.codec import Json, show
 
@@ -13,6 +13,8 @@ SEALS = "weir_seals"
 @dataclass(frozen=True, slots=True)
 class Request:
     body: Json
+    operation: ClassVar[str] = ""
+    """Its name in telemetry."""
 
     def changed(self, *without: str, **fields: Any) -> Self:
         body = self.body | fields
@@ -85,6 +87,8 @@ class Generation(Request):
 
 @dataclass(frozen=True, slots=True)
 class ChatRequest(Generation):
+    operation = "chat"
+
     tools_in_prompt: bool = False
     """weir has described tools in the messages, and will look for calls in the text."""
 
@@ -144,6 +148,8 @@ def tool_name(tool: Json) -> str:
 
 @dataclass(frozen=True, slots=True)
 class CompletionRequest(Generation):
+    operation = "text_completion"
+
     @property
     def prompts(self) -> list[str | list[int]]:
         return _batch(self.body["prompt"])
@@ -158,6 +164,8 @@ class CompletionRequest(Generation):
 
 @dataclass(frozen=True, slots=True)
 class EmbeddingRequest(Request):
+    operation = "embeddings"
+
     @property
     def inputs(self) -> list[str | list[int]]:
         return _batch(self.body["input"])

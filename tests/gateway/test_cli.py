@@ -47,7 +47,7 @@ async def test_check_prints_the_resolved_config(tmp_path):
         (["serve", "--backend", ""], "--backend must be an http or https URL, such as http://localhost:8000."),
         (
             ["serve", "--backend", "127.0.0.1:1", "--listen", "http"],
-            "--listen must be HOST:PORT, such as 127.0.0.1:8080.",
+            "--listen must be HOST:PORT, such as 127.0.0.1:8080, or unix:PATH.",
         ),
     ],
 )

@@ -29,7 +29,7 @@ def read(tmp_path, monkeypatch):
 
     def read(content):
         (tmp_path / "weir.yaml").write_bytes(content.encode() if isinstance(content, str) else content)
-        return load.from_file((tmp_path / "weir.yaml").relative_to(tmp_path), {})
+        return load.from_file((tmp_path / "weir.yaml").relative_to(tmp_path))
 
     return read
 
@@ -42,7 +42,7 @@ def with_backend_line(line):
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_file_reads_the_same_however_it_was_saved(read, encoding, newline):
     config = read(GOOD.replace("\n", newline).encode(encoding))
-    assert (config.address, config.models["chat"].targets[0].model) == (("127.0.0.1", 9000), "3.10")
+    assert (config.listen, config.models["chat"].targets[0].model) == ("127.0.0.1:9000", "3.10")
 
 
 @pytest.mark.parametrize(

@@ -31,9 +31,7 @@ DEPLOYED = "/openai/deployments/{}/chat/completions?api-version=2025-01-01"
 
 def configured(**section):
     """Only reads the config: no backend is called."""
-    return load.from_flags({"backends": {"b": section}, "models": {"m": {"targets": [{"backend": "b"}]}}}, {}).backends[
-        "b"
-    ]
+    return load.from_data({"backends": {"b": section}, "models": {"m": {"targets": [{"backend": "b"}]}}}).backends["b"]
 
 
 @pytest.fixture

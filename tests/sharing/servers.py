@@ -12,7 +12,7 @@ from contextlib import suppress
 import redis
 from aiohttp import web
 
-from gateway.access.keys import hashed
+from gateway.config.values import hashed
 from tests.harness import DONE, chunk, raw
 from tests.processes import eventually, free_port, require, running
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from gateway.access.keys import hashed
+from gateway.config.values import hashed
 from gateway.exchange.cache import pack_events, unpack_events
 from normalizers.events import CallDelta, Finish, Start, Text, Usage
 from tests.harness import HANG, HI, RESET, WEATHER, answer, chunk, fail, raw, say

@@ -9,11 +9,11 @@ import openai
 import pytest
 import yaml
 
-from gateway.access.keys import hashed
 from gateway.access.meter import period
 from gateway.config import load
 from gateway.config.schema import Budget
 from gateway.config.source import ConfigError
+from gateway.config.values import hashed
 from tests.harness import HANG, HI, answer, chunk, fail, raw, say
 from tests.processes import WEIR
 from tests.sharing.servers import KEY, keys
@@ -174,8 +174,8 @@ async def test_a_listed_page_may_ask_and_read(rig, stream):
 
 
 def configured(**sections):
-    return load.from_flags(
-        {"backends": {"b": {"url": "127.0.0.1:1"}}, "models": {"m": {"targets": [{"backend": "b"}]}}} | sections, {}
+    return load.from_data(
+        {"backends": {"b": {"url": "127.0.0.1:1"}}, "models": {"m": {"targets": [{"backend": "b"}]}}} | sections
     )
 
 
@@ -206,4 +206,4 @@ def test_an_unsafe_or_inconsistent_config_is_refused(sections, words):
 
 @pytest.mark.parametrize("sections", [{"keys": keys()}, {"allow_anonymous": True}])
 def test_keys_or_consent_allow_any_address(sections):
-    assert configured(listen="0.0.0.0:1", **sections).address == ("0.0.0.0", 1)
+    assert configured(listen="0.0.0.0:1", **sections).listen == "0.0.0.0:1"

@@ -213,7 +213,7 @@ async def test_a_reload_keeps_an_unchanged_backend_and_closes_a_changed_one(rig)
 
 
 async def test_reloading_outlives_a_bug(tmp_path, log):
-    config = load.from_flags(config_for("127.0.0.1:1"), {})
+    config = load.from_data(config_for("127.0.0.1:1"))
     results, applied = iter([config, None, config]), []
     reloader = Reloader(tmp_path, lambda: next(results))
     task = asyncio.create_task(reloader.run(applied.append))

@@ -46,6 +46,9 @@ class ChunkEncoder:
     def error(self, error: GatewayError) -> bytes:
         return _frame(error_body(error))
 
+    def ping(self) -> bytes:
+        return b": keep-alive\n\n"
+
     def _encode(self, event: Event) -> bytes:
         match event:
             case Text() | Reasoning() | Refusal():

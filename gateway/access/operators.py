@@ -1,0 +1,45 @@
+"""Who may see the dashboard and the metrics."""
+
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from gateway.access.keys import ANYONE, Caller, Keys, given_key
+from gateway.config.schema import Config
+from gateway.config.values import is_local
+from normalizers.errors import GatewayError
+
+_PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP")
+
+
+def admit_operator(headers: Mapping[str, str], config: Config, keys: Keys) -> Caller:
+    if keys.has_admin:
+        return _admin(headers, keys)
+    if not (config.local and _asks_locally(headers)):
+        message = "Beyond loopback, this needs an admin key. `weir keys new --admin` makes one."
+        raise GatewayError(401, message, code="no_admin_key")
+    return ANYONE
+
+
+def admit_scraper(headers: Mapping[str, str], config: Config, keys: Keys) -> None:
+    """On the clients' port. Metrics tell no more than names and counts, so the admin port gives them to anyone."""
+    if config.keys and not is_local(config.listen):
+        _admin(headers, keys)
+
+
+def _admin(headers: Mapping[str, str], keys: Keys) -> Caller:
+    if not given_key(headers):
+        raise GatewayError(401, "This needs an admin key. Send `Authorization: Bearer KEY`.", code="invalid_api_key")
+    caller = keys.identify(headers)
+    if not (caller.key and caller.key.admin):
+        raise GatewayError(403, "This needs a key with `admin: true`.", code="not_admin")
+    return caller
+
+
+def _asks_locally(headers: Mapping[str, str]) -> bool:
+    """Not through a proxy, not from another site's page, and not under a site's name that now leads to loopback."""
+    host = headers.get("Host", "")
+    try:
+        origin, name = urlsplit(headers.get("Origin", f"//{host}")).netloc, urlsplit(f"//{host}").hostname
+    except ValueError:
+        return False
+    return origin == host and is_local(f"{name}:0") and not any(header in headers for header in _PROXY_HEADERS)

@@ -1,0 +1,90 @@
+"""The config that flags and variables give. A flag wins over a variable, and a variable over the file."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from adapters.local.adapter import DEFAULT_MODEL
+from gateway.config import load
+from gateway.config.load import Override
+from gateway.config.schema import Config
+from gateway.config.source import ConfigError, read_secret
+
+_SOURCES = ("config", "backend", "local")
+_BACKEND, _TARGETS = ("backends", "backend"), ("models", "*", "targets")
+_PLACES = {
+    "listen": ("listen",),
+    "allow_anonymous": ("allow_anonymous",),
+    "api_key": ("keys", "app"),
+    "admin_key": ("keys", "admin"),
+    "admin_listen": ("admin", "listen"),
+    "capture": ("admin", "capture"),
+    "record": ("recording", "folder"),
+    "redis_url": ("store", "redis"),
+    "tokenizer": ("tokenizer",),
+}
+_BACKEND_PLACES = {
+    "backend_type": (*_BACKEND, "type"),
+    "backend_api_key": (*_BACKEND, "api_key"),
+    "backend_ca_file": (*_BACKEND, "ca_file"),
+}
+_SECRETS = ("api_key", "admin_key", "redis_url", "backend_api_key")
+_PATHS = ("record", "tokenizer")
+VARIABLES = [f"WEIR_{name.upper()}" for name in (*_SOURCES, *_PLACES, *_BACKEND_PLACES)]
+
+
+class Environment:
+    def __init__(self, flags: Mapping[str, Any]) -> None:
+        self._flags = {name: value for name, value in flags.items() if value not in (None, False)}
+        flagged = [name for name in _SOURCES if name in self._flags]
+        self._sources = flagged or [name for name in _SOURCES if self._given(name)]
+        if len(self._sources) > 1:
+            raise ConfigError(f"Set only one of {' and '.join(f'WEIR_{name.upper()}' for name in self._sources)}.")
+        given = self._given("config") if self._sources == ["config"] else None
+        self.path = Path(given[1]) if given else None
+
+    @property
+    def names_a_source(self) -> bool:
+        return bool(self._sources or self._given("backend_type"))
+
+    def files(self) -> list[Path]:
+        """Those that a variable names."""
+        return [Path(file) for name in _SECRETS if (file := os.environ.get(f"WEIR_{name.upper()}_FILE"))]
+
+    def config(self) -> Config:
+        overrides = self._overrides(_PLACES)
+        if self.path:
+            return load.from_file(self.path, overrides)
+        target = {"backend": "backend"}
+        if self._sources != ["local"] and self.names_a_source:
+            overrides += self._overrides({"backend": (*_BACKEND, "url"), **_BACKEND_PLACES})
+            return load.from_data({"models": {"*": {"targets": [target]}}}, overrides)
+        source, model = self._given("local") or ("--local", DEFAULT_MODEL)
+        overrides.append(Override(source, _TARGETS, [target | {"model": model}]))
+        return load.from_data({"backends": {"backend": {"type": "local"}}}, overrides)
+
+    def _overrides(self, places: Mapping[str, tuple[str, ...]]) -> list[Override]:
+        given = {name: found for name in places if (found := self._given(name))}
+        return [Override(source, places[name], _shaped(name, value)) for name, (source, value) in given.items()]
+
+    def _given(self, name: str) -> tuple[str, Any] | None:
+        """Where it came from, and its value. An empty variable is not set."""
+        if name in self._flags:
+            return f"--{name.replace('_', '-')}", self._flags[name]
+        variable = f"WEIR_{name.upper()}"
+        value, file = os.environ.get(variable, "").strip(), name in _SECRETS and os.environ.get(f"{variable}_FILE")
+        if not file:
+            return (variable, value) if value else None
+        if value:
+            raise ConfigError(f"Set only one of {variable} and {variable}_FILE.")
+        try:
+            return f"{variable}_FILE", read_secret(Path(file))
+        except ValueError as error:
+            raise ConfigError(f"{variable}_FILE {error}") from None
+
+
+def _shaped(name: str, value: Any) -> Any:
+    if name in ("api_key", "admin_key"):
+        return {"secret": value, "admin": name == "admin_key"}
+    return os.path.abspath(os.path.expanduser(value)) if name in _PATHS else value  # noqa: PTH100, PTH111

@@ -1,0 +1,32 @@
+"""The routes for machines that watch weir."""
+
+from aiohttp import web
+
+from gateway.fronts.openai.bodies import error_body
+from gateway.http.visit import Endpoint, Visit
+from normalizers.errors import GatewayError
+
+
+async def _health(visit: Visit) -> web.StreamResponse:
+    return visit.json({"status": "alive"})
+
+
+async def _readiness(visit: Visit) -> web.StreamResponse:
+    if not visit.service.ready:
+        why = "is stopping" if visit.service.stopping else "is waiting for its engine"
+        raise GatewayError(503, f"weir {why}.", code="not_ready", retryable=True)
+    return visit.json({"status": "ready"})
+
+
+async def _metrics(visit: Visit) -> web.StreamResponse:
+    from gateway.telemetry import prometheus  # Its library is loaded only where somebody scrapes.
+
+    page = await prometheus.page(visit.service.telemetry.metrics.instruments)
+    return web.Response(body=page, headers={"Content-Type": prometheus.CONTENT_TYPE})
+
+
+ENDPOINTS = (
+    Endpoint("GET", "/healthz", _health, error_body, "probe"),
+    Endpoint("GET", "/readyz", _readiness, error_body, "probe"),
+    Endpoint("GET", "/metrics", _metrics, error_body, "scraper"),
+)

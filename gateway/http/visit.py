@@ -1,0 +1,132 @@
+"""What a handler is given: one HTTP request, and the ways to answer it."""
+
+import asyncio
+import math
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+import structlog
+from aiohttp import web
+
+from gateway.access.keys import ANYONE, Caller
+from gateway.exchange.exchange import Exchange
+from gateway.exchange.relay import Deliver
+from gateway.http.body import parse_json, read_body
+from gateway.http.stream import ClientGoneError, EventStream
+from gateway.record import Record
+from gateway.service import Edition, Service
+from normalizers.codec import Json, dumps
+from normalizers.errors import GatewayError
+from normalizers.events import Event
+from normalizers.request.admit import AnyRequest
+
+Audience = Literal["client", "probe", "scraper", "operator"]
+"""It decides the port and the key. Only a client's requests are logged and counted."""
+ErrorBody = Callable[[GatewayError], Json]
+
+_NO_CACHE = re.compile("no-cache|no-store", re.IGNORECASE)
+
+
+class Encoder(Protocol):
+    """One streamed reply in a client's protocol."""
+
+    def encode(self, events: list[Event]) -> bytes: ...
+
+    def error(self, error: GatewayError) -> bytes:
+        """The last bytes of a stream that broke."""
+
+    def ping(self) -> bytes:
+        """Fills a silence, which may come before the first event."""
+
+
+@dataclass(slots=True, eq=False)
+class Visit:
+    http: web.BaseRequest
+    record: Record
+    service: Service
+    edition: Edition
+    caller: Caller = ANYONE
+    name: str = ""
+    """What stood for the `*` at the end of the endpoint's path."""
+    task: asyncio.Task[object] | None = None
+    out_of_time: bool = False
+
+    async def body(self) -> Json:
+        config = self.edition.config
+        data = await read_body(self.http, config.limits.body_bytes, config.timeouts.client)
+        if self.record.capture:
+            self.record.capture.body = data
+        return parse_json(data, config.limits)
+
+    def accept(self, request: AnyRequest) -> tuple[AnyRequest, Exchange]:
+        request, exchange = self.edition.accept(request, self.record, self.caller)
+        if control := self.http.headers.get("Cache-Control"):
+            exchange.may_cache = not _NO_CACHE.search(control)
+        return request, exchange
+
+    def json(self, body: Json | bytes) -> web.Response:
+        record, data = self.record, body if isinstance(body, bytes) else dumps(body)
+        if record.capture:
+            record.capture.written.append(data)
+        return web.Response(body=data, status=record.status, headers=record.headers(), content_type="application/json")
+
+    def refuse(self, error: GatewayError, error_body: ErrorBody) -> web.Response:
+        self.record.status, self.record.error = error.status, error
+        response = self.json(error_body(error))
+        if error.retry_after is not None:
+            response.headers["Retry-After"] = str(math.ceil(error.retry_after))
+        if error.code == "insufficient_quota" or (
+            error.status >= 500 and not error.retryable and error.retry_after is None
+        ):
+            response.headers["x-should-retry"] = "false"  # The official SDKs would retry any 429 or 5xx.
+        return response
+
+    async def stream(self, encoder: Encoder, produce: Callable[[Deliver], Awaitable[bytes]]) -> web.StreamResponse:
+        """`produce` delivers events as they come, and returns the stream's last bytes."""
+        self.record.stream = True
+        with EventStream(self.http, self.record, self.edition.config.keep_alive, encoder.ping) as stream:
+            try:
+                ending = await produce(lambda events: stream.write(encoder.encode(events)))
+            except (Exception, asyncio.CancelledError) as error:
+                if not stream.begun or self.left(error):
+                    raise
+                self.record.error = self.explain(error)
+                ending = encoder.error(self.record.error)
+            await stream.write(ending)
+        return stream.response
+
+    def cut_short(self) -> None:
+        """Ends it with an error, because weir is stopping."""
+        self.out_of_time = True
+        if self.task:
+            self.task.cancel()
+
+    def left(self, error: BaseException) -> bool:
+        """Whether `error` means that the client has gone."""
+        if isinstance(error, asyncio.CancelledError):
+            return not self.out_of_time or self.http.transport is None
+        return isinstance(error, ClientGoneError | ConnectionError)
+
+    def explain(self, error: BaseException) -> GatewayError:
+        """What to tell a client that is still there."""
+        if isinstance(error, GatewayError):
+            return error
+        if isinstance(error, asyncio.CancelledError) and self.task:
+            self.task.uncancel()
+            self.out_of_time = False
+            message = "weir is stopping, and the reply did not finish in time (`shutdown.grace`)."
+            return GatewayError(503, message, code="shutting_down", retryable=True)
+        structlog.get_logger().exception("bug", request_id=self.record.id)
+        message = f"weir failed. Its log has the details, under the id {self.record.id}."
+        return GatewayError(500, message, code="internal_error")
+
+
+class Endpoint(NamedTuple):
+    method: str
+    path: str
+    """It may end in `/*`."""
+    handle: Callable[[Visit], Awaitable[web.StreamResponse]]
+    error_body: ErrorBody
+    audience: Audience = "client"

@@ -1,0 +1,1 @@
+"""Exchanges with backends, written to disk."""

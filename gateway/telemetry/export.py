@@ -1,0 +1,111 @@
+"""OpenTelemetry's SDK, set up by its standard variables. It exports from threads of its own, through bounded queues."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from importlib.metadata import entry_points, version
+from typing import Any
+
+from opentelemetry.metrics import CallbackOptions, Meter, Observation
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+from gateway.config.source import ConfigError
+from gateway.telemetry.instruments import AnyInstrument, Counter, Histogram, Labels, Reading
+from gateway.telemetry.spans import Tracer
+
+_FLUSH = 3
+"""Seconds that a collector may delay the exit."""
+_OTLP = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
+
+
+def _setting(name: str) -> str:
+    return os.environ.get(f"OTEL_{name}", "").strip()
+
+
+def _exporters(signal: str) -> list[Any]:
+    """The SDK's default is a collector on localhost. weir sends to none that was not asked for."""
+
+    def otlp(name: str) -> str:
+        return _setting(f"EXPORTER_OTLP_{signal.upper()}_{name}") or _setting(f"EXPORTER_OTLP_{name}")
+
+    variable = f"{signal.upper()}_EXPORTER"
+    names = (_setting(variable).lower() or ("otlp" if otlp("ENDPOINT") else "")).replace(",", " ").split()
+    exporters = []
+    for name in names if _setting("SDK_DISABLED").lower() != "true" else ():
+        if name in ("none", "prometheus"):  # `/metrics` is always there.
+            continue
+        if name == "otlp" and not (name := _OTLP.get(otlp("PROTOCOL").lower() or "http/protobuf", "")):
+            raise ConfigError("OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf or grpc.")
+        if not (found := entry_points(group=f"opentelemetry_{signal}_exporter", name=name)):
+            hint = " The extra `grpc` has it." if name == _OTLP["grpc"] else ""
+            raise ConfigError(f"OTEL_{variable}: the exporter {name!r} is not installed.{hint}")
+        exporters.append(found[name].load()())
+    return exporters
+
+
+class Export:
+    def __init__(self, instruments: Sequence[AnyInstrument]) -> None:
+        self.tracer: Tracer | None = None
+        self._providers: list[TracerProvider | MeterProvider] = []
+        release, resource = version("weir-gateway"), Resource.create()
+        named = not str(resource.attributes["service.name"]).startswith("unknown_service")
+        resource = Resource({"service.version": release}).merge(resource)
+        resource = resource if named else resource.merge(Resource({"service.name": "weir"}))
+        try:
+            self._export_traces(resource, release)
+            self._export_metrics(resource, release, instruments)
+        except (ValueError, OSError) as error:
+            raise ConfigError(f"An OTEL_ variable has a value that OpenTelemetry refuses: {error}") from None
+
+    def _export_traces(self, resource: Resource, release: str) -> None:
+        if exporters := _exporters("traces"):
+            self._providers.append(provider := TracerProvider(resource=resource, shutdown_on_exit=False))
+            for exporter in exporters:
+                provider.add_span_processor(BatchSpanProcessor(exporter))
+            content = _setting("INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT").lower()
+            self.tracer = Tracer(
+                provider.get_tracer("weir", release), content in ("true", "span_only", "span_and_event")
+            )
+
+    def _export_metrics(self, resource: Resource, release: str, instruments: Sequence[AnyInstrument]) -> None:
+        if readers := [PeriodicExportingMetricReader(exporter) for exporter in _exporters("metrics")]:
+            self._providers.append(provider := MeterProvider(readers, resource, shutdown_on_exit=False))
+            for instrument in instruments:
+                _register(provider.get_meter("weir", release), instrument)
+
+    async def close(self) -> None:
+        """In threads that the exit does not wait for: an exporter retries a dead collector for long."""
+        threads = [threading.Thread(target=provider.shutdown, daemon=True) for provider in self._providers]
+        for thread in threads:
+            thread.start()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FLUSH):
+                while any(thread.is_alive() for thread in threads):  # noqa: ASYNC110
+                    await asyncio.sleep(0.01)
+
+
+def _attributes(instrument: AnyInstrument, labels: Labels) -> dict[str, str | int]:
+    named = {name: value for name, value in zip(instrument.labels, labels, strict=True) if value}
+    return {name: int(value) if name.endswith("status_code") else value for name, value in named.items()}
+
+
+def _observe(instrument: Counter | Reading, _: CallbackOptions) -> Iterable[Observation]:
+    return [Observation(value, _attributes(instrument, labels)) for labels, value in instrument.read()]
+
+
+def _register(meter: Meter, instrument: AnyInstrument) -> None:
+    name, unit, description = instrument.name, instrument.unit, instrument.description
+    if isinstance(instrument, Histogram):
+        twin = meter.create_histogram(name, unit, description, explicit_bucket_boundaries_advisory=instrument.bounds)
+        instrument.mirror = lambda labels, value: twin.record(value, _attributes(instrument, labels))
+    elif isinstance(instrument, Counter) or instrument.only_grows:
+        meter.create_observable_counter(name, [partial(_observe, instrument)], unit, description)
+    else:
+        meter.create_observable_gauge(name, [partial(_observe, instrument)], unit, description)

@@ -1,0 +1,60 @@
+"""Hands each request's record to the log, the metrics, the traces, the dashboard and the recorder."""
+
+import asyncio
+import os
+import time
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import structlog
+
+from gateway.config.schema import Config
+from gateway.dashboard.journal import Journal
+from gateway.record import Record
+from gateway.recording.recorder import Recorder
+from gateway.telemetry.context import passed_on
+from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.vitals import Subject, vitals
+
+if TYPE_CHECKING:
+    from gateway.telemetry.export import Export
+
+_BEAT = 0.25
+
+
+class Telemetry:
+    def __init__(self, config: Config, subject: Subject) -> None:
+        self.open_requests = 0
+        self.metrics = Metrics(vitals(subject, lambda: self.open_requests))
+        self.journal, self.recorder = Journal(), Recorder(config.recording)
+        self._log = structlog.get_logger().bind()
+        self._export: Export | None = None
+        if any(name.startswith("OTEL_") for name in os.environ):
+            from gateway.telemetry import export  # The SDK takes more memory than all the rest of weir.
+
+            self._export = export.Export(self.metrics.instruments)
+
+    def began(self, record: Record, method: str, headers: Mapping[str, str]) -> None:
+        self.open_requests += 1
+        tracer = self._export and self._export.tracer
+        record.trace = tracer.begin(record, method, headers) if tracer else passed_on(headers)
+
+    def ended(self, record: Record) -> None:
+        self.open_requests -= 1
+        record.ended = time.monotonic()
+        self._log.info("request", **record.fields())
+        self.metrics.add(record)
+        record.trace.end(record)
+        self.journal.add(record)
+        if record.capture:
+            self.recorder.add(record)
+
+    async def run(self) -> None:
+        """Until it is cancelled. Then it sends and writes what is left."""
+        try:
+            while True:
+                due = time.monotonic() + _BEAT
+                await asyncio.sleep(_BEAT)
+                self.metrics.loop_lag.record((), max(time.monotonic() - due, 0))
+        finally:
+            await asyncio.gather(self.recorder.close(), *([self._export.close()] if self._export else []))
