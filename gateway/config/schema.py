@@ -236,6 +236,10 @@ class Recording(Section):
     max_bytes: Size = ByteSize(1 << 30)
 
 
+class Responses(Section):
+    ttl: Seconds = 24 * 3600
+
+
 class Shutdown(Section):
     delay: Amount = 0
     grace: Amount = 25
@@ -260,6 +264,7 @@ class Config(Section):
     tokenizer: File | None = None
     admin: Admin = Field(default_factory=Admin)
     recording: Recording | None = None
+    responses: Responses = Field(default_factory=Responses)
     shutdown: Shutdown = Field(default_factory=Shutdown)
 
     @property

@@ -23,6 +23,7 @@ from normalizers.errors import GatewayError
 from normalizers.repairs import Repair, Repairs
 
 _REQUEST_ID = re.compile(r"[!-~]{1,200}")
+_REPORTED = ("client", "playground")
 
 
 class Routes:
@@ -42,7 +43,7 @@ class Routes:
         request_id = given if given and _REQUEST_ID.fullmatch(given) else f"req_{secrets.token_hex(12)}"
         record = Record(request_id, Repairs(edition.config.repairs), http.path, known.path if known else "")
         self.open.add(visit := Visit(http, record, service, edition, task=asyncio.current_task()))
-        if audience == "client":
+        if reported := audience in _REPORTED:
             service.telemetry.began(record, http.method, http.headers)
         try:
             response = await self._dispatch(visit, match, audience)
@@ -56,7 +57,7 @@ class Routes:
         finally:
             self.open.remove(visit)
             service.give_back(edition)
-            if audience == "client":
+            if reported:
                 service.telemetry.ended(record)
         if service.stopping:
             response.force_close()  # So that the client's next request goes to another replica.
@@ -69,19 +70,20 @@ class Routes:
             if http.method == "OPTIONS":
                 record.status = 204
                 return web.Response(status=record.status, headers=record.headers())
-            self._admit_client(visit)
+            visit.caller = visit.edition.keys.identify(http.headers)
         elif audience == "scraper" and self._has_clients:
             admit_scraper(http.headers, config, visit.edition.keys)
-        elif audience == "operator":
+        elif audience in ("operator", "playground"):
             visit.caller = admit_operator(http.headers, config, visit.edition.keys)
+        if audience in _REPORTED:
+            self._admit(visit)
         if not match or (match.mistaken and not record.repairs.fire(Repair.CLIENT_PATH)):
             raise self._paths.unknown(http.path)
         visit.name = match.name
         return await match.for_method(http.method, http.path).handle(visit)
 
-    def _admit_client(self, visit: Visit) -> None:
+    def _admit(self, visit: Visit) -> None:
         config = visit.edition.config
-        visit.caller = visit.edition.keys.identify(visit.http.headers)
         visit.record.key = visit.caller.name or None
         if len(self.open) > config.limits.open_requests:
             message = f"weir has {config.limits.open_requests} requests open (`limits.open_requests`)."

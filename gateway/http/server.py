@@ -34,7 +34,7 @@ async def running(config: Config) -> AsyncIterator[tuple[Service, str, str]]:
         admin = stack.enter_context(listening(own)) if own else main
         service = await stack.enter_async_context(Service.running(config))
         if own:
-            await stack.enter_async_context(_serving(service, admin, ("probe", "scraper", "operator"), patient=False))
+            await stack.enter_async_context(_serving(service, admin, set(_ALL) - {"client"}, patient=False))
         await stack.enter_async_context(_serving(service, main, ("probe", "client") if own else _ALL, patient=True))
         yield service, url_of(config.listen, main, "/v1"), url_of(own or config.listen, admin, "/ui")
 

@@ -22,8 +22,8 @@ from normalizers.errors import GatewayError
 from normalizers.events import Event
 from normalizers.request.admit import AnyRequest
 
-Audience = Literal["client", "probe", "scraper", "operator"]
-"""It decides the port and the key. Only a client's requests are logged and counted."""
+Audience = Literal["client", "probe", "scraper", "page", "operator", "playground"]
+"""It decides the port and the key. A `page` holds no data and needs none. The playground is an operator as a client."""
 ErrorBody = Callable[[GatewayError], Json]
 
 _NO_CACHE = re.compile("no-cache|no-store", re.IGNORECASE)
