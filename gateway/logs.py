@@ -9,11 +9,21 @@ import structlog
 
 from normalizers.codec import dumps
 
+_QUIET = 10
+
 
 class _Bridge(logging.Handler):
     """Libraries' own warnings. Their tracebacks can quote a request, so only the exception's class is kept."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._quiet_until: dict[tuple[str, int], float] = {}
+
     def emit(self, record: logging.LogRecord) -> None:
+        """A full queue of spans warns for each one, so a line of code is heard only now and then."""
+        if record.created < self._quiet_until.get(place := (record.pathname, record.lineno), 0):
+            return
+        self._quiet_until[place] = record.created + _QUIET
         kind = record.exc_info[0].__name__ if record.exc_info and record.exc_info[0] else None
         structlog.get_logger().warning(record.getMessage().partition("\n")[0][:200], logger=record.name, exception=kind)
 

@@ -2,8 +2,12 @@
 
 import asyncio
 import json
+import os
+import re
+import tempfile
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import aiohttp
 from aiohttp import web
@@ -11,6 +15,7 @@ from aiohttp import web
 from gateway.config import load
 from gateway.http.server import running
 from gateway.service import Service
+from tests.processes import ROOT, WEIR
 
 HI = [{"role": "user", "content": "Hi."}]
 USAGE = {"prompt_tokens": 11, "completion_tokens": 7, "total_tokens": 18}
@@ -194,14 +199,30 @@ class Client:
         return await self.post("/v1/chat/completions", **{"messages": HI, **body})
 
 
+@dataclass
+class Process(Client):
+    process: asyncio.subprocess.Process = None
+    output: Path = None
+
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.output.read_text().splitlines(True) if re.match(r"{.*}\n", line)]
+
+    async def stop(self):
+        """Its exit status, and what it logged besides its start and its stop."""
+        self.process.terminate()
+        status = await asyncio.wait_for(self.process.wait(), 30)
+        return status, [line for line in self.lines if line["event"] not in ("listening", "stopping")]
+
+
 class Rig(AsyncExitStack):
-    async def backend(self, *replies, probes=None):
+    async def backend(self, *replies, probes=None, tls=None):
         backend = Backend(replies or [say("Hello.")], probes)
         runner = web.ServerRunner(web.Server(backend.handle, handler_cancellation=True), shutdown_timeout=0.01)
         await runner.setup()
         self.push_async_callback(runner.cleanup)
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        backend.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
+        await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
+        backend.url = f"{'https' if tls else 'http'}://127.0.0.1:{runner.addresses[0][1]}"
         return backend
 
     async def gateway(self, **config):
@@ -209,6 +230,25 @@ class Rig(AsyncExitStack):
         service, api, dashboard = await self.enter_async_context(running(config))
         http = await self.enter_async_context(aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)))
         return Client(api.removesuffix("/v1"), http, service, dashboard.removesuffix("/ui"))
+
+    async def process(self, config, env=None, command=WEIR):
+        """A gateway in a process of its own."""
+        folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        (folder / "weir.yaml").write_text(json.dumps(config))
+        env = {"WEIR_LISTEN": "0", "WEIR_CONFIG": str(folder / "weir.yaml") if config else "", **(env or {})}
+        out = self.enter_context((folder / "log").open("wb"))
+        process = await asyncio.create_subprocess_exec(
+            *command, "serve", stdout=out, stderr=out, env=os.environ | env, cwd=ROOT
+        )
+        self.push_async_callback(process.wait)
+        self.callback(lambda: process.returncode is None and process.kill())
+        http = await self.enter_async_context(aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)))
+        weir = Process("", http, None, process=process, output=folder / "log")
+        while not (started := [line for line in weir.lines if line["event"] == "listening"]):
+            assert process.returncode is None, weir.output.read_text()
+            await asyncio.sleep(0.05)
+        weir.url, weir.admin_url = started[0]["url"].removesuffix("/v1"), started[0]["dashboard"].removesuffix("/ui")
+        return weir
 
     async def weir(self, *replies, kind="vllm", model="Qwen/Qwen2.5-7B-Instruct", probes=None, settings=None, **config):
         """One model, `m`, on one scripted backend. `settings` go into the backend's section."""

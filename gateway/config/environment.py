@@ -58,7 +58,8 @@ class Environment:
             return load.from_file(self.path, overrides)
         target = {"backend": "backend"}
         if self._sources != ["local"] and self.names_a_source:
-            overrides += self._overrides({"backend": (*_BACKEND, "url"), **_BACKEND_PLACES})
+            source, url = self._given("backend") or ("WEIR_BACKEND", None)  # A vendor's type has its own.
+            overrides += [Override(source, (*_BACKEND, "url"), url), *self._overrides(_BACKEND_PLACES)]
             return load.from_data({"models": {"*": {"targets": [target]}}}, overrides)
         source, model = self._given("local") or ("--local", DEFAULT_MODEL)
         overrides.append(Override(source, _TARGETS, [target | {"model": model}]))

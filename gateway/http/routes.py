@@ -23,6 +23,7 @@ from normalizers.errors import GatewayError
 from normalizers.repairs import Repair, Repairs
 
 _REQUEST_ID = re.compile(r"[!-~]{1,200}")
+_TOO_SLOW = 408
 _REPORTED = ("client", "playground")
 
 
@@ -59,8 +60,8 @@ class Routes:
             service.give_back(edition)
             if reported:
                 service.telemetry.ended(record)
-        if service.stopping:
-            response.force_close()  # So that the client's next request goes to another replica.
+        if service.stopping or record.status == _TOO_SLOW:
+            response.force_close()  # The next request should go to another replica, or cannot be told from this one.
         return response
 
     async def _dispatch(self, visit: Visit, match: Match | None, audience: Audience) -> web.StreamResponse:

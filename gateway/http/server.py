@@ -50,6 +50,7 @@ async def _serving(
         routes.handle,
         handler_cancellation=True,  # When a client leaves, that closes its connection to the backend.
         keepalive_timeout=timeouts.client,  # It runs until a request's headers are complete.
+        lingering_time=min(timeouts.client, 10),  # For the rest of a body that was refused.
         auto_decompress=False,
         access_log=None,
     )
