@@ -8,7 +8,7 @@ from gateway.config.schema import Config
 from gateway.config.values import is_local
 from normalizers.errors import GatewayError
 
-_PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP")
+_PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-IP", "Via")
 
 
 def admit_operator(headers: Mapping[str, str], config: Config, keys: Keys) -> Caller:
@@ -42,4 +42,4 @@ def _asks_locally(headers: Mapping[str, str]) -> bool:
         origin, name = urlsplit(headers.get("Origin", f"//{host}")).netloc, urlsplit(f"//{host}").hostname
     except ValueError:
         return False
-    return origin == host and is_local(f"{name}:0") and not any(header in headers for header in _PROXY_HEADERS)
+    return origin == host and is_local(f"[{name}]:0") and not any(header in headers for header in _PROXY_HEADERS)

@@ -1,0 +1,98 @@
+"""The words of recent requests, kept as plain bytes so that their size is known. Secrets are still in them."""
+
+from dataclasses import dataclass, replace
+
+from adapters.base import Adapter
+from adapters.settings import SECRET_LENGTH
+from gateway.capture import Capture, Tape
+from gateway.dashboard.entries import MOST_ATTEMPTS
+from gateway.dashboard.excerpts import Excerpt, first_bytes, first_characters, json_bytes, said
+from gateway.record import Record
+from normalizers.request.kinds import Request
+
+SHELF_BYTES = 64 << 20
+REQUEST_BYTES, REPLY_BYTES, SAID_BYTES = 256 << 10, 2 << 20, 256 << 10
+_MESSAGE = 2000
+_MOST_KEPT, _MOST_TAPES = 1000, 6
+_OVERHEAD = 4096
+
+
+@dataclass(slots=True)
+class Call:
+    """One HTTP exchange with a backend."""
+
+    attempt: int
+    adapter: Adapter
+    shell: Request
+    """The fitted request, less its body. A decoder needs both."""
+    fitted: Excerpt
+    path: str
+    sent: Excerpt
+    status: int | None
+    received: Excerpt
+    ended: bool
+
+
+@dataclass(slots=True)
+class Kept:
+    body: Excerpt
+    written: Excerpt
+    said: Excerpt
+    error: str | None
+    attempt_errors: list[str | None]
+    calls: list[Call]
+    key: str
+
+    @property
+    def size(self) -> int:
+        of_calls = (part for call in self.calls for part in (call.fitted, call.sent, call.received))
+        texts = filter(None, (self.error, self.key, *self.attempt_errors, *(call.path for call in self.calls)))
+        parts = (self.body, self.written, self.said, *of_calls)
+        return _OVERHEAD + sum(len(part.data) for part in parts) + 4 * sum(map(len, texts))
+
+
+class Shelf:
+    """The oldest make room."""
+
+    def __init__(self) -> None:
+        self.kept: dict[int, Kept] = {}
+        self.size = 0
+
+    def put(self, number: int, record: Record, capture: Capture) -> None:
+        kept = self.kept[number] = _keep(record, capture)
+        self.size += kept.size
+        while self.size > SHELF_BYTES or len(self.kept) > _MOST_KEPT:
+            self.size -= self.kept.pop(next(iter(self.kept))).size
+
+
+def _keep(record: Record, capture: Capture) -> Kept:
+    tries, large = record.tries[-MOST_ATTEMPTS:], len(capture.body) > REQUEST_BYTES
+    tapes = [(at, tape) for at, attempt in enumerate(tries) for tape in attempt.tapes][-_MOST_TAPES:]
+    if large and capture.request:
+        body = json_bytes(capture.request.body, REQUEST_BYTES, large)
+    else:
+        body = first_bytes([capture.body], REQUEST_BYTES)
+    return Kept(
+        body,
+        first_bytes(capture.written, REPLY_BYTES),
+        said(capture.events, SAID_BYTES),
+        first_characters(record.error.message, _MESSAGE) if record.error else None,
+        [first_characters(attempt.error.message, _MESSAGE) if attempt.error else None for attempt in tries],
+        [_call(at, tries[at].deployment.adapter, tape, large) for at, tape in tapes],
+        capture.key if record.key or len(capture.key) >= SECRET_LENGTH else "",  # Not a placeholder such as "x".
+    )
+
+
+def _call(attempt: int, adapter: Adapter, tape: Tape, large: bool) -> Call:
+    received = first_bytes((piece for _, piece in tape.pieces), REPLY_BYTES)
+    return Call(
+        attempt,
+        adapter,
+        replace(tape.request, body={}),
+        json_bytes(tape.request.body, REQUEST_BYTES, large),
+        first_characters(tape.message.path, _MESSAGE),
+        json_bytes(tape.message.body, REQUEST_BYTES, large),
+        tape.status,
+        Excerpt(received.data, received.whole and not tape.overflowed),
+        tape.ended,
+    )

@@ -1,0 +1,33 @@
+// Small pieces that every view uses.
+
+import { h, prose, svg } from "../lib/dom.js";
+
+export const heading = (title, ...controls) => h("div.heading", h("h1", title), controls);
+
+export const section = (title, aside, ...contents) =>
+  h("section", h("div.section-head", h("h2", title), aside), contents);
+
+export const empty = (title, advice, ...more) => h("div.card.empty", h("h3", title), h("p", prose(advice)), more);
+
+/** `tone` is good, warn, bad, repair or idle. */
+export const badge = (tone, text) => h(`span.badge.${tone}`, text);
+
+/** A bar from `start` to `end`, both shares of its width. */
+export const bar = (tone, start, end) =>
+  svg(`rect.${tone}`, { x: `${100 * start}%`, width: `${Math.max(100 * (end - start), 0.5)}%`, height: "100%", rx: 3 });
+
+export const track = (...bars) => svg("svg.track", { "aria-hidden": "true" }, bars);
+
+/** A column is `[title, classes]`. On a narrow screen each row becomes a card, with the titles as labels. */
+export function table(name, columns, rows) {
+  const cell = (content, at) => h("td", { class: columns[at][1], "data-label": columns[at][0] }, h("div", content));
+  const titles = columns.map(([title, classes]) => h("th", { class: classes, scope: "col" }, title));
+  const body = rows.map((row) => h("tr", row.map(cell)));
+  return h("div.card", h(`table.${name}`, h("thead", h("tr", titles)), h("tbody", body)));
+}
+
+export function choice(label, options, chosen, choose) {
+  const option = ([value, text]) =>
+    h("label", h("input", { type: "radio", name: label, checked: value === chosen, onchange: () => choose(value) }), text);
+  return h("div.choice", { role: "radiogroup", "aria-label": label }, options.map(option));
+}

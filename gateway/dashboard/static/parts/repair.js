@@ -1,0 +1,51 @@
+// Repairs: their names, their explanations, and how often each was made.
+
+import { h, prose } from "../lib/dom.js";
+import { count, sum } from "../lib/format.js";
+import { link } from "../lib/route.js";
+import { bar, track } from "./blocks.js";
+
+export const catalog = new Map();
+
+export function learnRepairs(repairs) {
+  for (const [name, repair] of Object.entries(repairs)) catalog.set(name, repair);
+}
+
+export const explain = (name) => prose(catalog.get(name)?.text ?? "");
+
+export function chip(name, mode = "on") {
+  const title = catalog.get(name)?.text.replaceAll("`", "");
+  return mode === "on" ? h("span.chip", { title }, name) : h("span.chip.observed", { title }, name, " · only observed");
+}
+
+/** `repairs` maps names to modes. */
+export const explained = (repairs) =>
+  h(
+    "dl.explained",
+    Object.entries(repairs).map(([name, mode]) => h("div", h("dt", chip(name, mode)), h("dd", explain(name)))),
+  );
+
+/** The overview's counts, gathered by repair, the most frequent first. */
+export function ranked(counts) {
+  const groups = Map.groupBy(
+    counts.toSorted((a, b) => b.count - a.count),
+    (each) => each.name,
+  );
+  const totals = [...groups].map(([name, places]) => ({ name, places, total: sum(places.map((each) => each.count)) }));
+  return totals.sort((a, b) => b.total - a.total || a.name.localeCompare(b.name));
+}
+
+export function ranking(repairs) {
+  const most = Math.max(...repairs.map((repair) => repair.places[0].count));
+  const place = ({ name, mode, backend, model, count: times }) =>
+    h(
+      "a.place.row-link",
+      { href: link("requests", { repair: name, backend }) },
+      h("span.clip", h("b", backend ?? "no backend"), " ", h("bdi", model), mode === "observe" && " · only observed"),
+      track(bar(mode === "on" ? "repair" : "idle", 0, times / most)),
+      h("span.number", count(times)),
+    );
+  const row = ({ name, places }) =>
+    h("li", h("div", chip(name), h("p", explain(name))), h("div.places", places.map(place)));
+  return h("ul.card.ranking", repairs.map(row));
+}
