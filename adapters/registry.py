@@ -18,6 +18,7 @@ from adapters.lookup import text_at
 from adapters.ollama.adapter import Ollama
 from adapters.openai.host import Host
 from adapters.openai.presets import PRESETS
+from adapters.replay.adapter import Replay
 from adapters.vllm import VLLM
 
 _OWNERS = {"vllm": VLLM, "llamacpp": LlamaCpp}
@@ -68,6 +69,7 @@ TYPES: dict[str, type[Adapter]] = {
     "gemini": Gemini,
     "bedrock": Bedrock,
     "azure": Azure,
+    "replay": Replay,
     **dict.fromkeys(PRESETS, Host),
 }
 

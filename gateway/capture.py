@@ -24,6 +24,8 @@ class Tape:
     status: int | None = None
     """None if no answer came."""
     headers: dict[str, str] = field(default_factory=dict)
+    cookies: list[str] = field(default_factory=list)
+    """The values of those that the backend set."""
     pieces: list[tuple[float, bytes]] = field(default_factory=list)
     """Each read, with its seconds since `began`."""
     ended: bool = False
@@ -34,8 +36,15 @@ class Tape:
     def overflowed(self) -> bool:
         return self.size > _MOST_BYTES
 
+    @property
+    def kept(self) -> int:
+        """The memory that the pieces take."""
+        return min(self.size, _MOST_BYTES)
+
     def listen(self, answer: Answer) -> None:
         self.status, self.headers, read = answer.status, dict(answer.headers), answer.read
+        cookies = (value for name, value in answer.headers.items() if name.lower() == "set-cookie")
+        self.cookies = [cookie.partition(";")[0].partition("=")[2].strip(' "') for cookie in cookies]
 
         async def taped() -> bytes:
             piece = await read()

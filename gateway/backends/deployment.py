@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from adapters.registry import provider_name
+from adapters.replay.adapter import Replay
 from gateway.backends.backend import Backend
 from gateway.config.schema import Target
 from normalizers.codec import Json, dumps
@@ -65,6 +66,9 @@ class Deployment:
         self._worth_waiting = True
 
     async def traits(self, request: Request, cures: Needs = frozenset()) -> Traits:
+        if isinstance(self.adapter, Replay) and request.body:
+            recorded = await self.adapter.cue(request, self.model)
+            return Traits(self._pinned or recorded.profile, recorded.needs.union(self.target.needs), recorded.opened)
         if self._asking is None and time.monotonic() >= self._due:
             self._asking = asyncio.create_task(self._ask())
         if self._asking and self._worth_waiting:
@@ -90,6 +94,8 @@ class Deployment:
             self._learned[cure] = time.monotonic() + _REMEMBER
 
     def failed(self, error: GatewayError) -> None:
+        if isinstance(self.adapter, Replay):
+            return  # One recording says nothing of the next.
         self.backend.failed(error)
         if error.status >= 500 and self._worth_waiting:
             self._due = 0  # The server may come back with another model.

@@ -1,0 +1,1 @@
+"""Recordings: their format, and the backend that serves them."""

@@ -1,0 +1,126 @@
+"""One recorded attempt, played through an adapter of the recorded server's type. That adapter reaches no server."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from typing import Any, TypeVar
+
+import aiohttp
+from multidict import CIMultiDict
+from pydantic import SecretStr
+from yarl import URL
+
+from adapters.base import Adapter, Decoder, Message
+from adapters.link import Answer, Link, Wire
+from adapters.replay.format import MASK, Attempt, Exchange
+from adapters.replay.traits import recalled
+from adapters.settings import RemoteSettings
+from normalizers.errors import GatewayError, quoted
+from normalizers.repairs import Repairs
+from normalizers.request.kinds import EmbeddingRequest, Generation, Request
+from normalizers.request.plan import Traits
+
+Asked = TypeVar("Asked", bound=Request)
+
+_NOWHERE = "http://replay.invalid"
+_MASKED = re.compile(re.escape(MASK) + r"\*+")
+
+
+class Offline(Link):
+    def __init__(self, session: aiohttp.ClientSession) -> None:
+        super().__init__(session, URL(_NOWHERE), {}, [])
+
+    def redact(self, text: str) -> str:
+        """The secrets are gone already. This words an error as it was worded then."""
+        return _MASKED.sub(MASK, text)
+
+
+def unusable(name: str, problem: str) -> GatewayError:
+    message = f"The recording of this request, {name}, {problem}."
+    return GatewayError(502, message, code="recording_unusable", cause="has an unusable recording of the request")
+
+
+def stand_in(kind: str, link: Offline, wire: Wire) -> Adapter | None:
+    """None if this release has no such type of backend."""
+    from adapters.registry import TYPES  # It imports this package.
+
+    if kind == "replay" or not (adapter_type := TYPES.get(kind)):
+        return None
+    given: dict[str, Any] = {"type": kind, "url": _NOWHERE, "api_key": SecretStr("none")}
+    if adapter_type.runs_model:  # Its own constructor would prepare a process.
+        adapter = adapter_type.__new__(adapter_type)
+        Adapter.__init__(adapter, RemoteSettings.model_construct(**given), link.session, wire, "")
+    else:
+        adapter = adapter_type(adapter_type.settings.model_construct(**given), link.session, wire, "")
+    adapter.link = link
+    return adapter
+
+
+@dataclass(frozen=True, slots=True)
+class Server:
+    """The one that was recorded, and how it was asked."""
+
+    adapter: Adapter
+    model: str
+    stream: bool
+
+    def as_asked(self, request: Asked) -> Asked:
+        return request.changed(model=self.model, **{"stream": self.stream} if isinstance(request, Generation) else {})
+
+    def decoder(self, request: Generation) -> Decoder:
+        return self.adapter.decoder(self.as_asked(request))
+
+
+class Playback:
+    def __init__(self, name: str, attempt: Attempt, adapter: Adapter | None) -> None:
+        if adapter is None:
+            raise unusable(name, f"is of a type of backend that this weir lacks, {quoted(attempt.type)}")
+        if any(exchange.end == "too_large" for exchange in attempt.exchanges):
+            raise unusable(name, "is cut off: the reply was too large to record")
+        self.server, self.issuer = Server(adapter, attempt.model, attempt.stream), attempt.issuer
+        self._name, self._attempt = name, attempt
+        self._exchanges = iter(attempt.exchanges)
+
+    def begin(self) -> Traits:
+        """Goes back to the start, and returns what was known of the server."""
+        attempt, traits = self._attempt, recalled(self._attempt)
+        self._exchanges = iter(attempt.exchanges)
+        return traits if attempt.profile else replace(traits, needs=self.server.adapter.needs)
+
+    def batches(self, request: EmbeddingRequest) -> list[EmbeddingRequest]:
+        """As they were cut then. After a failure, the last ones were never sent."""
+        inputs = request.inputs
+        ends = accumulate((exchange.inputs or len(inputs) for exchange in self._attempt.exchanges), initial=0)
+        return [request.changed(input=inputs[start:end]) for start, end in pairwise(ends) if start < len(inputs)]
+
+    def encode(self, request: Request, repairs: Repairs) -> Message:
+        """Nobody receives it, but making it is where some repairs fire."""
+        return self.server.adapter.encode(self.server.as_asked(request), repairs)
+
+    def answer(self) -> Answer:
+        if (exchange := next(self._exchanges, None)) is None:
+            raise unusable(self._name, "is cut off: it lacks one of the exchanges")
+        if exchange.status is None:
+            raise self._interruption()
+        return Answer(exchange.status, CIMultiDict(exchange.headers), self._reader(exchange), lambda: None)
+
+    def _reader(self, exchange: Exchange) -> Callable[[], Awaitable[bytes]]:
+        pieces = filter(None, (chunk.data for chunk in exchange.chunks))
+
+        async def read() -> bytes:
+            await asyncio.sleep(0)  # Or a long reply would keep the event loop to itself.
+            if not (piece := next(pieces, b"")) and exchange.end != "complete":
+                raise self._interruption()
+            return piece
+
+        return read
+
+    def _interruption(self) -> Exception:
+        if failure := self._attempt.error:
+            cause, retryable = "failed when it was recorded", failure.retryable
+            return GatewayError(failure.status, failure.message, code=failure.code, cause=cause, retryable=retryable)
+        if self._attempt.outcome == "succeeded":
+            return aiohttp.ClientPayloadError()  # weir had all that it needed by then, and will have again.
+        return unusable(self._name, "is cut off: the request was given up before the reply was complete")

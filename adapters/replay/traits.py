@@ -1,0 +1,86 @@
+"""What weir had learned of a deployment, into a recording and out again.
+
+A built-in profile goes by its name, so that a replay has today's repairs. A user's own goes as its changes to one.
+"""
+
+from dataclasses import fields, replace
+from typing import Any
+
+import msgspec
+
+from adapters.replay.format import Attempt
+from normalizers.codec import Json
+from normalizers.dialects.catalog import DIALECTS
+from normalizers.needs import Need, Needs, Without
+from normalizers.profiles.choice import Report, choose, is_closed
+from normalizers.profiles.families import CLOSED, PROFILES
+from normalizers.profiles.profile import Profile, Thinking
+from normalizers.request.plan import Traits
+
+_WITHOUT = "without:"
+_NOT_HABITS = ("models", "needs")  # The one only chooses the profile, and the others are among the attempt's needs.
+
+
+def noted(traits: Traits) -> Json:
+    """An attempt's fields."""
+    name = traits.profile.name
+    changes: Json = {}
+    if PROFILES.get(name) is not traits.profile:
+        ways = ((base.name, _changes(base, traits.profile)) for base in PROFILES.values())
+        name, changes = min(ways, key=lambda way: len(way[1]))
+    needs = sorted(_WITHOUT + need.field if isinstance(need, Without) else need.value for need in traits.needs)
+    return {
+        "profile": name,
+        "profile_changes": changes,
+        "needs": needs,
+        "opened": traits.opened and traits.opened.opener,
+    }
+
+
+def _changes(base: Profile, own: Profile) -> Json:
+    names = (field.name for field in fields(Profile) if field.name not in _NOT_HABITS)
+    changes = {name: getattr(own, name) for name in names if getattr(own, name) != getattr(base, name)}
+    if "dialects" in changes:
+        changes["dialects"] = [dialect.name for dialect in own.dialects]
+    return msgspec.to_builtins(changes)  # type: ignore[no-any-return]
+
+
+def recalled(attempt: Attempt) -> Traits:
+    """Raises ValueError if the profile's changes make no sense. Names that this release lacks are passed over."""
+    if not (profile := PROFILES.get(attempt.profile or "")):
+        profile = CLOSED if is_closed(attempt.model) else choose(attempt.model, Report())[0]
+    if attempt.profile_changes:
+        profile = _changed(profile, attempt.profile_changes)
+    opened = next((block for block in profile.thinking if block.opener == attempt.opened), None)
+    if attempt.profile is None and profile.always_thinks and profile.thinking:
+        opened = profile.thinking[0]
+    return Traits(profile, _needs(attempt.needs), opened)
+
+
+def _needs(names: list[str]) -> Needs:
+    without = [Without(name.removeprefix(_WITHOUT)) for name in names if name.startswith(_WITHOUT)]
+    return frozenset([*without, *(need for need in Need if need in names)])
+
+
+def _changed(profile: Profile, changes: Json) -> Profile:
+    kinds = {field.name: field.type for field in fields(Profile) if field.name not in _NOT_HABITS}
+    typed: dict[str, Any] = {}
+    try:
+        for name in changes.keys() & kinds.keys() - {"dialects"}:
+            typed[name] = msgspec.convert(changes[name], kinds[name])
+        names = msgspec.convert(changes.get("dialects", []), list[str])
+    except msgspec.ValidationError:
+        raise ValueError("`profile_changes` has a value of the wrong type") from None
+    dialects = tuple(DIALECTS[name] for name in names if name in DIALECTS)
+    changed = replace(profile, **typed, dialects=dialects or profile.dialects)
+    if not all(_markers(changed)):
+        raise ValueError("`profile_changes` has an empty marker")
+    return changed
+
+
+def _markers(profile: Profile) -> list[object]:
+    def tags(block: Thinking) -> tuple[object, ...]:
+        return block.opener, block.closers, *block.closers, *(block.answer or ())
+
+    tokens = profile.end_tokens + profile.soft_end_tokens + profile.headers + profile.bare_headers
+    return [*tokens, *(tag for block in profile.thinking for tag in tags(block))]

@@ -1,0 +1,111 @@
+"""A request's record to a recording, in two steps: a quick one on the event loop, and the rest in a thread."""
+
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from adapters.registry import type_name
+from adapters.replay.adapter import Replay
+from adapters.replay.format import VERSION, Attempt, Chunk, Exchange, Failure, Recording
+from adapters.replay.traits import noted
+from gateway.capture import Tape
+from gateway.record import Record, Try
+from gateway.recording.secrets import Secrets
+from normalizers.codec import dumps, loads
+from normalizers.errors import GatewayError
+from normalizers.request.kinds import EmbeddingRequest, Request
+from normalizers.request.plan import Traits
+
+_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry", "x-amzn-errortype")
+"""All that weir reads. The others can name an account."""
+_OVERHEAD = 4096
+
+
+def worth_recording(record: Record) -> bool:
+    """A backend was called, and the result is not itself a replay."""
+    called = [each for each in record.tries if each.tapes]
+    return bool(called) and not isinstance(called[-1].deployment.adapter, Replay)
+
+
+@dataclass(slots=True)
+class _Raw:
+    """What an exchange still lacks."""
+
+    sent: bytes
+    pieces: list[tuple[float, bytes]]
+
+
+class Draft:
+    """It keeps bodies as bytes and nothing of the record, so `size` is the memory that it holds."""
+
+    def __init__(self, record: Record, request: Request, clients_key: str) -> None:
+        tries = [each for each in record.tries if each.tapes and not isinstance(each.deployment.adapter, Replay)]
+        tapes = [tape for each in tries for tape in each.tapes]
+        self.began = datetime.fromtimestamp(time.time() - (time.monotonic() - record.began), UTC)
+        self._request_id, self._operation, self._request = record.id, request.operation, dumps(request.body)
+        self._attempts = [(_attempt(each), each.traits) for each in tries]
+        self._raw = [_Raw(dumps(tape.message.body), tape.pieces) for tape in tapes]
+        self._secrets = [clients_key, *(cookie for tape in tapes for cookie in tape.cookies)]
+        self._secrets += [secret for each in record.tries for secret in _secrets_of(each)]
+        self.size = _OVERHEAD + len(self._request) + sum(len(raw.sent) for raw in self._raw)
+        self.size += sum(tape.kept for tape in tapes)
+
+    def finished(self) -> Recording:
+        secrets, raws = Secrets(self._secrets), iter(self._raw)
+        for attempt, traits in self._attempts:
+            in_answer = Secrets(self._secrets, short_too=True) if attempt.error else secrets
+            _describe(attempt, traits, in_answer)
+            for exchange, raw in zip(attempt.exchanges, raws, strict=False):
+                exchange.path, exchange.sent = secrets.out_of([exchange.path, loads(raw.sent)])
+                exchange.headers = in_answer.out_of(exchange.headers)
+                pieces = in_answer.out_of_reply([piece for _, piece in raw.pieces])
+                exchange.chunks = [Chunk.of(at, piece) for (at, _), piece in zip(raw.pieces, pieces, strict=True)]
+        return Recording(
+            weir_recording=VERSION,
+            time=self.began.isoformat(timespec="microseconds"),
+            request_id=secrets.out_of(self._request_id),
+            operation=self._operation,
+            request=secrets.out_of(loads(self._request)),
+            attempts=[attempt for attempt, _ in self._attempts],
+        )
+
+
+def _secrets_of(attempt: Try) -> list[str]:
+    link = attempt.deployment.adapter.link
+    return [*link._secrets, *(link.credentials.secrets if link.credentials else ())]
+
+
+def _attempt(made: Try) -> Attempt:
+    deployment, error = made.deployment, made.error
+    return Attempt(
+        backend=deployment.backend.name,
+        type=type_name(deployment.adapter),
+        model=deployment.model,
+        issuer=deployment.adapter.issuer,
+        stream=made.tapes[0].request.body.get("stream") is True,
+        repairs=made.repairs.made,
+        outcome="succeeded" if made.succeeded else "failed" if error else "abandoned",
+        error=_failure(error) if error else None,
+        exchanges=list(map(_exchange, made.tapes)),
+    )
+
+
+def _failure(error: GatewayError) -> Failure:
+    return Failure(status=error.status, code=error.code, message=error.message, retryable=error.retryable)
+
+
+def _exchange(tape: Tape) -> Exchange:
+    return Exchange(
+        path=tape.message.path,
+        inputs=len(tape.request.inputs) if isinstance(tape.request, EmbeddingRequest) else None,
+        status=tape.status,
+        headers={name.lower(): value for name, value in tape.headers.items() if name.lower() in _HEADERS},
+        end="too_large" if tape.overflowed else "complete" if tape.ended else "interrupted",
+    )
+
+
+def _describe(attempt: Attempt, traits: Traits | None, secrets: Secrets) -> None:
+    for name, value in noted(traits).items() if traits else ():
+        setattr(attempt, name, value)
+    if error := attempt.error:
+        error.code, error.message = secrets.out_of([error.code, error.message])
