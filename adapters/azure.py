@@ -10,11 +10,10 @@ from pydantic import field_validator, model_validator
 from adapters.base import Message
 from adapters.credentials import Credentials, Grant
 from adapters.link import Wire, base_path, segment
-from adapters.openai.host import Host
+from adapters.openai.host import Host, RelaySettings
 from adapters.openai.presets import OPENAI
-from adapters.settings import RemoteSettings
 from normalizers.repairs import Repairs
-from normalizers.request.kinds import Request
+from normalizers.request.kinds import RelayedRequest, Request
 
 _PASTED = re.compile(r"(?:/openai)?(?:/v1|/deployments/([^/]+))?$")
 _DEFAULT_VERSION = "2024-10-21"
@@ -36,7 +35,7 @@ class EntraCredentials(Credentials):
         return Grant((token.token,), token.expires_on)
 
 
-class AzureSettings(RemoteSettings):
+class AzureSettings(RelaySettings):
     api_version: str | None = None
 
     @field_validator("api_version", mode="before")
@@ -69,7 +68,7 @@ class Azure(Host):
 
     def encode(self, request: Request, repairs: Repairs) -> Message:
         message = super().encode(request, repairs)
-        if self._version:
+        if self._version and not isinstance(request, RelayedRequest):
             base = f"{self.api.removesuffix('/v1')}/deployments/{self._deployment or segment(request.model)}"
             message.path = f"{base}{message.path.removeprefix(self.api)}?api-version={quote(self._version, safe='')}"
         return message

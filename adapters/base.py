@@ -45,6 +45,8 @@ class Decoder(ABC):
     def __init__(self, frames: Frames, explain: Callable[[Any], GatewayError]) -> None:
         self.progress = 0
         """Frames so far. Comments and padding do not count."""
+        self.under_way = False
+        """A block or an item has begun. Only the decoder of an API that is relayed says so."""
         self._frames, self._explain = frames, explain
 
     def feed(self, data: bytes) -> list[Event]:
@@ -81,6 +83,10 @@ class Adapter(ABC):
     """Its replies never begin inside a reasoning block that the template opened."""
     key_header: ClassVar[str] = ""
     """Where the key goes, if it is not a bearer token."""
+    reads_cache_hints: ClassVar[bool] = False
+    """It sees to `cache_control` on a message or a tool."""
+    speaks: str = ""
+    """The API, if any, whose requests it takes untranslated."""
     needs: Needs = frozenset()
     advice: ClassVar[Mapping[str, str]] = {}
     """How to cure the server itself, by the name of a feature that `weir doctor` checks."""
@@ -155,6 +161,9 @@ class Adapter(ABC):
         error = judge(said, headers or {})
         self._reconsider(error, said, request)
         return error
+
+    def redact(self, body: bytes) -> bytes:
+        return self.link.redact(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
     def _complaint(self, status: int, body: Any) -> Complaint:
         return read_complaint(status, body)

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 from normalizers.needs import Need, Without
 
@@ -13,6 +13,14 @@ _KINDS = frozenset(
     | {"invalid_api_key", "rate_limit_exceeded", "insufficient_quota", "request_too_large", "request_timeout"}
     | {"gateway_overloaded", "shutting_down", "internal_error"}
 )
+
+
+class Relayed(NamedTuple):
+    """A failure as its vendor told it, for a client that speaks the same API."""
+
+    status: int
+    body: bytes
+    streamed: bool = False
 
 
 @dataclass(eq=False)
@@ -32,6 +40,7 @@ class GatewayError(Exception):
     """A change to the request that the failure points at."""
     guessed: bool = False
     """The cure is only worth trying if the failure repeats."""
+    relayed: Relayed | None = None
 
     def __str__(self) -> str:
         return self.message

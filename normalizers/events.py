@@ -5,6 +5,7 @@ Adapters emit them in whatever order the backend spoke. After `normalizers.reply
     Start  (Text | Reasoning | Refusal | CallDelta | Logprobs | Extra)*  Seal*  Finish
 
 Choices may interleave, and an `Extra` of the whole reply may stand anywhere. One `Usage` follows the last `Finish`.
+A front that asks for it gets each `Seal` where the backend gave it.
 Text is never empty. Calls count from 0; a call's first delta has its id and name, and no later one does.
 """
 
@@ -97,6 +98,11 @@ class Usage(Struct):
         return min(self._detail("prompt_tokens_details", "cached_tokens"), self.prompt)
 
     @property
+    def cache_written(self) -> int:
+        """Of the prompt's other tokens."""
+        return min(self._detail("prompt_tokens_details", "cache_write_tokens"), self.prompt - self.cached)
+
+    @property
     def reasoning(self) -> int:
         """Of the completion's tokens."""
         return min(self._detail("completion_tokens_details", "reasoning_tokens"), self.completion)
@@ -116,5 +122,13 @@ class End(Struct):
     """From adapters only: the backend says that nothing follows."""
 
 
+class Verbatim(Struct, gc=False):
+    """Of a relayed reply only: the vendor's own bytes. The events beside it just tell what they say."""
+
+    data: bytes
+    content: bool
+    """The reply is past its opening."""
+
+
 ChoiceEvent = Start | Text | Reasoning | Refusal | CallDelta | Logprobs | Extra | Seal | Finish
-Event = ChoiceEvent | Usage | Failure | End
+Event = ChoiceEvent | Usage | Failure | End | Verbatim

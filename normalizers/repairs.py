@@ -20,6 +20,7 @@ class Repair(StrEnum):
     FIELD_DROPPED = auto()
     VALUE_ADJUSTED = auto()
     TOOL_SCHEMA = auto()
+    BUILTIN_TOOL = auto()
     OUTPUT_LIMIT = auto()
     STOP_WITHHELD = auto()
     JSON_MODE = auto()

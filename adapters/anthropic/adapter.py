@@ -17,7 +17,7 @@ from adapters.translation.adapter import Translator
 from normalizers.codec import Json
 from normalizers.repairs import Repairs
 from normalizers.reply.embeddings import Embeddings
-from normalizers.request.kinds import ChatRequest, EmbeddingRequest, Generation
+from normalizers.request.kinds import ChatRequest, EmbeddingRequest, Generation, RelayedRequest
 
 _STATUSES = {
     "invalid_request_error": 400,
@@ -33,6 +33,8 @@ _STATUSES = {
 
 
 class AnthropicSettings(RemoteSettings):
+    relay: bool = True
+
     @model_validator(mode="before")
     @classmethod
     def _vendor(cls, section: Any) -> Any:
@@ -50,8 +52,11 @@ class Anthropic(Translator):
         self.link.add_header("anthropic-version", "2023-06-01")
         self.issuer = self.link.issuer("anthropic", "anthropic.com")
         self.api = re.sub(r"(/v1)?(/messages)?$", "", base_path(self.link.url)) + "/v1"
+        self.speaks = "messages" if settings.relay else ""
 
     def _chat(self, request: ChatRequest, repairs: Repairs) -> Message:
+        if isinstance(request, RelayedRequest):
+            return Message(f"{self.api}/{request.route}", request.original, request.headers)
         return Message(f"{self.api}/messages", encode(request, repairs))
 
     def _embed(self, request: EmbeddingRequest, repairs: Repairs) -> Message:

@@ -5,7 +5,7 @@ from typing import Any
 from adapters.lookup import count_at, string, text_at
 from adapters.translation.blocks import BlockDecoder, Thought, usage_of
 from normalizers.codec import Json, show
-from normalizers.events import End, Event, Refusal, Start, Text, Usage
+from normalizers.events import End, Event, Refusal, Start, Usage
 
 
 class MessageDecoder(BlockDecoder):
@@ -17,6 +17,7 @@ class MessageDecoder(BlockDecoder):
         if kind == "content_block_delta":
             self._read_delta(frame["index"], frame["delta"], events)
         elif kind == "content_block_start":
+            self.under_way = True
             self._read_block(frame["index"], frame["content_block"], events)
         elif kind == "message_start":
             self._read_message(frame["message"], events)
@@ -38,7 +39,7 @@ class MessageDecoder(BlockDecoder):
     def _read_block(self, index: int, block: Json, events: list[Event]) -> None:
         match block["type"]:
             case "text" if text := string(block["text"]):
-                events.append(Text(0, text))
+                self._say(text, events)
             case "thinking" | "redacted_thinking":
                 text, signature, data = (text_at(block, name) for name in ("thinking", "signature", "data"))
                 self._think(index, text, signature, data, events)
@@ -49,7 +50,7 @@ class MessageDecoder(BlockDecoder):
     def _read_delta(self, index: int, delta: Json, events: list[Event]) -> None:
         match delta["type"]:
             case "text_delta" if text := string(delta["text"]):
-                events.append(Text(0, text))
+                self._say(text, events)
             case "input_json_delta":
                 self._argue(index, string(delta["partial_json"]), events)
             case "thinking_delta" | "signature_delta":

@@ -6,7 +6,7 @@ from adapters.bedrock.request import maker_of
 from adapters.lookup import count_at, string, text_at
 from adapters.translation.blocks import BlockDecoder, Thought, usage_of
 from normalizers.codec import Json, show
-from normalizers.events import End, Event, Start, Text, Usage
+from normalizers.events import End, Event, Start, Usage
 
 
 class ConverseDecoder(BlockDecoder):
@@ -48,7 +48,7 @@ class ConverseDecoder(BlockDecoder):
 
     def _read_delta(self, index: int, delta: Json, events: list[Event]) -> None:
         if text := string(delta.get("text")):
-            events.append(Text(0, text))
+            self._say(text, events)
         elif call := delta.get("toolUse"):
             self._argue(index, string(call.get("input")), events)
         elif thought := delta.get("reasoningContent"):

@@ -112,9 +112,9 @@ class CandidateDecoder(Decoder):
         place, call_id = self._calls[index], call.id or f"call_{secrets.token_hex(12)}"
         self._calls[index] += 1
         name = own_name(call.name, self._request)
-        events.append(CallDelta(index, place, call_id, name, show(call.arguments), whole=True))
         if call.signature or call.id:
             events.append(Seal(index, {"call": place, "id": call.id, "signature": call.signature}))
+        events.append(CallDelta(index, place, call_id, name, show(call.arguments), whole=True))
 
 
 def _tokens(result: Json) -> list[Json]:

@@ -8,21 +8,21 @@ import aiohttp
 from pydantic import model_validator
 from yarl import URL
 
-from adapters.base import Decoder
+from adapters.base import Decoder, Message
 from adapters.failures import Complaint
 from adapters.link import Wire, base_path
 from adapters.openai.adapter import OpenAI
 from adapters.openai.presets import PRESETS, Preset
+from adapters.openai.responses import ResponseDecoder
 from adapters.openai.sealing import SealingDecoder, fit_message
 from adapters.parameters import DROPPED
 from adapters.settings import RemoteSettings, Settings
-from normalizers.codec import Json
 from normalizers.errors import GatewayError
 from normalizers.needs import Need, Without
 from normalizers.profiles.choice import Report
 from normalizers.repairs import Repair, Repairs
-from normalizers.request.history import short_ids
-from normalizers.request.kinds import ChatRequest, Generation, Request
+from normalizers.request.history import short_ids, without_hint
+from normalizers.request.kinds import ChatRequest, Generation, RelayedRequest, Request
 
 _SAMPLING = ("temperature", "top_p", "frequency_penalty", "presence_penalty", "reasoning_effort")
 _NO_SUCH_MODEL = re.compile(
@@ -38,15 +38,12 @@ def _preset_name(kind: str, url: str) -> str | None:
     return kind if kind in PRESETS and kind != "openai" else _BY_HOST.get(URL(url).host)
 
 
-def _without_hint(holder: Json) -> Json:
-    """A tool, a message or a part, without Anthropic's cache hints."""
-    plain = {name: value for name, value in holder.items() if name != "cache_control"}
-    if isinstance(parts := plain.get("content"), list):
-        plain["content"] = [_without_hint(part) if isinstance(part, dict) else part for part in parts]
-    return plain
+class RelaySettings(RemoteSettings):
+    relay: bool | None = None
+    """Whether it speaks the Responses API. Left out, only OpenAI's own host is taken to."""
 
 
-class HostSettings(RemoteSettings):
+class HostSettings(RelaySettings):
     @model_validator(mode="before")
     @classmethod
     def _vendor(cls, section: Any) -> Any:
@@ -63,6 +60,8 @@ class Host(OpenAI):
         super().__init__(settings, session, wire, model)
         self.preset_name = _preset_name(settings.type, settings.url)
         self.preset: Preset | None = PRESETS.get(self.preset_name or "")
+        relays = self.preset_name == "openai" if settings.relay is None else settings.relay
+        self.speaks = "responses" if relays else ""
         if self.preset_name and self.preset:
             self.needs = self.preset.needs
             if self.preset.sealed:
@@ -73,6 +72,11 @@ class Host(OpenAI):
         home = URL(self.preset.url) if self.preset else None
         usual = home.path if home and home.host == self.link.url.host else "/v1"
         return base_path(self.link.url) or usual
+
+    def encode(self, request: Request, repairs: Repairs) -> Message:
+        if isinstance(request, RelayedRequest):
+            return Message(f"{self.api}/{request.route}", request.original, request.headers)
+        return super().encode(request, repairs)
 
     def _fit(self, request: Request, repairs: Repairs) -> Request:
         if not (self.preset and isinstance(request, ChatRequest)):
@@ -88,12 +92,14 @@ class Host(OpenAI):
         body, parameters = request.body | {"messages": messages}, self.preset.parameters(request.model)
         if parameters.fate("cache_control") is DROPPED:
             plain = body | {
-                name: list(map(_without_hint, body[name])) for name in ("messages", "tools") if body.get(name)
+                name: list(map(without_hint, body[name])) for name in ("messages", "tools") if body.get(name)
             }
             body = plain if plain != body and repairs.fire(Repair.FIELD_DROPPED) else body
         return ChatRequest(parameters.fit(body, repairs))
 
     def decoder(self, request: Generation) -> Decoder:
+        if isinstance(request, RelayedRequest):
+            return ResponseDecoder(self._frames(), partial(self.error, request, 200))
         if self.preset and self.preset.sealed:
             return SealingDecoder(self.preset, request, self._frames(), partial(self.error, request, 200))
         return super().decoder(request)

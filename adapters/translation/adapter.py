@@ -16,6 +16,7 @@ from normalizers.request.kinds import ChatRequest, EmbeddingRequest, Request
 class Translator(Adapter):
     self_hosted = False
     splits_reasoning = True
+    reads_cache_hints = True
     server: ClassVar[str]
     statuses: ClassVar[Mapping[str, int]] = {}
     """By an error's type, in lower case. In mid-stream it has no status of its own."""

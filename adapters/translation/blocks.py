@@ -52,14 +52,28 @@ class BlockDecoder(Decoder):
         """The block as the backend wants it back."""
 
     def _think(self, block: int, text: str, signature: str, redacted: str, events: list[Event]) -> None:
-        thought = self._thoughts.get(block) or self._thoughts.setdefault(block, Thought())
+        if block not in self._thoughts:
+            self._seal(events)
+            self._thoughts[block] = Thought()
+        thought = self._thoughts[block]
         thought.signature += signature
         thought.redacted += redacted
         if text:
             thought.pieces.append(text)
             events.append(Reasoning(0, text))
 
+    def _seal(self, events: list[Event]) -> None:
+        """As soon as another block begins, so that a front can still sign the thought that it has open."""
+        signed = [block for block, thought in self._thoughts.items() if thought.signature or thought.redacted]
+        events += [Seal(0, self._sealed(self._thoughts.pop(block))) for block in signed]
+
+    def _say(self, text: str, events: list[Event]) -> None:
+        if self._thoughts:
+            self._seal(events)
+        events.append(Text(0, text))
+
     def _open_call(self, block: int, call_id: str, name: str, events: list[Event]) -> None:
+        self._seal(events)
         self._close_call(events)
         self._bare = block
         if name == ANSWER and self._request.wants_json:
@@ -87,7 +101,6 @@ class BlockDecoder(Decoder):
             raise gave_up(said)
         if said not in _REASONS:
             self._close_call(events)
-        events += [Seal(0, self._sealed(t)) for t in self._thoughts.values() if t.signature or t.redacted]
-        self._thoughts.clear()
+        self._seal(events)
         reason = _REASONS.get(said) or ("tool_calls" if self._calls else "stop")
         events.append(Finish(0, reason, stop_reason=stop_string or None, natural=said == "end_turn"))

@@ -18,9 +18,10 @@ from gateway.capture import Tape
 from gateway.config.schema import Config
 from gateway.exchange.relay import timed_out
 from gateway.record import Record, Try
-from normalizers.errors import GatewayError
+from normalizers.codec import as_object
+from normalizers.errors import GatewayError, Relayed
 from normalizers.repairs import Repair
-from normalizers.request.kinds import Request
+from normalizers.request.kinds import RelayedRequest, Request
 from normalizers.request.plan import Traits
 
 Result = TypeVar("Result")
@@ -71,7 +72,14 @@ class Attempts:
             return answer
         with answer:
             body = await answer.read_up_to(_ERROR_BYTES)
-        raise adapter.error(request, answer.status, body, answer.headers)
+        error = adapter.error(request, answer.status, body, answer.headers)
+        if isinstance(request, RelayedRequest):
+            error.cure = None
+            if answer.status >= 400 and as_object(body):
+                # The vendor's complaint about weir's account must not pass for one about the client's key.
+                status = error.status if error.code == "backend_unauthorized" else answer.status
+                error.relayed = Relayed(status, adapter.redact(body))
+        raise error
 
     async def _try_each(self, attempt: Attempt[Result], deployments: list[Deployment]) -> Result | GatewayError:
         """Retries go to the last target; or, if that is down or cannot honour the request, to the one before."""

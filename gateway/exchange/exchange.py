@@ -8,16 +8,20 @@ from gateway.backends.routing import Route
 from gateway.config.schema import Config
 from gateway.exchange.attempts import Attempts, Result
 from gateway.exchange.cache import Cache, Job, cache_key, pack_events, unpack_events
+from gateway.exchange.counting import Counting
 from gateway.exchange.embedding import Embedded, Embedding
 from gateway.exchange.generation import Generating
+from gateway.exchange.origin import Origin
 from gateway.exchange.relay import Deliver
 from gateway.exchange.seals import Seals
 from gateway.exchange.tokens import Estimator
 from gateway.record import Record
 from gateway.store.base import Store
 from normalizers.codec import dumps, loads
-from normalizers.events import Event
-from normalizers.request.kinds import EmbeddingRequest, Generation, Request
+from normalizers.errors import GatewayError
+from normalizers.events import Event, Verbatim
+from normalizers.repairs import Repair
+from normalizers.request.kinds import ChatRequest, EmbeddingRequest, Generation, Request
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,17 @@ class Exchange:
     caller: Caller
     record: Record
     may_cache: bool = True
+    origin: Origin | None = None
+    may_relay: bool = False
+
+    def comes_from(self, origin: Origin) -> None:
+        """If every target needs a translation, what it loses is certain, and is reported or refused at once."""
+        self.origin, route = origin, self.route
+        larger = route.on_overflow.deployments if route.on_overflow else []
+        self.may_relay = any(map(origin.is_spoken_by, (*route.deployments, *larger)))
+        self.may_cache &= not self.may_relay  # A relayed reply has the vendor's ids, which name one reply only.
+        if not self.may_relay:
+            origin.losses.report(self.record.repairs)
 
     async def generate(self, request: Generation, deliver: Deliver | None = None) -> list[Event]:
         """Hands `deliver` the events as they come, and returns those that are left."""
@@ -46,20 +61,33 @@ class Exchange:
 
         async def tee(events: list[Event]) -> None:
             assert deliver is not None
-            delivered.extend(events)
+            delivered.extend(_said(events))
             await deliver(events)
 
         async def work() -> list[Event]:
             attempts = Attempts(request, self.shared.config, self.record)
             seals = Seals(self.shared.store, self.caller.name)
             out = tee if deliver and (self._ttl or capture) else deliver
-            generating = Generating(attempts, request, self.shared.estimator, seals, out, self.caller.pays)
+            generating = Generating(attempts, request, self.shared.estimator, seals, out, self.caller.pays, self.origin)
             return await attempts.run(self.route, generating.attempt)
 
         rest = await self._answer(request, Job(work, lambda rest: pack_events(delivered + rest), unpack_events))
         if capture:
-            capture.events += rest
+            capture.events += _said(rest)
         return rest
+
+    async def count(self, request: ChatRequest) -> bytes | int:
+        """The vendor's answer, if it is the target whose turn it is. Otherwise an estimate. It costs no tokens."""
+        async with self.shared.meter.charge(self.caller, request, self.route, self.record):
+            if self.origin and self.origin.is_spoken_by(self.route.in_order(request)[0]):
+                attempts = Attempts(request, self.shared.config, self.record)
+                try:
+                    return await attempts.run(self.route, Counting(attempts, request, self.origin).attempt)
+                except GatewayError as error:
+                    if error.clients_fault or all(map(self.origin.is_spoken_by, self.route.deployments)):
+                        raise
+            self.record.repairs.fire(Repair.USAGE_ESTIMATE)
+            return (await self.shared.estimator.estimate(None, request, b"")).prompt
 
     async def embed(self, request: EmbeddingRequest) -> Embedded:
         async def work() -> Embedded:
@@ -76,5 +104,10 @@ class Exchange:
         async with self.shared.meter.charge(self.caller, request, self.route, self.record):
             if not self._ttl:
                 return await job.work()
-            key, patience = cache_key(self.caller.name, self.route, request), self.shared.config.timeouts.first_event
+            key = cache_key(self.caller.name, self.route, request) + (f":{self.origin.api}" if self.origin else "")
+            patience = self.shared.config.timeouts.first_event
             return await self.shared.cache.through(key, self._ttl, job, self.record, patience)
+
+
+def _said(events: list[Event]) -> list[Event]:
+    return events[1:] if events and type(events[0]) is Verbatim else events

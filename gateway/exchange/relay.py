@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from adapters.base import Decoder
 from adapters.link import Answer
 from gateway.config.schema import Timeouts
+from gateway.exchange.passage import Copier, Passage
 from gateway.exchange.watchdog import Watchdog
 from gateway.record import Record
 from normalizers.errors import GatewayError
@@ -38,7 +39,9 @@ class Relay:
         "undelivered",
     )
 
-    def __init__(self, pipeline: Pipeline, decoder: Decoder, timeouts: Timeouts, total: float, record: Record) -> None:
+    def __init__(
+        self, pipeline: Pipeline | Passage, decoder: Decoder | Copier, timeouts: Timeouts, total: float, record: Record
+    ) -> None:
         self.undelivered: list[Event] = []
         self._pipeline, self._decoder, self._timeouts, self._total, self._record = (
             pipeline,
@@ -73,7 +76,7 @@ class Relay:
             if self._limit != "linger":
                 if pipeline.ended or pipeline.cut:
                     self._limit, self.next_deadline = "linger", now() + _LINGER
-                elif decoder.progress != progress and pipeline.output:
+                elif decoder.progress != progress and (pipeline.output or self._record.first_content):
                     self._limit, self.next_deadline, progress = "idle", min(now() + idle, total), decoder.progress
             watchdog.set(self.next_deadline)
 

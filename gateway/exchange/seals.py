@@ -21,9 +21,21 @@ _TTL = 24 * 3600
 
 def _issued_by(issuer: str, packed: Any) -> list[Json]:
     """The field comes from a client, so it may hold anything."""
-    with suppress(ValueError, TypeError):
-        return [block for name, block in loads(base64.b64decode(packed)) if name == issuer and isinstance(block, dict)]
+    with suppress(ValueError, TypeError, AttributeError):
+        pairs = [pair for each in packed.split(".") for pair in loads(base64.b64decode(each))]
+        return [block for name, block in pairs if name == issuer and isinstance(block, dict)]
     return []
+
+
+def _field(issuer: str, seals: list[Seal]) -> Extra:
+    packed = base64.b64encode(dumps([(issuer, seal.block) for seal in seals])).decode()
+    return Extra(seals[0].choice, "message", {SEALS: packed})
+
+
+def in_place(events: list[Event], issuer: str, seen: list[Seal]) -> list[Event]:
+    """For a front that hands each seal out with the block that it follows."""
+    seen += [event for event in events if isinstance(event, Seal)]
+    return [_field(issuer, [event]) if isinstance(event, Seal) else event for event in events]
 
 
 class Seals:
@@ -38,26 +50,38 @@ class Seals:
         kept: list[Event] = []
         seals = [event for event in events if isinstance(event, Seal)]
         for event in events:
-            if isinstance(event, Finish) and (own := [(issuer, s.block) for s in seals if s.choice == event.choice]):
-                packed = base64.b64encode(dumps(own))
-                kept.append(Extra(event.choice, "message", {SEALS: packed.decode()}))
-                if event.choice in first_calls:
-                    await self._store.put(self._key(first_calls[event.choice]), packed, _TTL)
+            if isinstance(event, Finish) and (own := [seal for seal in seals if seal.choice == event.choice]):
+                kept.append(_field(issuer, own))
+                await self.store(own, issuer, first_calls)
             if not isinstance(event, Seal):
                 kept.append(event)
         return kept
 
-    async def restore(self, request: ChatRequest, issuer: str | None, repairs: Repairs) -> ChatRequest:
-        """The request with each message's field replaced by `issuer`'s blocks, or, if it has none, removed."""
+    async def store(self, seals: list[Seal], issuer: str, first_calls: dict[int, str]) -> None:
+        """Of one choice."""
+        if seals and (call_id := first_calls.get(seals[0].choice)):
+            await self._store.put(self._key(call_id), _field(issuer, seals).fields[SEALS].encode(), _TTL)
+
+    async def restore(
+        self, request: ChatRequest, issuer: str | None, repairs: Repairs, partial: bool = False
+    ) -> ChatRequest:
+        """The request with each message's field replaced by `issuer`'s blocks, or, if it has none, removed.
+
+        `partial` means that the client may have been given only some of a turn's seals.
+        """
         if not issuer and not any(SEALS in message for message in request.messages):
             return request
         messages = [message.copy() for message in request.messages]
-        lacking = [message for message in messages if issuer and SEALS not in message and calls_of(message)]
+        lacking = [
+            message for message in messages if issuer and (partial or SEALS not in message) and calls_of(message)
+        ]
         stored = (
             await self._store.get([self._key(calls_of(message)[0]["id"]) for message in lacking]) if lacking else []
         )
-        for message, packed in zip(lacking, stored, strict=True):
-            if issuer and _issued_by(issuer, packed) and repairs.fire(Repair.HISTORY_SEALS):
+        for message, data in zip(lacking, stored, strict=True):
+            packed = data and data.decode()
+            lost = issuer and len(_issued_by(issuer, packed)) > len(_issued_by(issuer, message.get(SEALS)))
+            if lost and repairs.fire(Repair.HISTORY_SEALS):
                 message[SEALS] = packed
         for message in messages:
             packed = message.pop(SEALS, None)

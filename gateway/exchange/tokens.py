@@ -47,10 +47,15 @@ class Estimator:
         if given and given.prompt and (given.completion or not output):
             record.usage = given
             return given
-        record.usage = rough_usage(given, request, output)
+        record.usage = rough_usage(given, request, output)  # In case the client leaves during the better count.
         if self._table:
-            record.usage = await asyncio.to_thread(lambda: rough_usage(given, request, output, self._counter))
+            record.usage = await self.estimate(given, request, output)
         return record.usage if not shown or record.repairs.fire(Repair.USAGE_ESTIMATE) else given
+
+    async def estimate(self, given: Usage | None, request: Request, output: bytes | bytearray) -> Usage:
+        if not self._table:
+            return rough_usage(given, request, output)
+        return await asyncio.to_thread(lambda: rough_usage(given, request, output, self._counter))
 
     @cached_property
     def _counter(self) -> Callable[[str], int]:

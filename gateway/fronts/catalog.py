@@ -1,5 +1,7 @@
 """Every route that clients call."""
 
+from gateway.fronts.messages import endpoints as messages
 from gateway.fronts.openai import endpoints as openai
+from gateway.fronts.responses import endpoints as responses
 
-ENDPOINTS = (*openai.ENDPOINTS,)
+ENDPOINTS = (*map(messages.sharing, openai.ENDPOINTS), *responses.ENDPOINTS, *messages.ENDPOINTS)

@@ -74,7 +74,11 @@ class Visit:
 
     def refuse(self, error: GatewayError, error_body: ErrorBody) -> web.Response:
         self.record.status, self.record.error = error.status, error
-        response = self.json(error_body(error))
+        if relayed := error.relayed:
+            self.record.status = relayed.status
+        response = self.json(relayed.body if relayed else error_body(error))
+        if relayed and relayed.streamed:
+            response.content_type = "text/event-stream"
         if error.retry_after is not None:
             response.headers["Retry-After"] = str(math.ceil(error.retry_after))
         if error.code == "insufficient_quota" or (
@@ -87,8 +91,13 @@ class Visit:
         """`produce` delivers events as they come, and returns the stream's last bytes."""
         self.record.stream = True
         with EventStream(self.http, self.record, self.edition.config.keep_alive, encoder.ping) as stream:
+
+            def deliver(events: list[Event]) -> Awaitable[None]:
+                """While an encoder holds events back, the stream is silent and needs its pings."""
+                return stream.write(data) if (data := encoder.encode(events)) else asyncio.sleep(0)
+
             try:
-                ending = await produce(lambda events: stream.write(encoder.encode(events)))
+                ending = await produce(deliver)
             except (Exception, asyncio.CancelledError) as error:
                 if not stream.begun or self.left(error):
                     raise

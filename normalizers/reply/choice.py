@@ -51,7 +51,7 @@ class Choice:
         elif type(event) is Finish:
             self._note_finish(event)
         elif type(event) is Seal:
-            self._seals.append(event)
+            (self._out if self._reading.seals_in_place else self._seals).append(event)
         elif not (type(event) is Start and self._repairs.fire(Repair.ROLE)):
             self._refused = self._refused or type(event) is Refusal
             self._out.append(event)

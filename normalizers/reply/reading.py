@@ -20,6 +20,7 @@ class Reading:
     foreign_tokens: tuple[str, ...] = ()
     server_stops: bool = True
     """The backend was given the client's stop strings."""
+    seals_in_place: bool = False
 
     @property
     def chat(self) -> bool:

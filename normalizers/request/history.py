@@ -156,6 +156,14 @@ def reasoning_of(message: Json) -> str:
     return next((text for key in _REASONING_FIELDS if isinstance(text := message.get(key), str) and text), "")
 
 
+def without_hint(holder: Json) -> Json:
+    """A tool, a message or a part, without its cache hints."""
+    plain = {name: value for name, value in holder.items() if name != "cache_control"}
+    if isinstance(parts := plain.get("content"), list):
+        plain["content"] = [without_hint(part) if isinstance(part, dict) else part for part in parts]
+    return plain
+
+
 def without_developer(messages: Messages) -> Messages:
     return [message | {"role": "system"} if message["role"] == "developer" else message for message in messages]
 

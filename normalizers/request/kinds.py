@@ -1,6 +1,6 @@
 """The requests. Each wraps a body in OpenAI's form, so that fields which weir does not know travel along."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -137,6 +137,15 @@ class ChatRequest(Generation):
     def texts(self) -> Iterator[str]:
         yield from (text_of(message.get("content")) for message in self.messages)
         yield from map(show, (*self.tools, *self.past_calls()))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RelayedRequest(ChatRequest):
+    """For a backend that speaks the client's own API. `original` is sent; the chat only describes it."""
+
+    route: str
+    original: Json
+    headers: Mapping[str, str]
 
 
 def tool_name(tool: Json) -> str:

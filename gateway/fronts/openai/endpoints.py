@@ -32,17 +32,17 @@ async def _embed(visit: Visit) -> web.StreamResponse:
     return visit.json(embeddings_body(request.model, await exchange.embed(request)))
 
 
-async def _names(visit: Visit) -> list[str]:
+async def model_names(visit: Visit) -> list[str]:
     return list(filter(visit.caller.may_use, await visit.edition.router.model_names()))
 
 
 async def _models(visit: Visit) -> web.StreamResponse:
-    models = [model_body(name, visit.service.started) for name in await _names(visit)]
+    models = [model_body(name, visit.service.started) for name in await model_names(visit)]
     return visit.json({"object": "list", "data": models})
 
 
 async def _model(visit: Visit) -> web.StreamResponse:
-    if visit.name not in (names := await _names(visit)):
+    if visit.name not in (names := await model_names(visit)):
         raise unknown_model(visit.name, names)
     return visit.json(model_body(visit.name, visit.service.started))
 

@@ -1,0 +1,72 @@
+"""The events of OpenAI's Responses API, or a whole response, to weir's events. Only a relayed reply is read so."""
+
+from collections.abc import Callable
+from typing import Any
+
+from adapters.base import Decoder
+from adapters.framing import Frames
+from adapters.lookup import count_at, list_at, string, text_at
+from adapters.translation.blocks import usage_of
+from normalizers.codec import Json
+from normalizers.errors import GatewayError
+from normalizers.events import CallDelta, End, Event, Finish, Reasoning, Refusal, Start, Text
+
+_DELTAS: dict[str, type[Text | Reasoning | Refusal]] = {
+    "response.output_text.delta": Text,
+    "response.refusal.delta": Refusal,
+    "response.reasoning_text.delta": Reasoning,
+    "response.reasoning_summary_text.delta": Reasoning,
+}
+_ARGUMENTS = ("response.function_call_arguments.delta", "response.custom_tool_call_input.delta")
+_CALLS = ("function_call", "custom_tool_call")
+
+
+class ResponseDecoder(Decoder):
+    def __init__(self, frames: Frames, explain: Callable[[Any], GatewayError]) -> None:
+        super().__init__(frames, explain)
+        self._calls: dict[int, int] = {}  # Each call's index, by its item's.
+
+    def _read(self, frame: Any, events: list[Event]) -> None:
+        kind = frame.get("type")
+        if kind in _DELTAS:
+            events.append(_DELTAS[kind](0, string(frame["delta"])))
+        elif kind in _ARGUMENTS:
+            events.append(CallDelta(0, self._calls.get(frame["output_index"]), arguments=string(frame["delta"])))
+        elif kind == "response.output_item.added":
+            self.under_way = True
+            self._read_item(frame["output_index"], frame["item"], events)
+        elif kind == "response.created":
+            events.append(Start(0))
+        elif kind in ("response.completed", "response.incomplete", "response.failed"):
+            self._read_ending(frame["response"], events)
+        elif kind == "error" or (kind is None and "output" not in frame):
+            raise self._explain(frame)
+        elif kind is None:
+            events.append(Start(0))
+            for index, item in enumerate(frame["output"]):
+                self._read_item(index, item, events)
+            self._read_ending(frame, events)
+
+    def _read_item(self, index: int, item: Json, events: list[Event]) -> None:
+        if item["type"] in _CALLS:
+            place = self._calls.setdefault(index, len(self._calls))
+            arguments = text_at(item, "arguments") or text_at(item, "input")
+            events.append(CallDelta(0, place, text_at(item, "call_id"), text_at(item, "name"), arguments))
+        for part in (*list_at(item, "summary"), *list_at(item, "content")):
+            if text := text_at(part, "text"):
+                events.append((Reasoning if item["type"] == "reasoning" else Text)(0, text))
+            elif text := text_at(part, "refusal"):
+                events.append(Refusal(0, text))
+
+    def _read_ending(self, response: Json, events: list[Event]) -> None:
+        usage = response.get("usage")
+        details = (count_at(usage, "input_tokens_details", name) for name in ("cached_tokens", "cache_write_tokens"))
+        counts = count_at(usage, "input_tokens"), count_at(usage, "output_tokens"), *details
+        events.append(usage_of(*counts, count_at(usage, "output_tokens_details", "reasoning_tokens")))
+        if response.get("error") or response.get("status") == "failed":
+            raise self._explain({"error": response.get("error") or "It gave no reason."})
+        reason = "tool_calls" if self._calls else "stop"
+        if response.get("status") == "incomplete":
+            filtered = text_at(response, "incomplete_details", "reason") == "content_filter"
+            reason = "content_filter" if filtered else "length"
+        events += [Finish(0, reason), End()]

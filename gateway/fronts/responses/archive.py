@@ -1,0 +1,112 @@
+"""The responses that one key has made, in the store.
+
+An entry holds only its own turn and names those before it, so a conversation takes linear space. Continuing it keeps
+its earlier turns in the store; each can still be named only for its own time.
+"""
+
+import asyncio
+import hashlib
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from adapters.lookup import list_at, text_at
+from gateway.config.schema import Config
+from gateway.store.base import Store
+from normalizers.codec import Json, dumps, loads
+from normalizers.errors import GatewayError, invalid, quoted
+
+_FORMAT = 1
+_REACH = 32
+"""How many earlier turns an entry names, and so how many one trip to the store fetches."""
+
+
+class Entry(NamedTuple):
+    response: Json
+    input: list[Json]
+    earlier: list[str]
+    """The latest first."""
+    account: str
+    """The backend that holds the conversation too, if it was relayed."""
+    expires: float
+    kept_until: float
+
+    @property
+    def id(self) -> str:
+        return text_at(self.response, "id")
+
+    @property
+    def output(self) -> list[Json]:
+        return [item for item in list_at(self.response, "output") if isinstance(item, dict)]
+
+
+class Archive:
+    def __init__(self, store: Store, caller: str, config: Config) -> None:
+        self._store, self._caller, self._ttl = store, caller, config.responses.ttl
+        self._longest_reply = min(config.timeouts.total, self._ttl)
+        self._room = self._limit = int(config.limits.body_bytes)
+
+    async def get(self, name: str, status: int = 404, param: str | None = None) -> Entry:
+        if (entry := (await self._load([name]))[0]) and entry.expires > time.time():
+            return entry
+        why = f"It was not made with this key, not stored, deleted, or is older than {self._ttl:g} s (`responses.ttl`)"
+        code = "previous_response_not_found" if param else "response_not_found"
+        raise GatewayError(status, f"The response {quoted(name)} was not found. {why}.", code=code, param=param)
+
+    async def delete(self, name: str) -> None:
+        await self._store.drop(self._key("response", (await self.get(name)).id))
+
+    async def chain(self, name: str) -> list[Entry]:
+        """A conversation, from its first turn to `name`."""
+        param = "previous_response_id"
+        entries = [await self.get(name, 400, param)]
+        while earlier := entries[-1].earlier:
+            for wanted, entry in zip(earlier, await self._load(earlier), strict=True):
+                if entry is None:
+                    message = f"The response {quoted(wanted)}, an earlier turn of `{param}`, is no longer stored."
+                    raise invalid(param, message, "previous_response_not_found")
+                entries.append(entry)
+        self._spend(param, [item for entry in entries for item in (*entry.input, *entry.output)])
+        needed = time.time() + self._longest_reply + self._ttl
+        await asyncio.gather(*(self._save(entry, 2 * self._ttl) for entry in entries if entry.kept_until < needed))
+        return entries[::-1]
+
+    async def owners(self, names: Iterable[str]) -> dict[str, str]:
+        """Of those items that this key was given, each one's response."""
+        names = list(set(names))
+        found = await self._store.get([self._key("item", name) for name in names]) if names else []
+        return {name: loads(owner) for name, owner in zip(names, found, strict=True) if owner}
+
+    async def items(self, names: list[str]) -> dict[str, Json]:
+        entries = await self._load(list(set((await self.owners(names)).values())))
+        items = {text_at(item, "id"): item for entry in entries if entry for item in entry.output}
+        self._spend("input", (items.get(name) for name in names))
+        return items
+
+    async def keep(self, response: Json, given: list[Json], chain: list[Entry], account: str, stored: bool) -> None:
+        """Of a vendor's response that is not to be stored, only the ids are, to tell whose its items are."""
+        entry = Entry(response, given, [e.id for e in chain[: -_REACH - 1 : -1]], account, time.time() + self._ttl, 0)
+        if not entry.id or not (stored or account) or entry.id in {earlier.id for earlier in chain}:
+            return
+        keys = [self._key("item", name) for item in entry.output if (name := text_at(item, "id"))]
+        marks = (self._store.put(key, dumps(entry.id), self._ttl) for key in keys)
+        await asyncio.gather(*marks, *([self._save(entry, self._ttl)] if stored else []))
+
+    def _spend(self, param: str, items: Iterable[Json | None]) -> None:
+        """A short request must not stand for more than a long one may hold."""
+        for item in items:
+            self._room -= len(dumps(item))
+            if self._room < 0:
+                message = f"`{param}` stands for more than {self._limit} bytes (`limits.body_bytes` in weir's config)."
+                raise invalid(param, message, "context_length_exceeded")
+
+    async def _save(self, entry: Entry, ttl: float) -> None:
+        data = dumps([*entry._replace(kept_until=time.time() + ttl)])
+        await self._store.put(self._key("response", entry.id), data, ttl)
+
+    async def _load(self, names: list[str]) -> list[Entry | None]:
+        found = await self._store.get([self._key("response", name) for name in names]) if names else []
+        return [Entry(*loads(data)) if data else None for data in found]
+
+    def _key(self, kind: str, name: str) -> str:
+        return f"{kind}:{_FORMAT}:{hashlib.sha256(dumps([self._caller, name])).hexdigest()}"

@@ -1,0 +1,74 @@
+"""Input items as a chat's messages."""
+
+from gateway.fronts.responses.tools import Tools
+from gateway.fronts.shared.draft import Draft, Part
+from gateway.fronts.shared.node import Node
+from normalizers.codec import Json, show
+
+_RUN_BY_VENDOR = frozenset(
+    {"web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call"}
+    | {"mcp_call", "mcp_list_tools", "tool_search_call", "tool_search_output"}
+)
+"""The answer that follows one of these says what came of it."""
+
+
+def kind_of(item: Node) -> str:
+    fields = item.object()
+    return item["type"].text("item_reference" if "id" in fields and fields.get("role") is None else "message")
+
+
+def read_item(item: Node, tools: Tools, draft: Draft) -> None:
+    match kind := kind_of(item):
+        case "message":
+            _read_message(item, draft)
+        case "reasoning":
+            texts = [part["text"].text() for part in [*item["content"]] or item["summary"]]
+            draft.turn(item).think("\n\n".join(texts), item["encrypted_content"].text(""))
+        case "function_call":
+            draft.turn(item).call(item["call_id"].text(), tools.function(item), item["arguments"].text())
+        case "custom_tool_call":
+            draft.turn(item).call(item["call_id"].text(), tools.function(item), show({"input": item["input"].text()}))
+        case "function_call_output" | "custom_tool_call_output":
+            draft.result(item, item["call_id"].text(), _parts(item["output"], draft))
+        case _ if kind in _RUN_BY_VENDOR:
+            draft.drop_builtin(item, kind)
+        case _ if kind != "additional_tools":
+            draft.refuse(item, kind)
+
+
+def _read_message(item: Node, draft: Draft) -> None:
+    role = item["role"].one_of("user", "assistant", "system", "developer")
+    parts = _parts(item["content"], draft)
+    if role != "assistant":
+        draft.say(item, role, parts)
+        return
+    if len(texts := [part for part in parts if isinstance(part, str)]) < len(parts):
+        draft.refuse(item["content"])
+    draft.turn(item).texts.append("".join(texts))
+
+
+def _parts(content: Node, draft: Draft) -> list[Part]:
+    parts = (_part(part, draft) for part in content.required().parts(type="input_text", text=""))
+    return [part for part in parts if part is not None]
+
+
+def _part(part: Node, draft: Draft) -> Part | None:
+    match kind := part["type"].text():
+        case "input_text" | "output_text" | "text":
+            return part["text"].text()
+        case "refusal":
+            return part["refusal"].text()
+        case "input_image" | "input_file" if part["file_id"]:
+            draft.refuse(part["file_id"])
+        case "input_image":
+            image: Json = {"url": part["image_url"].text()}
+            image |= {"detail": detail} if (detail := part["detail"].text("")) in ("low", "high") else {}
+            return {"type": "image_url", "image_url": image}
+        case "input_file":
+            data = (part["file_url"] or part["file_data"]).text()
+            return {"type": "file", "file": {"filename": part["filename"].text("document.pdf"), "file_data": data}}
+        case "input_audio":
+            return {"type": kind, kind: part[kind].object()}
+        case _:
+            draft.refuse(part, kind)
+    return None

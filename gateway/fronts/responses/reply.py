@@ -1,0 +1,186 @@
+"""Events as a response, or as the events of its stream."""
+
+import re
+import secrets
+import time
+
+from adapters.framing import ServerSentEvents
+from gateway.fronts.responses.tools import Tools, custom_input, usable
+from gateway.fronts.shared.blocks import Block
+from gateway.fronts.shared.node import Node
+from gateway.fronts.shared.writer import Writer
+from normalizers.codec import Json, as_object, dumps
+from normalizers.errors import GatewayError
+from normalizers.events import CallDelta, Reasoning, Refusal, Text, Usage
+from normalizers.request.kinds import ChatRequest
+
+OURS = "_weir"
+"""Follows the prefix of each id that weir makes, which no vendor would know."""
+_INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
+_STREAMS = {
+    Text: ("response.output_text", "text"),
+    Refusal: ("response.refusal", "refusal"),
+    Reasoning: ("response.reasoning_summary_text", "text"),
+    CallDelta: ("response.function_call_arguments", "arguments"),
+}
+_ECHOED = ("instructions", "previous_response_id", "reasoning", "user", "safety_identifier", "prompt_cache_key")
+_NUMBER = re.compile(rb'"sequence_number":\s*(\d{1,15})')
+
+
+class ResponseWriter(Writer):
+    def __init__(self, request: ChatRequest, body: Json, tools: Tools, may_be_relayed: bool) -> None:
+        super().__init__(request)
+        self._tools, self._may_be_relayed = tools, may_be_relayed
+        self._wants_seals = "reasoning.encrypted_content" in (body.get("include") or ())
+        self._key = OURS + secrets.token_hex(16)
+        self._response = {"id": f"resp{self._key}", **_echo(Node(body), request)}
+        self._number = 0
+        self._delta = self._first_relayed = self._last_relayed = b""
+
+    def body(self) -> Json:
+        return _response_in(self._last_relayed) if self.relayed else self._response
+
+    def ping(self) -> bytes:
+        """Codex's idle timer ignores comments. But an event would name a response, which the vendor might not keep."""
+        if self.relayed or (self._may_be_relayed and not self._begun):
+            return b": keep-alive\n\n"
+        if self._begun:
+            self._event("response.in_progress", response=self._response)
+        self._begin()
+        return self._flush()
+
+    def _relay(self, data: bytes) -> bytes:
+        self._first_relayed = self._first_relayed or data
+        self._last_relayed = data if b"data:" in data or not self._streamed else self._last_relayed
+        return super()._relay(data)
+
+    def _event(self, kind: str, /, **fields: object) -> None:
+        self._emit(kind, sequence_number=self._number, **fields)
+        self._number += 1
+
+    def _start(self) -> None:
+        self._event("response.created", response=self._response)
+        self._event("response.in_progress", response=self._response)
+
+    def _opened(self, block: Block) -> None:
+        self._event("response.output_item.added", output_index=block.index, item=self._item(block, opening=True))
+        place, kind = self._place(block), f"{_STREAMS[block.kind][0]}.delta"
+        if block.kind is not CallDelta:
+            self._event(f"{_holder(block)}.added", **place, part=_part(block, ""))
+        fields = dumps({"type": kind, **place} | ({"logprobs": []} if block.kind is Text else {}))
+        self._delta = b"event: %b\ndata: %b" % (kind.encode(), fields[:-1]) if not self._is_custom(block) else b""
+
+    def _grew(self, block: Block, text: str) -> None:
+        if self._streamed and self._delta:
+            self._out.append(b'%b,"sequence_number":%d,"delta":%b}\n\n' % (self._delta, self._number, dumps(text)))
+            self._number += 1
+
+    def _closed(self, block: Block) -> None:
+        place, item, (stream, name) = self._place(block), self._item(block), _STREAMS[block.kind]
+        if self._is_custom(block):
+            self._event("response.custom_tool_call_input.delta", **place, delta=item["input"])
+            self._event("response.custom_tool_call_input.done", **place, input=item["input"])
+        else:
+            more: Json = {"logprobs": []} if block.kind is Text else {}
+            self._event(f"{stream}.done", **place, **{name: block.text}, **more)
+        if block.kind is not CallDelta:
+            self._event(f"{_holder(block)}.done", **place, part=_part(block, block.text))
+        self._event("response.output_item.done", output_index=block.index, item=item)
+
+    def _end(self) -> None:
+        reason = _INCOMPLETE.get(self.finish.reason)
+        if self._wants_seals and not reason:
+            self._place_seals()
+        self._close_all()
+        status = "incomplete" if reason else "completed"
+        self._response |= {"incomplete_details": {"reason": reason}} if reason else {"completed_at": int(time.time())}
+        self._response |= {"status": status, "output": list(map(self._item, self.blocks)), "usage": _usage(self.usage)}
+        self._event(f"response.{status}", response=self._response)
+
+    def _fail(self, error: GatewayError) -> None:
+        """What is open stays open: a client runs a call when its item is done."""
+        self._begin()
+        response = self._response | {"output": list(map(self._item, self.blocks))}
+        if self.relayed:
+            response |= _response_in(self._first_relayed)
+            self._number = max(map(int, _NUMBER.findall(self._last_relayed)), default=0) + 1
+        code = "rate_limit_exceeded" if error.status == 429 else "invalid_prompt" if error.status < 500 else None
+        failure = {"code": code or "server_error", "message": error.message}
+        self._event("error", code=error.code, message=error.message, param=error.param)
+        self._event("response.failed", response=response | {"status": "failed", "error": failure})
+
+    def _is_custom(self, block: Block) -> bool:
+        return block.kind is CallDelta and self._tools.called(block.name).custom
+
+    def _id(self, block: Block) -> str:
+        prefix = "ctc" if self._is_custom(block) else {CallDelta: "fc", Reasoning: "rs"}.get(block.kind, "msg")
+        return f"{prefix}{self._key}{block.index}"
+
+    def _place(self, block: Block) -> Json:
+        within = {} if block.kind is CallDelta else {"summary_index" if block.kind is Reasoning else "content_index": 0}
+        return {"item_id": self._id(block), "output_index": block.index} | within
+
+    def _item(self, block: Block, opening: bool = False) -> Json:
+        status = "in_progress" if opening else "completed" if block.whole else "incomplete"
+        item: Json = {"id": self._id(block), "status": status}
+        text = "" if opening else block.text
+        if block.kind is CallDelta:
+            tool = self._tools.called(block.name)
+            item |= {"call_id": block.call_id, "name": tool.name}
+            item |= {"namespace": tool.namespace} if tool.namespace else {}
+            if tool.custom:
+                del item["status"]
+                return item | {"type": "custom_tool_call", "input": custom_input(text)}
+            return item | {"type": "function_call", "arguments": text}
+        parts = [] if opening else [_part(block, text)]
+        if block.kind is Reasoning:
+            sealed = {"encrypted_content": block.signature} if block.seals and not opening else {}
+            return item | {"type": "reasoning", "summary": parts} | sealed
+        return item | {"type": "message", "role": "assistant", "content": parts}
+
+
+def _holder(block: Block) -> str:
+    return "response.reasoning_summary_part" if block.kind is Reasoning else "response.content_part"
+
+
+def _part(block: Block, text: str) -> Json:
+    if block.kind is Text:
+        return {"type": "output_text", "text": text, "annotations": [], "logprobs": []}
+    return {"type": "refusal", "refusal": text} if block.kind is Refusal else {"type": "summary_text", "text": text}
+
+
+def _echo(root: Node, request: ChatRequest) -> Json:
+    return {
+        "object": "response",
+        "created_at": int(time.time()),
+        "model": request.model,
+        "status": "in_progress",
+        "output": [],
+        **dict.fromkeys(("error", "incomplete_details", "usage")),
+        **{name: root[name].value for name in _ECHOED},
+        **{name: request.body.get(name) for name in ("temperature", "top_p")},
+        "max_output_tokens": request.max_tokens,
+        "metadata": root["metadata"].object({}),
+        "parallel_tool_calls": root["parallel_tool_calls"].flag(True),
+        "text": {"format": root["text"]["format"].object({"type": "text"})},
+        "tool_choice": root["tool_choice"].value or "auto",
+        "tools": usable(root["tools"]),
+    }
+
+
+def _usage(usage: Usage) -> Json:
+    return {
+        "input_tokens": usage.prompt,
+        "input_tokens_details": {"cached_tokens": usage.cached, "cache_write_tokens": usage.cache_written},
+        "output_tokens": usage.completion,
+        "output_tokens_details": {"reasoning_tokens": usage.reasoning},
+        "total_tokens": usage.prompt + usage.completion,
+    }
+
+
+def _response_in(data: bytes) -> Json:
+    """A vendor's whole body, or the first response among its events."""
+    if whole := as_object(data):
+        return whole
+    responses = ((as_object(frame) or {}).get("response") for frame in ServerSentEvents(len(data)).feed(data))
+    return next((response for response in responses if isinstance(response, dict)), {})

@@ -1,0 +1,74 @@
+"""A Responses request as a chat."""
+
+from gateway.fronts.responses.items import read_item
+from gateway.fronts.responses.tools import Tools
+from gateway.fronts.shared.draft import OF_OPEN_MODELS, Draft, Fate, Fields, fated, kept
+from gateway.fronts.shared.node import Node
+from normalizers.codec import Json
+from normalizers.errors import invalid
+from normalizers.repairs import Repair
+
+FIELDS: Fields = {
+    **kept("model stream temperature top_p parallel_tool_calls user safety_identifier prompt_cache_key"),
+    **OF_OPEN_MODELS,
+    "max_output_tokens": "max_tokens",
+    **fated(Fate.READ, "input instructions tools tool_choice text reasoning include"),
+    **fated(Fate.READ, "previous_response_id store metadata"),
+    **fated(Fate.DROPPED, "truncation context_management max_tool_calls service_tier stream_options"),
+    **fated(Fate.DROPPED, "prompt_cache_retention prompt_cache_options access_programs background_options"),
+    **fated(Fate.REFUSED, "prompt top_logprobs moderation image storage_routing background conversation"),
+}
+_NAMES = {
+    "messages": "input",
+    "max_completion_tokens": "max_output_tokens",
+    "reasoning_effort": "reasoning.effort",
+    "response_format": "text.format",
+}
+_NEVER = {
+    "background": "weir could not meter a reply that it does not see. Use `stream`",
+    "conversation": "weir keeps none, and the vendor's are open to all its keys. Use `previous_response_id`",
+}
+"""Not even for the vendor."""
+
+
+def decode(body: Json, items: list[Node]) -> tuple[Draft, Tools]:
+    """`items` are the whole conversation's."""
+    for name, why in _NEVER.items():
+        if body.get(name):
+            raise invalid(name, f"`{name}` is not supported: {why}.", "unsupported_parameter")
+    root, draft = Node(body), Draft(body, FIELDS, _NAMES)
+    added = [tool for item in items if item["type"].value == "additional_tools" for tool in item["tools"]]
+    tools = Tools([*root["tools"], *added], draft)
+    if root["tool_choice"]:
+        tools.choose(root["tool_choice"])
+    if instructions := root["instructions"].text(""):
+        draft.say(root["instructions"], "system", [instructions])
+    for item in items:
+        read_item(item, tools, draft)
+    _read_options(root, draft)
+    return draft, tools
+
+
+def _read_options(root: Node, draft: Draft) -> None:
+    for name in ("user", "safety_identifier", "prompt_cache_key"):
+        root[name].text("")
+    for name in root["metadata"].object({}):
+        root["metadata"][name].text()
+    for wanted in root["include"]:
+        if wanted.text().endswith(".logprobs"):
+            draft.refuse(wanted, wanted.text())
+    if effort := root["reasoning"]["effort"].text(""):
+        draft.chat["reasoning_effort"] = effort
+    if root["text"]["verbosity"].text("medium") != "medium":
+        draft.lose(Repair.FIELD_DROPPED)
+    shape = root["text"]["format"]
+    match shape["type"].text() if shape else "text":
+        case "json_object":
+            draft.chat["response_format"] = {"type": "json_object"}
+        case "json_schema":
+            schema: Json = {"name": shape["name"].text(), "schema": shape["schema"].object()}
+            schema |= {"description": about} if (about := shape["description"].text("")) else {}
+            schema |= {"strict": True} if shape["strict"].flag(False) else {}
+            draft.chat["response_format"] = {"type": "json_schema", "json_schema": schema}
+        case kind if kind != "text":
+            draft.refuse(shape, kind)

@@ -1,0 +1,96 @@
+"""Tools as a chat's functions. A custom tool becomes a function of one string, so that any model can call it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gateway.fronts.shared.draft import Draft
+from gateway.fronts.shared.node import Node
+from normalizers.codec import Json, as_object
+from normalizers.repairs import Repair
+
+_ONE_STRING = {
+    "type": "object",
+    "properties": {"input": {"type": "string", "description": "The tool's whole input, as plain text."}},
+    "required": ["input"],
+}
+_OWN = ("function", "custom")
+
+
+class Tool(NamedTuple):
+    name: str
+    namespace: str = ""
+    custom: bool = False
+
+
+class Tools:
+    def __init__(self, declared: list[Node], draft: Draft) -> None:
+        self._draft = draft
+        found = [member for tool in declared for member in self._members(tool)]
+        uses = Counter(name for name, _ in {(tool.name, tool.namespace) for _, tool, _ in found})
+        self._by_function: dict[str, Tool] = {}
+        self._functions: dict[tuple[str, str], str] = {}
+        for node, tool, about in found:
+            function = f"{tool.namespace}__{tool.name}" if tool.namespace and uses[tool.name] > 1 else tool.name
+            if function not in self._by_function:
+                self._by_function[function], self._functions[tool.name, tool.namespace] = tool, function
+                self._offer(node, function, tool.custom, about)
+
+    def called(self, function: str) -> Tool:
+        return self._by_function.get(function) or Tool(function)
+
+    def function(self, named: Node) -> str:
+        """Of a call or a choice."""
+        name = named["name"].text()
+        return self._functions.get((name, named["namespace"].text("")), name)
+
+    def choose(self, choice: Node) -> None:
+        draft = self._draft
+        if isinstance(choice.value, str):
+            draft.chat["tool_choice"] = choice.one_of("auto", "required", "none")
+        elif (kind := choice["type"].text()) in _OWN:
+            draft.chat["tool_choice"] = self._named(choice)
+        elif kind != "allowed_tools":
+            draft.refuse(choice, kind)
+        else:
+            mode = choice["mode"].one_of("auto", "required")
+            tools = [self._named(tool) for tool in choice["tools"].required() if tool["type"].text() in _OWN]
+            draft.chat["tool_choice"] = {"type": kind, kind: {"mode": mode, "tools": tools}} if tools else "none"
+            if mode == "required" and not tools:
+                draft.refuse(choice["tools"])
+
+    def _named(self, node: Node) -> Json:
+        node["name"].name()
+        return {"type": "function", "function": {"name": self.function(node)}}
+
+    def _members(self, tool: Node) -> Iterator[tuple[Node, Tool, str]]:
+        """Each with what its namespace says of itself, which the model needs to read only once."""
+        grouped = tool["type"].text() == "namespace"
+        namespace, about = (tool["name"].name(), tool["description"].text("")) if grouped else ("", "")
+        for member in tool["tools"].required() if grouped else [tool]:
+            if (kind := member["type"].text()) in _OWN:
+                yield member, Tool(member["name"].name(), namespace, kind == "custom"), about
+                about = ""
+            else:
+                self._draft.drop_builtin(member, kind)
+
+    def _offer(self, node: Node, function: str, custom: bool, about: str) -> None:
+        texts = [about, node["description"].text("")]
+        if custom and (shape := node["format"]) and shape["type"].one_of("text", "grammar") == "grammar":
+            self._draft.lose(Repair.TOOL_SCHEMA)
+            texts.append(f"`input` must follow this {shape['syntax'].text()} grammar:\n{shape['definition'].text()}")
+        if any(node[name].value for name in ("defer_loading", "allowed_callers", "output_schema", "async")):
+            self._draft.lose(Repair.FIELD_DROPPED)
+        schema = _ONE_STRING if custom else node["parameters"].object({})
+        self._draft.offer(node, function, "\n\n".join(filter(None, texts)), schema, node["strict"].flag(False))
+
+
+def usable(tools: Node) -> list[Json]:
+    return [tool.value for tool in tools if tool["type"].value in (*_OWN, "namespace")]
+
+
+def custom_input(arguments: str) -> str:
+    """Models misname the one argument. A call that was cut off has no input, or a client might run half of it."""
+    given = as_object(arguments) or {}
+    value = given.get("input", next(iter(given.values())) if len(given) == 1 else None)
+    return value if isinstance(value, str) else arguments if given else ""

@@ -1,0 +1,1 @@
+"""What the fronts have in common that translate another API to chat and back."""

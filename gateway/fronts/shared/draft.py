@@ -1,0 +1,181 @@
+"""A chat request, while it is put together from a request in another API.
+
+A malformed value is refused at once. What is sound but cannot be said in a chat is only noted, since a target that
+speaks the client's API needs no translation.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+
+from gateway.exchange.origin import Losses
+from gateway.fronts.shared.node import Node
+from normalizers.codec import Json
+from normalizers.errors import GatewayError, invalid, quoted
+from normalizers.repairs import Repair
+from normalizers.request.kinds import SEALS, ChatRequest
+
+SEAL_MARK = "weir:"
+"""Begins a signature that weir wrote, which no vendor could read."""
+Part = str | Json
+
+_PLACE = re.compile(r"\w+(\[\d+\])?")
+
+
+class Fate(Enum):
+    READ = auto()  # The front's own code sees to it.
+    DROPPED = auto()
+    REFUSED = auto()
+
+
+Fields = Mapping[str, str | Fate]
+"""A string is the field's name in a chat. A field that is not listed is dropped."""
+
+
+def kept(names: str) -> Fields:
+    return {name: name for name in names.split()}
+
+
+def fated(fate: Fate, names: str) -> Fields:
+    return dict.fromkeys(names.split(), fate)
+
+
+OF_OPEN_MODELS = kept("top_k min_p repetition_penalty frequency_penalty presence_penalty seed chat_template_kwargs")
+
+
+@dataclass(slots=True)
+class Turn:
+    """All that the assistant says before someone else speaks."""
+
+    texts: list[str] = field(default_factory=list)
+    thoughts: list[str] = field(default_factory=list)
+    seals: list[str] = field(default_factory=list)
+    calls: list[Json] = field(default_factory=list)
+
+    def think(self, text: str, signature: str) -> None:
+        self.thoughts += [text] if text else []
+        self.seals += [seal] if signature.startswith(SEAL_MARK) and (seal := signature[len(SEAL_MARK) :]) else []
+
+    def call(self, call_id: str, name: str, arguments: str) -> None:
+        self.calls.append({"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}})
+
+    def fields(self) -> Json:
+        more = {"reasoning_content": "\n\n".join(self.thoughts), SEALS: ".".join(self.seals), "tool_calls": self.calls}
+        return {"content": "\n\n".join(filter(None, self.texts))} | {name: v for name, v in more.items() if v}
+
+
+class Draft:
+    def __init__(self, body: Json, fields: Fields, names: Mapping[str, str]) -> None:
+        """`names` has the client's word for each field of the chat that the front's own code fills."""
+        self.chat: Json = {}
+        self.messages: list[Json] = []
+        self.tools: list[Json] = []
+        self.losses = Losses()
+        self._names = {to: name for name, to in fields.items() if isinstance(to, str) and to != name} | dict(names)
+        self._turn: Turn | None = None
+        self._shown: list[Part] = []
+        for name, value in body.items():
+            if isinstance(fate := fields.get(name, Fate.DROPPED), str):
+                self.chat |= {} if value is None else {fate: value}
+            elif fate is Fate.DROPPED and value and value not in ("auto", "disabled"):
+                self.lose(Repair.FIELD_DROPPED)
+            elif fate is Fate.REFUSED and value:
+                self.refuse(Node(value, name))
+
+    def lose(self, repair: Repair) -> None:
+        self.losses.repairs[repair] = None
+
+    def refuse(self, node: Node, kind: str = "") -> None:
+        self.losses.refusal = self.losses.refusal or _beyond(node, kind)
+
+    def drop_builtin(self, node: Node, kind: str) -> None:
+        self.losses.builtin = self.losses.builtin or _beyond(node, kind)
+
+    def offer(self, node: Node, name: str, description: str, schema: Json, strict: bool = False) -> None:
+        self._names[f"tools[{len(self.tools)}]"] = node.path
+        function: Json = {"name": name} | ({"description": description} if description else {})
+        function["parameters"] = schema or {"type": "object", "properties": {}}
+        self.tools.append({"type": "function", "function": function | ({"strict": True} if strict else {})})
+
+    def say(self, node: Node, role: str, parts: list[Part]) -> None:
+        self._show()
+        self._add(node, {"role": role, "content": _content(parts)})
+
+    def turn(self, node: Node) -> Turn:
+        if self._turn is None:
+            self._show()
+            self._add(node, {"role": "assistant"})
+            self._turn = Turn()
+        return self._turn
+
+    def result(self, node: Node, call_id: str, parts: list[Part]) -> None:
+        """Few backends take an image from a tool, so the user shows it once all results are in."""
+        texts: list[Part] = [part for part in parts if isinstance(part, str)]
+        if media := [part for part in parts if not isinstance(part, str)]:
+            self._shown += [f"From the result of the call {call_id}:", *media]
+            texts = texts or ["(attached below)"]
+        self._add(node, {"role": "tool", "tool_call_id": call_id, "content": _content(texts)})
+
+    def request(self) -> ChatRequest:
+        self._show()
+        self._end_turn()
+        if not self.messages:
+            name = self._names["messages"]
+            if not self.losses.refusal and not self.losses.builtin:
+                raise invalid(name, f"`{name}` must not be empty.")
+            self.losses.refusal = self.losses.refusal or self.losses.builtin
+            self.messages.append({"role": "user", "content": ""})
+        if self.tools:
+            return ChatRequest(self.chat | {"messages": self.messages, "tools": self.tools})
+        if self.chat.get("tool_choice") == "required":
+            self.losses.refusal = self.losses.refusal or self.losses.builtin
+        return ChatRequest(self.chat | {"messages": self.messages}).changed("tool_choice", "parallel_tool_calls")
+
+    @contextmanager
+    def in_own_words(self) -> Iterator[None]:
+        """Makes an error name the client's field, not the chat's."""
+        try:
+            yield
+        except GatewayError as error:
+            if error.relayed or error.param is None or error in (self.losses.refusal, self.losses.builtin):
+                raise
+            raise self._reworded(error, error.param) from None
+
+    def _reworded(self, error: GatewayError, param: str) -> GatewayError:
+        place = found[0] if (found := _PLACE.match(param)) else param
+        name = self._names.get(place) or self._names.get(place.partition("[")[0], param)
+        message = error.message.replace(f"`{param}`", f"`{name}`")
+        for theirs in re.findall(r"`(\w+)`", message):
+            message = message.replace(f"`{theirs}`", f"`{self._names.get(theirs, theirs)}`")
+        return replace(error, message=message, param=name)
+
+    def _add(self, node: Node, message: Json) -> None:
+        self._end_turn()
+        self._names[f"messages[{len(self.messages)}]"] = node.path
+        self.messages.append(message)
+
+    def _end_turn(self) -> None:
+        if self._turn:
+            self.messages[-1] |= self._turn.fields()
+            self._turn = None
+
+    def _show(self) -> None:
+        if shown := self._shown:
+            self._shown = []
+            source = Node(None, self._names[f"messages[{len(self.messages) - 1}]"])
+            self._add(source, {"role": "user", "content": _content(shown)})
+
+
+def _content(parts: list[Part]) -> str | list[Json]:
+    """A string where it can be, since many templates take nothing else."""
+    if len(texts := [part for part in parts if isinstance(part, str)]) == len(parts):
+        return "\n\n".join(texts)
+    return [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
+
+
+def _beyond(node: Node, kind: str) -> GatewayError:
+    what = f"`{node.path}`, of the type {quoted(kind)}," if kind else f"`{node.path}`"
+    message = f"{what} cannot be translated for this model's backend. Leave it out, or use the API's own vendor."
+    return invalid(node.path, message, "unsupported_value" if kind else "unsupported_parameter")
