@@ -8,6 +8,7 @@ from normalizers.codec import as_object, dumps
 from normalizers.errors import GatewayError, broken
 
 DONE = b"[DONE]"
+_CR, _LF = b"\r\n"
 _FIELD = re.compile(rb"[\w-]*")
 _PADDING = b"\xef\xbb\xbf \t\r\n"
 
@@ -59,15 +60,26 @@ def _as_error(words: bytes | bytearray) -> bytes:
 
 
 class ServerSentEvents:
-    __slots__ = ("_data", "_kind", "_lines")
+    __slots__ = ("_between_events", "_data", "_kind", "_limit", "_lines")
 
     def __init__(self, limit: int) -> None:
-        self._lines = Lines(limit)
+        self._lines, self._limit, self._between_events = Lines(limit), limit, True
         self._data: bytes | bytearray | None = None
         self._kind = b""
 
     def feed(self, data: bytes) -> list[bytes]:
-        return self._frames(self._lines.feed(data))
+        *events, rest = data.split(b"\n\n") if len(data) <= self._limit and _CR not in data else (data,)
+        frames = []
+        for event in events:
+            if self._between_events and event[:7] == b"data: {" and _LF not in event:  # Nearly all are so.
+                frames.append(event[6:])
+            else:
+                frames += self._frames(self._lines.feed(event + b"\n\n"))
+                self._between_events = True
+        if rest:
+            frames += self._frames(self._lines.feed(rest))
+            self._between_events = False
+        return frames
 
     def close(self) -> list[bytes]:
         return self._frames([*self._lines.close(), b""])

@@ -66,6 +66,7 @@ def _run(work: Coroutine[Any, Any, int]) -> int:
 
 
 def _dispatch(args: argparse.Namespace) -> int:
+    sys.modules.setdefault("rich", None)  # type: ignore[arg-type] # structlog would load it, 4 MiB, and not use it.
     from gateway import logs
 
     logs.configure(sys.stdout if args.command == "serve" else sys.stderr)

@@ -1,7 +1,11 @@
 """One line an event: JSON when it is piped, and readable on a terminal."""
 
+import atexit
 import logging
 import os
+import threading
+import time
+from collections import deque
 from contextlib import suppress
 from typing import Any, TextIO
 
@@ -10,6 +14,9 @@ import structlog
 from normalizers.codec import dumps
 
 _QUIET = 10
+_BATCH = 0.02
+_LAST_CHANCE = 2
+_MOST_WAITING = 10_000
 
 
 class _Bridge(logging.Handler):
@@ -29,17 +36,36 @@ class _Bridge(logging.Handler):
 
 
 class _Lines:
-    """A line that cannot be written, to a closed pipe or a full disk, is lost. The request that it tells of is not."""
+    """A thread writes them in batches. A line that a full disk or a stalled pipe cannot take is lost; no request is."""
 
     def __init__(self, out: TextIO) -> None:
-        self._out = out.buffer
+        self._file = out.fileno()
+        self._waiting: deque[bytes] = deque(maxlen=_MOST_WAITING)
+        self._wanted, self._writing = threading.Event(), threading.Lock()
+        threading.Thread(target=self._run, name="log", daemon=True).start()
+        atexit.register(self._close)
 
     def info(self, line: str | bytes) -> None:
-        with suppress(OSError, ValueError):
-            self._out.write((line.encode(errors="backslashreplace") if isinstance(line, str) else line) + b"\n")
-            self._out.flush()
+        self._waiting.append(line.encode(errors="backslashreplace") if isinstance(line, str) else line)
+        if not self._wanted.is_set():
+            self._wanted.set()
 
     warning = error = exception = info
+
+    def _run(self) -> None:
+        while self._wanted.wait():
+            with self._writing:
+                self._wanted.clear()
+                data = b"".join([self._waiting.popleft() + b"\n" for _ in range(len(self._waiting))])
+                with suppress(OSError):
+                    while data:
+                        data = data[os.write(self._file, data) :]
+            time.sleep(_BATCH)
+
+    def _close(self) -> None:
+        deadline = time.monotonic() + _LAST_CHANCE
+        while (self._waiting or self._writing.locked()) and time.monotonic() < deadline:
+            time.sleep(0.002)
 
 
 def configure(out: TextIO) -> None:
@@ -59,10 +85,11 @@ def configure(out: TextIO) -> None:
             structlog.processors.format_exc_info,
             lambda _logger, _method, event: dumps(event),
         ]
+    lines = _Lines(out)
     structlog.configure(
         processors,
         structlog.make_filtering_bound_logger(logging.INFO),
-        logger_factory=lambda *_: _Lines(out),
+        logger_factory=lambda *_: lines,
         cache_logger_on_first_use=True,
     )
     logging.basicConfig(handlers=[_Bridge()], level=logging.WARNING)

@@ -1,8 +1,8 @@
 """HTTP requests to handlers, and the one place where every request ends: with a response and a report."""
 
 import asyncio
+import os
 import re
-import secrets
 from collections.abc import Collection
 
 from aiohttp import web
@@ -41,7 +41,7 @@ class Routes:
         known = next(iter(match.endpoints.values())) if match else None
         audience: Audience = known.audience if known else "client" if self._has_clients else "probe"
         edition, given = service.borrow(), http.headers.get("x-request-id")
-        request_id = given if given and _REQUEST_ID.fullmatch(given) else f"req_{secrets.token_hex(12)}"
+        request_id = given if given and _REQUEST_ID.fullmatch(given) else f"req_{os.urandom(12).hex()}"
         record = Record(request_id, Repairs(edition.config.repairs), http.path, known.path if known else "")
         self.open.add(visit := Visit(http, record, service, edition, task=asyncio.current_task()))
         if reported := audience in _REPORTED:

@@ -3,10 +3,9 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from types import TracebackType
 from typing import Self
 
-from aiohttp import web
+from aiohttp import hdrs, web
 
 from gateway.config.schema import KeepAlive
 from gateway.record import Record
@@ -19,44 +18,61 @@ class ClientGoneError(Exception):
 
 
 class EventStream:
+    """aiohttp writes the headers and the end. The rest goes straight to the socket, past five of its layers."""
+
     def __init__(
         self, request: web.BaseRequest, record: Record, keep_alive: KeepAlive, ping: Callable[[], bytes]
     ) -> None:
         self.response = web.StreamResponse(headers=_HEADERS)
         self.begun = False
-        self._request, self._record, self._keep_alive, self._ping = request, record, keep_alive, ping
+        self._request, self._connection, self._record = request, request.protocol, record
+        self._keep_alive, self._ping = keep_alive, ping
         self._loop = asyncio.get_running_loop()
+        self._chunked = False
         self._last_write = 0.0
+        self._pinging: asyncio.Task[None] | None = None
 
     def __enter__(self) -> Self:
-        self._keeper = asyncio.create_task(self._keep())
+        self._timer = self._loop.call_later(self._keep_alive.first, self._keep)
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        self._keeper.cancel()
+    def __exit__(self, *_: object) -> None:
+        self._timer.cancel()
+        if self._pinging:
+            self._pinging.cancel()
 
     async def write(self, data: bytes) -> None:
         """Waits for a slow client, which in turn slows the backend."""
-        self._last_write = self._loop.time()
+        connection, self._last_write = self._connection, self._loop.time()
         if self._record.capture:
             self._record.capture.written.append(data)
         try:
             if not self.begun:
-                self.begun = True
-                self.response.headers.update(self._record.headers())
-                await self.response.prepare(self._request)
-            await self.response.write(data)
+                await self._begin()
+            if (transport := connection.transport) is None or transport.is_closing():
+                raise ClientGoneError
+            if data:
+                transport.write(b"%x\r\n%b\r\n" % (len(data), data) if self._chunked else data)
+            if connection.writing_paused:
+                await self._request.writer.drain()
         except ConnectionError:
             raise ClientGoneError from None
 
-    async def _keep(self) -> None:
+    async def _begin(self) -> None:
+        self.begun = True
+        self.response.headers.update(self._record.headers())
+        await self.response.prepare(self._request)
+        self._chunked = hdrs.TRANSFER_ENCODING in self.response.headers  # HTTP/1.0 has no chunks.
+
+    def _keep(self) -> None:
         """Proxies cut a connection that is silent for long."""
-        await asyncio.sleep(self._keep_alive.first)
+        wait = self._last_write + self._keep_alive.every - self._loop.time()
+        if wait <= 0 or not self.begun:
+            wait = self._keep_alive.every
+            if not self._connection.writing_paused:
+                self._pinging = self._loop.create_task(self._send_ping())
+        self._timer = self._loop.call_later(wait + 0.001, self._keep)
+
+    async def _send_ping(self) -> None:
         with suppress(ClientGoneError):
-            while True:
-                if (quiet := self._loop.time() - self._last_write) >= self._keep_alive.every or not self.begun:
-                    await self.write(self._ping())
-                else:
-                    await asyncio.sleep(self._keep_alive.every - quiet + 0.001)
+            await self.write(self._ping())

@@ -27,7 +27,7 @@ class Telemetry:
         self.open_requests = 0
         self.metrics = Metrics(vitals(subject, lambda: self.open_requests))
         self.journal, self.recorder = Journal(), Recorder(config.recording)
-        self._log = structlog.get_logger().bind()
+        self._log, self._loop = structlog.get_logger().bind(), asyncio.get_running_loop()
         self._export: Export | None = None
         if any(name.startswith("OTEL_") for name in os.environ):
             from gateway.telemetry import export  # The SDK takes more memory than all the rest of weir.
@@ -40,8 +40,12 @@ class Telemetry:
         record.trace = tracer.begin(record, method, headers) if tracer else passed_on(headers)
 
     def ended(self, record: Record) -> None:
+        """The report waits for the reply to go out. Those that wait together are much cheaper to make."""
         self.open_requests -= 1
         record.ended = time.monotonic()
+        self._loop.call_soon(self._report, record)
+
+    def _report(self, record: Record) -> None:
         self._log.info("request", **record.fields())
         self.metrics.add(record)
         record.trace.end(record)

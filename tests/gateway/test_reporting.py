@@ -1,16 +1,18 @@
 """Every repair is shown, and nothing private is."""
 
-import io
+import asyncio
 import json
+import os
 import re
 
+import aiohttp
 import pytest
-import structlog
 
-from gateway import logs
 from normalizers.repairs import Repair
-from tests.harness import HI, fail, say
-from tests.processes import ROOT
+from tests.harness import HI, Client, fail, say
+from tests.processes import ROOT, WEIR, answers, eventually, free_port
+
+HOSTILE = "a\nb\x1b[2J\ud800"
 
 
 async def test_repairs_are_in_the_header_and_the_one_log_line(rig, log):
@@ -56,25 +58,38 @@ async def test_a_prompt_that_an_error_quotes_stays_out_of_the_log(rig, log):
     assert "secret" not in str(log)
 
 
-class Terminal(io.TextIOWrapper):
-    def isatty(self):
-        return True
+async def serve_into(rig, output):
+    """A gateway that has taken one request, for a model with a hostile name."""
+    port, backend = free_port(), await rig.backend()
+    words = [*WEIR, "serve", "--backend", backend.url, "--listen", str(port)]
+    process = await asyncio.create_subprocess_exec(*words, stdout=output, cwd=ROOT, env=os.environ | {"NO_COLOR": "1"})
+    os.close(output)
+    rig.callback(lambda: process.returncode is None and process.kill())
+    await asyncio.to_thread(eventually, lambda: answers(f"http://127.0.0.1:{port}/readyz"))
+    weir = Client(f"http://127.0.0.1:{port}", await rig.enter_async_context(aiohttp.ClientSession()), None)
+    await weir.chat(model=HOSTILE)
+    return process, weir
 
 
-def test_lines_are_json_when_piped_and_safe_on_a_terminal(monkeypatch):
-    monkeypatch.setenv("NO_COLOR", "1")
-    monkeypatch.setattr("logging.root.handlers", [])
-    pipe, terminal, hostile = io.TextIOWrapper(io.BytesIO()), Terminal(io.BytesIO()), "a\nb\x1b[2J\ud800"
-    for out in (pipe, terminal):
-        logs.configure(out)
-        structlog.get_logger().info("request", model=hostile)
-    (closed := io.TextIOWrapper(io.BytesIO())).close()
-    closed.isatty = lambda: False
-    logs.configure(closed)
-    structlog.get_logger().info("lost")
-    structlog.reset_defaults()
-    assert json.loads(pipe.buffer.getvalue())["model"] == hostile
-    assert terminal.buffer.getvalue().decode().endswith("request model='a\\nb\\x1b[2J\\ud800'\n")
+@pytest.mark.parametrize("channel", [os.pipe, os.openpty])
+async def test_lines_are_json_when_piped_and_safe_on_a_terminal(rig, channel):
+    near, far = channel()
+    rig.callback(os.close, near)
+    process, _ = await serve_into(rig, far)
+    process.terminate()
+    await process.wait()
+    _, line, _ = os.read(near, 4000).decode().splitlines()
+    assert json.loads(line)["model"] == HOSTILE if channel is os.pipe else f"model={HOSTILE!r}" in line
+
+
+@pytest.mark.parametrize("closed", [False, True], ids=["unread", "closed"])
+async def test_a_log_that_cannot_be_written_stops_no_request(rig, closed):
+    near, far = os.pipe()
+    process, weir = await serve_into(rig, far)
+    os.close(near) if closed else rig.callback(os.close, near)
+    assert {(await weir.chat(model="m" * 200)).status for _ in range(400)} == {200}  # More than a pipe holds.
+    process.terminate()
+    assert await process.wait() == 0
 
 
 def test_the_docs_explain_every_repair_and_no_other():

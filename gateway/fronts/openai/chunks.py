@@ -22,12 +22,16 @@ _ON_EVERY_CHUNK = ("system_fingerprint", "service_tier")
 _LINE_BREAKS = [(char.encode(), f"\\u{ord(char):04x}".encode()) for char in "\x85\u2028\u2029"]
 
 
-def _frame(value: Json) -> bytes:
+def _line(value: Json | str) -> bytes:
     data = dumps(value)
     if not data.isascii():
         for raw, escaped in _LINE_BREAKS:
             data = data.replace(raw, escaped)
-    return b"data: %b\n\n" % data
+    return data
+
+
+def _frame(value: Json) -> bytes:
+    return b"data: %b\n\n" % _line(value)
 
 
 class ChunkEncoder:
@@ -39,9 +43,10 @@ class ChunkEncoder:
         # What has no chunk of its own rides on the next one.
         self._top_riders: Json = {}
         self._choice_riders: dict[int, Json] = defaultdict(dict)
+        self._molds: dict[tuple[type, int], list[bytes]] = {}
 
     def encode(self, events: list[Event]) -> bytes:
-        return b"".join(map(self._encode, events))
+        return b"".join([self._encode(event) for event in events]) if len(events) != 1 else self._encode(events[0])
 
     def error(self, error: GatewayError) -> bytes:
         return _frame(error_body(error))
@@ -50,9 +55,11 @@ class ChunkEncoder:
         return b": keep-alive\n\n"
 
     def _encode(self, event: Event) -> bytes:
-        match event:
-            case Text() | Reasoning() | Refusal():
+        if type(event) is Text or type(event) is Reasoning or type(event) is Refusal:
+            if self._choice_riders or self._top_riders or not (self._chat or type(event) is Text):
                 return self._chunk(event.choice, {TEXT_FIELDS[type(event)]: event.text})
+            return _line(event.text).join(self._molds.get((type(event), event.choice)) or self._mold(event))
+        match event:
             case CallDelta():
                 call = {"index": event.index} | call_body(event, opens=bool(event.id or event.name))
                 return self._chunk(event.choice, {"tool_calls": [call]})
@@ -70,9 +77,15 @@ class ChunkEncoder:
             case Extra(place="choice"):
                 accumulate(self._choice_riders[event.choice], event.fields)
             case Extra():
+                self._molds.clear()
                 for name, value in allowed_at_top(event.fields).items():
                     (self._envelope if name in _ON_EVERY_CHUNK else self._top_riders)[name] = value
         return b""
+
+    def _mold(self, event: Text | Reasoning | Refusal) -> list[bytes]:
+        """What stands before and after the text, which is the same in each chunk of its kind."""
+        before, _, after = self._chunk(event.choice, {TEXT_FIELDS[type(event)]: ""}).rpartition(b'""')
+        return self._molds.setdefault((type(event), event.choice), [before, after])
 
     def _chunk(self, index: int, delta: Json) -> bytes:
         if self._chat:
