@@ -1,6 +1,7 @@
 """The `weir` command. Each of its commands loads only what it needs."""
 
 import argparse
+import gc
 import io
 import sys
 from collections.abc import Callable, Coroutine
@@ -61,6 +62,7 @@ def _run(work: Coroutine[Any, Any, int]) -> int:
     new_loop: Callable[[], asyncio.AbstractEventLoop] | None = None
     if sys.platform != "win32":
         from uvloop import new_event_loop as new_loop
+    gc.freeze()  # What exists now lives for ever, so the collector need never look at it.
     with asyncio.Runner(loop_factory=new_loop) as runner:
         return runner.run(work)
 
@@ -123,6 +125,7 @@ def _status(args: argparse.Namespace) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # At the usual 700 it walks every import and every request's JSON, and frees nothing.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:

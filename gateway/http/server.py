@@ -1,7 +1,6 @@
 """Serves, and stops when told to without dropping a request."""
 
 import asyncio
-import gc
 import os
 import signal
 import socket
@@ -100,8 +99,6 @@ async def serve(reloader: Reloader) -> int:
             loop.add_signal_handler(number, on_signal)
         loop.add_signal_handler(signal.SIGHUP, reloader.asked.set)
     async with running(reloader.config) as (service, url, dashboard):
-        gc.freeze()  # What exists now lives for ever, so the collector need not look at it again.
-        gc.set_threshold(20_000)  # Nor at each request's JSON, which is freed without its help.
         log.info("listening", url=url, dashboard=dashboard, models=list(reloader.config.models)[:20])
         reloading = asyncio.create_task(reloader.run(service.load))
         await asyncio.wait([stop, service.hopeless], return_when=asyncio.FIRST_COMPLETED)
