@@ -1,6 +1,7 @@
 """The words of recent requests, kept as plain bytes so that their size is known. Secrets are still in them."""
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 from adapters.base import Adapter
 from adapters.settings import SECRET_LENGTH
@@ -8,7 +9,7 @@ from gateway.capture import Capture, Tape
 from gateway.dashboard.entries import MOST_ATTEMPTS
 from gateway.dashboard.excerpts import Excerpt, first_bytes, first_characters, json_bytes, said
 from gateway.record import Record
-from normalizers.request.kinds import Request
+from normalizers.request.kinds import Generation, RelayedRequest
 
 SHELF_BYTES = 64 << 20
 REQUEST_BYTES, REPLY_BYTES, SAID_BYTES = 256 << 10, 2 << 20, 256 << 10
@@ -23,8 +24,8 @@ class Call:
 
     attempt: int
     adapter: Adapter
-    shell: Request
-    """The fitted request, less its body. A decoder needs both."""
+    shell: Generation | None
+    """The request that a decoder needs, with its body in `fitted`. None where the reply is shown only as bytes."""
     fitted: Excerpt
     path: str
     sent: Excerpt
@@ -41,12 +42,14 @@ class Kept:
     error: str | None
     attempt_errors: list[str | None]
     calls: list[Call]
-    key: str
+    secrets: list[str]
+    """Beside those that the adapters know."""
+    relayed: bool
 
     @property
     def size(self) -> int:
         of_calls = (part for call in self.calls for part in (call.fitted, call.sent, call.received))
-        texts = filter(None, (self.error, self.key, *self.attempt_errors, *(call.path for call in self.calls)))
+        texts = filter(None, (self.error, *self.secrets, *self.attempt_errors, *(call.path for call in self.calls)))
         parts = (self.body, self.written, self.said, *of_calls)
         return _OVERHEAD + sum(len(part.data) for part in parts) + 4 * sum(map(len, texts))
 
@@ -68,28 +71,29 @@ class Shelf:
 def _keep(record: Record, capture: Capture) -> Kept:
     tries, large = record.tries[-MOST_ATTEMPTS:], len(capture.body) > REQUEST_BYTES
     tapes = [(at, tape) for at, attempt in enumerate(tries) for tape in attempt.tapes][-_MOST_TAPES:]
-    if large and capture.request:
-        body = json_bytes(capture.request.body, REQUEST_BYTES, large)
-    else:
-        body = first_bytes([capture.body], REQUEST_BYTES)
+    secrets = {capture.key, *(cookie for _, tape in tapes for cookie in tape.cookies)}
     return Kept(
-        body,
+        first_bytes([capture.body], REQUEST_BYTES),
         first_bytes(capture.written, REPLY_BYTES),
         said(capture.events, SAID_BYTES),
         first_characters(record.error.message, _MESSAGE) if record.error else None,
         [first_characters(attempt.error.message, _MESSAGE) if attempt.error else None for attempt in tries],
         [_call(at, tries[at].deployment.adapter, tape, large) for at, tape in tapes],
-        capture.key if record.key or len(capture.key) >= SECRET_LENGTH else "",  # Not a placeholder such as "x".
+        # A short key that the config does not know is a placeholder, such as "none".
+        [word for word in secrets if len(word) >= SECRET_LENGTH or (record.key and word == capture.key)],
+        any(isinstance(tape.request, RelayedRequest) for _, tape in tapes[-1:]),
     )
 
 
 def _call(attempt: int, adapter: Adapter, tape: Tape, large: bool) -> Call:
-    received = first_bytes((piece for _, piece in tape.pieces), REPLY_BYTES)
+    request, received = tape.request, first_bytes((piece for _, piece in tape.pieces), REPLY_BYTES)
+    repairable = isinstance(request, Generation) and not isinstance(request, RelayedRequest)
+    shell = cast(Generation, replace(request, body={})) if repairable else None
     return Call(
         attempt,
         adapter,
-        replace(tape.request, body={}),
-        json_bytes(tape.request.body, REQUEST_BYTES, large),
+        shell,
+        json_bytes(request.body if shell else {}, REQUEST_BYTES, large),
         first_characters(tape.message.path, _MESSAGE),
         json_bytes(tape.message.body, REQUEST_BYTES, large),
         tape.status,

@@ -15,13 +15,14 @@ _SLICE = 16 << 10
 
 
 def words(kept: Kept) -> Json:
-    """The reply before and after its repairs. `before` is None where weir read no chat or completion."""
+    """The reply before and after its repairs. `before` is None where weir had no chat or completion to repair."""
     last = kept.calls[-1] if kept.calls and kept.calls[-1].attempt == len(kept.attempt_errors) - 1 else None
     before = last and _before(last)
     return {
         "before": _clean(loads(before.data), kept) if before else None,
         "after": _clean(loads(kept.said.data), kept),
         "whole": kept.said.whole and (not before or before.whole),
+        "relayed": kept.relayed,
         "error": _clean(kept.error, kept),
         "attempt_errors": _clean(kept.attempt_errors, kept),
     }
@@ -41,7 +42,7 @@ def wire(kept: Kept) -> Json:
 
 
 def _before(call: Call) -> Excerpt | None:
-    if call.status != 200 or not isinstance(call.shell, Generation):
+    if call.status != 200 or not call.shell:
         return None
     try:
         excerpt = said(_events(call, replace(call.shell, body=loads(call.fitted.data))), SAID_BYTES)
@@ -68,6 +69,6 @@ def _clean(value: Any, kept: Kept) -> Any:
     if isinstance(value, str):
         for adapter in {call.adapter for call in kept.calls}:
             value = adapter.link.redact(value)
-        if kept.key:
-            value = value.replace(kept.key, "[secret]")
+        for secret in kept.secrets:
+            value = value.replace(secret, "[secret]")
     return value

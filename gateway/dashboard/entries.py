@@ -66,13 +66,13 @@ class Entry(Struct, gc=False):
         return all(word in text for word in words)
 
     def describe(self) -> Json:
-        """With times in seconds since it began, which was `at`."""
+        """It ended `at`. Other times are in seconds since it began."""
 
         def since(moment: float | None) -> float | None:
             return round(moment - self.began, 5) if moment else None
 
         return asdict(self) | {
-            "at": round(time.time() - time.monotonic() + self.began, 2),
+            "at": round(time.time() - time.monotonic() + self.ended, 2),
             "began": 0,
             "ended": since(self.ended),
             "first_content": since(self.first_content),

@@ -1,6 +1,7 @@
 """Large things cut down to size, in a time that does not depend on how large they were."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from string import ascii_letters, digits
 from typing import Any, NamedTuple
@@ -39,8 +40,9 @@ def first_characters(text: str, limit: int) -> str:
 
 def json_bytes(value: Any, limit: int, large: bool = False) -> Excerpt:
     """Still JSON, but with long strings and lists abridged if it is over `limit`, or is known to be `large`."""
-    if not large and len(data := dumps(value)) <= limit:
-        return Excerpt(data, True)
+    with suppress(RecursionError):
+        if not large and len(data := dumps(value)) <= limit:
+            return Excerpt(data, True)
     return Excerpt(dumps(_Abridger(limit, longest=2048).cut(value)), False)
 
 
@@ -67,28 +69,31 @@ def _few_calls(events: Iterator[Event]) -> Iterator[Event]:
 class _Abridger:
     """Every value takes some of the room, so the work is bounded too."""
 
-    _VALUE = 32
+    _VALUE, _DEEPEST = 32, 40
 
     def __init__(self, room: int, longest: int) -> None:
         self.whole, self._room, self._longest = True, room, longest
 
-    def cut(self, value: Any) -> Any:
+    def cut(self, value: Any, depth: int = 0) -> Any:
         self._room -= self._VALUE
         if isinstance(value, str):
             limit = max(min(self._longest, self._room), self._VALUE)
             self._room -= min(len(value), limit)
             self.whole &= len(value) <= limit
             return first_characters(value, limit)
+        if depth > self._DEEPEST:
+            self.whole = False
+            return "…"
         if isinstance(value, list):
-            return [self.cut(item) for item in self._while_room(value)]
-        return self._object(value) if isinstance(value, dict) else value
+            return [self.cut(item, depth + 1) for item in self._while_room(value)]
+        return self._object(value, depth + 1) if isinstance(value, dict) else value
 
-    def _object(self, value: Json) -> Json:
+    def _object(self, value: Json, depth: int) -> Json:
         """Its small fields go first, so that `stream` is not crowded out by `messages`."""
         names = list(islice(value, max(self._room, 0) // self._VALUE + 1))
         self.whole &= len(names) == len(value)
         ordered = sorted(names, key=lambda name: isinstance(value[name], list | dict))
-        kept = {name: (self.cut(name), self.cut(value[name])) for name in self._while_room(ordered)}
+        kept = {name: (self.cut(name), self.cut(value[name], depth)) for name in self._while_room(ordered)}
         return dict(kept[name] for name in names if name in kept)
 
     def _while_room(self, items: list[Any]) -> Iterator[Any]:

@@ -13,6 +13,7 @@ TO_REQUESTS = {
     Repair.FIELD_DROPPED: "The backend rejects or ignores a field that cannot change the answer, so weir left it out.",
     Repair.VALUE_ADJUSTED: "A value was outside the backend's range, and weir moved it inside.",
     Repair.TOOL_SCHEMA: "The backend takes only some JSON schemas, so weir rewrote a tool's.",
+    Repair.BUILTIN_TOOL: "The request offered a tool that only its API's vendor can run, so weir left that tool out.",
     Repair.OUTPUT_LIMIT: "The prompt and `max_tokens` together overran the context, so weir lifted the limit.",
     Repair.STOP_WITHHELD: "The server could stop inside reasoning or a call, so weir applied the stop strings itself.",
     Repair.JSON_MODE: "The backend has no working JSON mode, so weir asked for an object in another way.",

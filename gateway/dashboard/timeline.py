@@ -31,11 +31,11 @@ def bin_of(seconds: float) -> int:
 
 
 def quantile(bins: Counts, share: float) -> float | None:
-    """In seconds: the middle of the bin that holds it."""
+    """In seconds, as if each bin's values were spread evenly over it."""
     left = sum(bins.values()) * share
     for index in sorted(bins):
         if (left := left - bins[index]) <= 0:
-            return round(float(_UNIT * 2 ** ((index + 0.5) / _BINS_PER_DOUBLING)), 5)
+            return round(float(_UNIT * 2 ** ((index + 1 + left / bins[index]) / _BINS_PER_DOUBLING)), 5)
     return None
 
 
@@ -60,6 +60,7 @@ class Tally:
     def describe(self) -> Json:
         return {
             **self.sums,
+            "answered": sum(self.latency.values()),
             "p50": quantile(self.latency, 0.5),
             "p95": quantile(self.latency, 0.95),
             "first_p50": quantile(self.first_content, 0.5),

@@ -54,7 +54,7 @@ function shutOut(error) {
   signOut.hidden = true;
   setKey("");
   show(signIn(error, admit));
-  main.querySelector("input")?.focus();
+  main.querySelector("input[type=password]")?.focus();
 }
 
 async function update() {

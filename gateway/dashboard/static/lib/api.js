@@ -30,7 +30,7 @@ export async function get(path, query = {}) {
 /** The values of a stream of server-sent events. */
 export async function* events(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = ""; ; ) {
+  for (let rest = ""; ;) {
     const { value, done } = await reader.read().catch(unreachable);
     if (done) return;
     const lines = (rest + value).split("\n");

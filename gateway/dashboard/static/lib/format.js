@@ -29,7 +29,8 @@ export function percent(part = 0, all = 0) {
 export function pretty(text) {
   const exact = (_, value, context) => (typeof value === "number" && context ? JSON.rawJSON(context.source) : value);
   try {
-    return JSON.stringify(JSON.parse(text, exact), null, 2);
+    const indented = JSON.stringify(JSON.parse(text, exact), null, 2);
+    return indented.length < 20 * text.length ? indented : text; // Deep nesting is nearly all indent.
   } catch {
     return text;
   }

@@ -17,7 +17,8 @@ const COLUMNS = [
 ];
 const STATES = {
   healthy: ["good", "Healthy"],
-  failing: ["warn", "Failing"],
+  flaky: ["warn", "Some failures"],
+  failing: ["bad", "Failing"],
   unused: ["idle", "No traffic"],
   starting: ["warn", "Starting"],
   unhealthy: ["bad", "Fails health checks"],
@@ -26,12 +27,13 @@ const STATES = {
 };
 
 export const backendTable = (backends) => table("backends", COLUMNS, backends.map(row));
-export const answered = ({ total }) => (total.count ?? 0) - (total.failed ?? 0);
 
 /** weir sends traffic to any backend that it knows nothing against, which is less than knowing that it works. */
 export function stateOf({ state, total, active }) {
   if (state !== "healthy") return STATES[state];
-  return STATES[!total.count && !active ? "unused" : total.failed * 2 > total.count ? "failing" : "healthy"];
+  if (!total.count && !active) return STATES.unused;
+  const failed = total.failed / total.count;
+  return STATES[failed > 0.5 ? "failing" : failed > 0.05 ? "flaky" : "healthy"];
 }
 
 function row(backend) {
@@ -45,7 +47,7 @@ function row(backend) {
     [duration(total.p50), total.p95 && note(`p95 ${duration(total.p95)}`)],
     [duration(total.first_p50), speed && note(`${count(total.streamed_tokens / total.streamed_seconds)} tokens/s`)],
     [h(total.failed ? "b.bad" : "span", percent(total.failed, total.count)), worst && note(words(worst[0]))],
-    h(total.repaired ? "b.repair" : "span", percent(total.repaired, answered(backend))),
+    h(total.repaired ? "b.repair" : "span", percent(total.repaired, total.answered)),
   ];
 }
 

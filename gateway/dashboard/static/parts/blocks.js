@@ -28,6 +28,10 @@ export function table(name, columns, rows) {
 
 export function choice(label, options, chosen, choose) {
   const option = ([value, text]) =>
-    h("label", h("input", { type: "radio", name: label, checked: value === chosen, onchange: () => choose(value) }), text);
+    h(
+      "label",
+      h("input", { type: "radio", name: label, checked: value === chosen, onchange: () => choose(value) }),
+      text,
+    );
   return h("div.choice", { role: "radiogroup", "aria-label": label }, options.map(option));
 }

@@ -56,7 +56,10 @@ export function chart({ title, series, format, headline, lines = false }) {
       ),
       h("div.times", h("span", time(0).slice(0, 5)), h("span", "now")),
     );
-    patch(legend, series.map(({ name, tone, value }) => h(`li.${tone}`, `${name} `, h("b", format(value(read))))));
+    patch(
+      legend,
+      series.map(({ name, tone, value }) => h(`li.${tone}`, `${name} `, h("b", format(value(read))))),
+    );
     Object.assign(plot, { ariaValueMax: steps.length - 1, ariaValueNow: pointed ?? steps.length - 1 });
     plot.ariaValueText = [head.lastChild, ...legend.children].map((each) => each.textContent).join(", ");
   }

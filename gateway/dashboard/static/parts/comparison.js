@@ -9,8 +9,18 @@ const TOKEN = /<[^<>\s]{1,40}>|[\p{L}\p{N}_]+|\s+|[^]/gu;
 const INDIVISIBLE = new Set(["id", "finish", "error"]);
 const TAGS = { removed: "del", added: "ins", moved: "mark" };
 const MOST_CHOICES = 16;
+const CONTEXT = 4;
 
-export const legend = () => h("span.key", Object.entries(TAGS).map(([change, tag]) => h(tag, change)));
+/** What the marks in a comparison mean. */
+export function legend(compared) {
+  const used = Object.entries(TAGS).filter(([, tag]) => compared.querySelector(tag));
+  return used.length
+    ? h(
+        "span.key",
+        used.map(([change, tag]) => h(tag, change)),
+      )
+    : h("span", "No difference");
+}
 
 export const sideBySide = (titles, left, right) =>
   h("div.card.sides", h("div.side", h("h3", titles[0]), left), h("div.side", h("h3", titles[1]), right));
@@ -21,10 +31,15 @@ export function comparison(before, after) {
     const sent = before[at] ? fieldsOf(before[at], before[at].raw_finish_reason) : [];
     const got = after[at] ? fieldsOf(after[at]) : [];
     highlight(sent, got);
-    const titles = ["The backend sent", "The client got"].map((title) => (choices > 1 ? `${title}, choice ${at}` : title));
-    return sideBySide(titles, ...[sent, got].map((fields) => (fields.length ? fieldList(fields) : h("p.none", "Nothing"))));
+    const titles = ["The backend sent", "The client got"].map((title) =>
+      choices > 1 ? `${title}, choice ${at}` : title,
+    );
+    return sideBySide(
+      titles,
+      ...[sent, got].map((fields) => (fields.length ? fieldList(fields) : h("p.none", "Nothing"))),
+    );
   });
-  return [rows, choices > MOST_CHOICES && h("p.footnote", `The first ${MOST_CHOICES} of ${choices} choices.`)];
+  return h("div", rows, choices > MOST_CHOICES && h("p.footnote", `The first ${MOST_CHOICES} of ${choices} choices.`));
 }
 
 function highlight(sent, got) {
@@ -60,5 +75,18 @@ export function markedLines(before, after) {
   for (const [x, y] of shared(...[left, right].map((side) => side.map(({ text }) => text.replace(",\n", "\n"))))) {
     left[x].change = right[y].change = null;
   }
-  return [marked(left), marked(right)];
+  return [marked(left), marked(right)].map((runs) => (runs.length > 1 ? runs.map(folded) : runs));
+}
+
+/** Hides the middle of a long unchanged run, so that every change is in sight. */
+function folded(run) {
+  const lines = typeof run === "string" ? run.split(/(?<=\n)/) : [];
+  if (lines.length < 4 * CONTEXT) return run;
+  const middle = lines.slice(CONTEXT, -CONTEXT);
+  function onclick({ target }) {
+    target.parentNode.focus();
+    target.replaceWith(middle.join(""));
+  }
+  const button = h("button", { type: "button", onclick }, `Show ${middle.length} unchanged lines`);
+  return [lines.slice(0, CONTEXT), button, lines.slice(-CONTEXT)];
 }

@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { duration, percent } from "../lib/format.js";
 import { link } from "../lib/route.js";
-import { answered, stateOf } from "./backends.js";
+import { stateOf } from "./backends.js";
 import { ranked } from "./repair.js";
 
 export const findings = (overview) => [slowest(overview), failing(overview), repaired(overview)];
@@ -42,9 +42,14 @@ function failing({ backends }) {
 }
 
 function repaired({ backends, repairs }) {
-  const backend = worst(backends, (each) => each.total.repaired / answered(each));
+  const backend = worst(backends, ({ total }) => total.repaired / total.answered);
   if (!backend) return finding("good", "Repaired most", "None", "No reply has needed a repair.", { show: "repaired" });
-  const [commonest] = ranked(repairs.filter((each) => each.backend === backend.name));
-  const detail = [`${percent(backend.total.repaired, answered(backend))} of its replies, most often `, h("code", commonest.name)];
-  return finding("repair", "Repaired most", backend.name, [detail, "."], { backend: backend.name, show: "repaired" });
+  const { name, total } = backend;
+  const [commonest] = ranked(repairs.filter((each) => each.backend === name));
+  const detail = [
+    `${percent(total.repaired, total.answered)} of its replies, most often `,
+    h("code", commonest.name),
+    ".",
+  ];
+  return finding("repair", "Repaired most", name, detail, { backend: name, show: "repaired" });
 }

@@ -4,7 +4,7 @@ import { h } from "../lib/dom.js";
 
 /** Its texts in reading order, each with the kind of field that holds it. */
 export function fieldsOf(reply, finish = reply.finish_reason) {
-  const calls = reply.calls.flatMap((call) => [
+  const calls = (reply.calls ?? []).flatMap((call) => [
     ["call", call.name || " "],
     ["arguments", call.arguments],
     ["id", call.id],

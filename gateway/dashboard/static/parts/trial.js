@@ -25,7 +25,11 @@ export async function trial(card, body, options) {
     else reply.error = error.message;
   }
   const listed = await get("requests", { q: id }).catch(() => null);
-  draw(listed?.found ? report(listed.requests[0]) : h("footer", h("a", { href: link("requests", { q: id }) }, "Find the request")));
+  draw(
+    listed?.found
+      ? report(listed.requests[0])
+      : h("footer", h("a", { href: link("requests", { q: id }) }, "Find the request")),
+  );
 }
 
 function add(reply, { error, choices = [] }) {
@@ -44,7 +48,12 @@ function add(reply, { error, choices = [] }) {
 
 function report({ number, repairs, attempts, ended, completion_tokens: tokens }) {
   const repaired = Object.keys(repairs).length > 0;
-  const facts = [attempts.at(-1)?.backend, duration(ended), tokens && counted(tokens, "token"), !repaired && "no repairs"];
+  const facts = [
+    attempts.at(-1)?.backend,
+    duration(ended),
+    tokens && counted(tokens, "token"),
+    !repaired && "no repairs",
+  ];
   const open = h("a", { href: link(`requests/${number}`) }, "Open this request →");
   return [repaired && explained(repairs), h("footer", h("span", facts.filter(Boolean).join(" · ")), open)];
 }

@@ -35,7 +35,8 @@ function requests({ body, calls }, attempts) {
   const asked = pretty(body.text);
   if (!calls.length) return sideBySide(["The client sent", "No backend was called"], pane(body, asked));
   return calls.toReversed().map(({ attempt, path, sent }) => {
-    const [left, right] = markedLines(asked, pretty(sent.text));
+    const texts = [asked, pretty(sent.text)];
+    const [left, right] = body.whole && sent.whole ? markedLines(...texts) : texts;
     const target = `${attempts[attempt].backend} got, at ${path}`;
     return sideBySide(["The client sent", target], pane(body, left), pane(sent, right));
   });

@@ -47,7 +47,15 @@ const CHARTS = [
 
 export function overview(route, update) {
   const charts = CHARTS.map(chart);
-  const [top, plots, rest] = [h("div"), h("div.thirds", { hidden: true }, charts.map((each) => each.node)), h("div")];
+  const [top, plots, rest] = [
+    h("div"),
+    h(
+      "div.thirds",
+      { hidden: true },
+      charts.map((each) => each.node),
+    ),
+    h("div"),
+  ];
 
   async function refresh() {
     const data = await getOverview();
@@ -63,7 +71,11 @@ export function overview(route, update) {
       rest,
       section("Backends", h("span", `${count(data.open_requests)} in progress`), backendTable(data.backends)),
       repairs.length > 0 &&
-        section("Commonest repairs", h("a", { href: "#/repairs" }, "All repairs"), ranking(repairs.slice(0, TOP_REPAIRS))),
+        section(
+          "Commonest repairs",
+          h("a", { href: "#/repairs" }, "All repairs"),
+          ranking(repairs.slice(0, TOP_REPAIRS)),
+        ),
     );
   }
 

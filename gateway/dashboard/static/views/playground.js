@@ -12,6 +12,8 @@ const WEATHER = {
   },
 };
 
+const STREAMED = { stream: true, stream_options: { include_usage: true } };
+
 let kept = null;
 
 /** It is built once, so a draft and its reply are still there after a look at the request. */
@@ -23,9 +25,13 @@ export function playground() {
 const field = (label, control) => h("label.field", h("span", label), control);
 
 function build() {
-  const model = h("input", { list: "models", required: true, autocomplete: "off", spellcheck: "false" });
-  const models = h("datalist", { id: "models" });
-  const key = h("input", { type: "password", autocomplete: "off", placeholder: "Any of this gateway's keys" });
+  const model = h("select", { onchange: () => (other.hidden = Boolean(model.value)) });
+  const other = h("input", { "aria-label": "Another name", spellcheck: "false", hidden: true });
+  const key = h("input", {
+    type: "password",
+    autocomplete: "one-time-code",
+    placeholder: "Any of this gateway's keys",
+  });
   const system = h("textarea", { rows: 2, placeholder: "Optional" });
   const message = h("textarea", { rows: 4, required: true }, "What is the weather in Lisbon?");
   const tools = h("textarea.code", { rows: 12, spellcheck: "false", "aria-label": "Tools, as JSON", hidden: true });
@@ -45,7 +51,7 @@ function build() {
       { role: "user", content: message.value },
     ];
     const messages = turns.filter((turn) => turn.content);
-    const body = { model: model.value, messages, tools: offered, stream: true, stream_options: { include_usage: true } };
+    const body = { model: model.value || other.value, messages, tools: offered, ...STREAMED };
     [running, send.textContent, card.ariaBusy] = [new AbortController(), "Stop", true];
     card.scrollIntoView({ block: "nearest" });
     try {
@@ -57,8 +63,10 @@ function build() {
 
   async function load() {
     const known = await get("models");
-    models.replaceChildren(...known.models.map((value) => h("option", { value })));
-    model.value ||= known.models[0] ?? "";
+    const chosen = model.length ? model.value : null;
+    const option = (value, text = value) => h("option", { value, selected: value === chosen }, text);
+    model.replaceChildren(...known.models.map((name) => option(name)), option("", "Another name…"));
+    other.hidden = Boolean(model.value);
     keyField.hidden = !known.needs_key;
   }
 
@@ -69,8 +77,11 @@ function build() {
   card.ariaLive = "polite";
   const form = h(
     "form.card.composer",
-    { onsubmit, onkeydown: (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit() },
-    [field("Model", model), models, keyField, field("System", system), field("Message", message)],
+    {
+      onsubmit,
+      onkeydown: (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit(),
+    },
+    [field("Model", model), other, keyField, field("System", system), field("Message", message)],
     [h("label.check", offer, "Offer tools"), tools],
     h("div.actions", send, h("small", h("kbd", "Ctrl"), " ", h("kbd", "Enter"))),
   );

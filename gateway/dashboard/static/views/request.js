@@ -18,7 +18,9 @@ export function request({ item }) {
       content.replaceChildren(page(await get(`requests/${encodeURIComponent(item)}`)));
     } catch (error) {
       if (error.status !== 404) throw error;
-      content.replaceChildren(empty("This request is gone", "weir keeps only recent requests, and none over a restart."));
+      content.replaceChildren(
+        empty("This request is gone", "weir keeps only recent requests, and none over a restart."),
+      );
     }
   }
 
@@ -43,7 +45,7 @@ function page(request) {
 function facts(request) {
   const { at, path, stream, ended, first_content: first, prompt_tokens: prompt, cost } = request;
   const all = {
-    Time: clock(at),
+    Ended: clock(at),
     Route: stream ? `${path}, streamed` : path,
     Took: duration(ended),
     "First token": first && duration(first),
@@ -55,7 +57,10 @@ function facts(request) {
     Trace: request.trace_id,
   };
   const known = Object.entries(all).filter(([, value]) => value);
-  return h("dl.facts", known.map(([name, value]) => h("div", h("dt", name), h("dd.clip", value))));
+  return h(
+    "dl.facts",
+    known.map(([name, value]) => h("div", h("dt", name), h("dd.clip", value))),
+  );
 }
 
 function reply({ captures, capture }) {
@@ -65,8 +70,12 @@ function reply({ captures, capture }) {
       : "To see what the backend sent beside what the client got, start weir with `--capture` or set `admin.capture`.";
     return h("p.notice", h("span", prose(why)));
   }
-  const { before, after, whole } = capture;
-  const cut = !whole && h("p.footnote", "This reply is too large to keep whole, so its two sides may end at different places.");
-  if (before) return section("Before and after", legend(), comparison(before, after), cut);
-  return after.length > 0 && section("The client got", null, after.map((one) => h("div.card.side", fieldList(fieldsOf(one)))), cut);
+  const { before, after, whole, relayed } = capture;
+  const cut =
+    !whole && h("p.footnote", "This reply is too large to keep whole, so its two sides may end at different places.");
+  const compared = before && comparison(before, after);
+  if (compared) return section("Before and after", legend(compared), compared, cut);
+  const note = relayed && h("span", "Relayed untranslated: the backend speaks the client's own API");
+  const replies = after.map((one) => h("div.card.side", fieldList(fieldsOf(one))));
+  return replies.length > 0 && section("The client got", note, replies, cut);
 }

@@ -12,7 +12,7 @@ const SHOWN = [
   ["repaired", "Repaired"],
   ["errors", "Errors"],
 ];
-const COLUMNS = [["Time"], ["Status"], ["Model"], ["Backend"], ["Repairs"], ["Tokens", "number"], ["Took", "number"]];
+const COLUMNS = [["Ended"], ["Status"], ["Model"], ["Backend"], ["Repairs"], ["Tokens", "number"], ["Took", "number"]];
 
 /** Where a request's page leads back to. */
 export let lastList = link("requests");
@@ -32,32 +32,42 @@ export function requests({ query }, update) {
   async function refresh() {
     const asked = query;
     const data = await get("requests", asked);
-    // Rows must not move under the pointer or the keyboard.
-    const held = asked === drawn && list.querySelector("tbody:hover, tbody:focus-within");
+    // Rows must not move while somebody is reading them.
+    const held = asked === drawn && (scrollY > 0 || list.querySelector("tbody:hover, tbody:focus-within"));
     if (asked !== query || held) return;
     drawn = asked;
     patch(list, data.found ? table("requests", COLUMNS, data.requests.map(row)) : nothing(data.kept));
     const part = data.found > data.requests.length ? `The newest ${data.requests.length} of ` : "";
-    patch(tally, data.found > 0 && [part, counted(data.found, "request"), ". Rows hold still while you point at them."]);
+    patch(
+      tally,
+      data.found > 0 && [part, counted(data.found, "request"), ". The list holds still while you scroll or point."],
+    );
   }
 
   const search = h("input", {
     type: "search",
     value: query.q,
-    placeholder: "Filter by model, backend, key, id, status or repair",
+    placeholder: "Model, backend, key, id or status",
     "aria-label": "Filter",
     "aria-keyshortcuts": "/",
     oninput: () => filter({ q: search.value }),
   });
-  const narrowed = ["backend", "repair"].filter((field) => query[field]).map((field) => {
-    const button = h("button.token", { type: "button", title: "Remove this filter" }, `${field}: `, h("b.clip", query[field]));
-    button.addEventListener("click", () => {
-      button.remove();
-      search.focus();
-      filter({ [field]: "" });
+  const narrowed = ["backend", "repair"]
+    .filter((field) => query[field])
+    .map((field) => {
+      const button = h(
+        "button.token",
+        { type: "button", title: "Remove this filter" },
+        `${field}: `,
+        h("b.clip", query[field]),
+      );
+      button.addEventListener("click", () => {
+        button.remove();
+        search.focus();
+        filter({ [field]: "" });
+      });
+      return button;
     });
-    return button;
-  });
   const shown = choice("Show", SHOWN, query.show ?? "", (show) => filter({ show }));
   const node = h("div", heading("Requests", shown), h("div.filters", search, narrowed), list, tally);
   return { title: "Requests", node, refresh };
@@ -65,16 +75,24 @@ export function requests({ query }, update) {
 
 function row(request) {
   const { number, at, model, path, attempts, repairs, cache, prompt_tokens: prompt } = request;
-  const tried = attempts.map(({ backend, error }, index) => [index > 0 && " → ", h(error ? "s" : "span", backend)]);
   return [
     h("a.row-link", { href: link(`requests/${number}`) }, clock(at)),
     outcome(request),
     [h("bdi.clip", model ?? path), request.outcome !== "ok" && h("small.clip", problem(request))],
-    h("span.clip", attempts.length ? tried : cache === "hit" ? "cache" : "–"),
-    h("div.chips", Object.entries(repairs).map(([name, mode]) => chip(name, mode))),
+    attempts.length ? trail(attempts) : cache === "hit" ? "cache" : "–",
+    h(
+      "div.chips",
+      Object.entries(repairs).map(([name, mode]) => chip(name, mode)),
+    ),
     prompt == null ? "–" : `${count(prompt)} → ${count(request.completion_tokens)}`,
     duration(request.ended),
   ];
+}
+
+/** The backends in the order that they were tried. A run of failures on one counts once. */
+function trail(attempts) {
+  const stops = attempts.filter(({ backend }, at) => backend !== attempts[at + 1]?.backend || !attempts[at + 1].error);
+  return stops.map(({ backend, error }, at) => [at > 0 && " → ", h(error ? "s" : "span", backend)]);
 }
 
 function nothing(kept) {

@@ -29,6 +29,7 @@ export function signIn(refusal, admit) {
     "form.card.composer",
     { onsubmit },
     h("h1", "Sign in"),
+    h("input", { hidden: true, autocomplete: "username", value: "admin" }), // For password managers.
     h("label.field", h("span", "Admin key"), key),
     complaint,
     h("button.primary", "Sign in"),

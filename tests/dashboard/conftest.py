@@ -1,0 +1,1 @@
+from tests.fixtures import log, rig, stream  # noqa: F401
