@@ -23,7 +23,10 @@ disruptionBudget: {maxUnavailable: 25%}
 service: {type: LoadBalancer, port: 80, annotations: {internal: "true"}}
 serviceAccount: {annotations: {role: weir}}
 redis: {storage: 1Gi, storageClass: fast}
-engine: {enabled: true, runtimeClassName: nvidia, env: [{name: HF_TOKEN, valueFrom: {secretKeyRef: {name: hub, key: t}}}]}
+engine:
+  enabled: true
+  runtimeClassName: nvidia
+  env: [{name: HF_TOKEN, valueFrom: {secretKeyRef: {name: hub, key: token}}}]
 monitoring: {serviceMonitor: {labels: {release: metrics}}}
 """
 VALUES = {

@@ -72,6 +72,7 @@ async def test_its_weir_serves_the_embedded_model_and_caches_in_redis(services, 
     tiny = {
         name: text.replace("HuggingFaceTB/SmolLM2-360M-Instruct", str(tiny_model)) for name, text in files(weir).items()
     }
+    tiny[weir["environment"]["WEIR_CONFIG"]] += "store: {timeout: 30}\n"  # For a busy machine.
     env = weir["environment"] | {"XDG_CACHE_HOME": str(Path.home() / ".cache")}  # Where the kernel is compiled already.
     with Redis() as store:
         image = images.borrow(weir["build"]["target"], folder)

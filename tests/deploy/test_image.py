@@ -3,6 +3,7 @@
 import inspect
 import re
 import tomllib
+import urllib.request
 
 import pytest
 import yaml
@@ -11,7 +12,7 @@ from tiktoken_ext import openai_public
 from tests.deploy import images
 from tests.deploy.containers import Container, address, open_ports
 from tests.harness import DONE, chunk, raw
-from tests.processes import ROOT
+from tests.processes import ROOT, answers
 
 ENV = {"WEIR_BACKEND": "http://vllm:8000", "WEIR_BACKEND_TYPE": "vllm", "WEIR_API_KEY": "client-key"}
 
@@ -28,6 +29,16 @@ async def test_it_serves_from_its_environment_alone_and_its_healthcheck_follows_
         assert reply.usage["completion_tokens"] == 1, "Counted by bytes, it would be 2."
     assert gateway.process.returncode == 0
     assert container.execute(*image.healthcheck).returncode == 1
+
+
+def test_it_has_the_dashboard_and_the_metrics_on_the_admin_port_only(image, folder):
+    container = Container(image, folder, ENV)
+    with container.running():
+        with urllib.request.urlopen(f"{container.url(9090)}/ui") as page:
+            assets = re.findall(r'(?:src|href)="[^"]*(static/[^"]+)"', page.read().decode())
+        assert assets
+        for path in ("/metrics", *(f"/ui/{asset}" for asset in assets)):
+            assert (answers(container.url(9090) + path), answers(container.url(8080) + path)) == (True, False), path
 
 
 def test_its_settings_are_refused_with_no_key(image, folder):

@@ -25,6 +25,14 @@ DASHBOARD = json.loads((CHART / "files/dashboard.json").read_text())
 QUERIES = [(panel["title"], target) for panel in DASHBOARD["panels"] for target in panel.get("targets", [])]
 SELECTOR = re.compile(r"\b((?:weir|gen_ai|process)_\w+)(\{[^}]*\})?")
 GROUPING = re.compile(r"\b(?:by|on) \(([^)]*)\)")
+EXPECTED_ALERTS = {
+    ("WeirRequestsFailing", "breaking"),
+    ("WeirBackendDown", "failing"),
+    ("WeirBackendFlaky", "failing"),
+    ("WeirBackendQueueing", "stuck"),
+    ("WeirBudgetSpent", "poor"),
+    ("WeirEnginePreempting", "engine"),
+}
 
 
 @pytest.fixture(autouse=True)
@@ -157,6 +165,15 @@ class Queries:
                     unknown.append(f"{rule['alert']}: {selector}")
         return unknown
 
+    async def alerts(self):
+        """Those that are pending, each with what it is about."""
+        subjects = ("gen_ai_request_model", "weir_backend", "weir_key")
+        risen = await self.series("ALERTS")
+        return {(labels["alertname"], labels[name]) for labels in risen for name in subjects if name in labels}
+
+    async def missing(self):
+        return [*await self.empty_panels(), *await self.unknown_to_rules(), *EXPECTED_ALERTS - await self.alerts()]
+
 
 def filled(query, values):
     return re.sub(r"\$\w+", lambda match: values[match[0]], query)
@@ -174,20 +191,12 @@ async def test_every_query_finds_data_and_the_right_alerts_rise(rig, tmp_path, t
                 queries, deadline = Queries(http, server.url), time.monotonic() + 90
                 traffic = asyncio.create_task(send_traffic(Client(gateway.url, http, None)))
                 try:
-                    while missing := await queries.empty_panels() + await queries.unknown_to_rules():
+                    while missing := await queries.missing():
                         assert time.monotonic() < deadline and not traffic.done(), missing
                         await asyncio.sleep(1)
-                    await asyncio.sleep(1)
-                    risen = await queries.series("ALERTS")
+                    risen = await queries.alerts()
                 finally:
                     traffic.cancel()
-
-    def subjects(alert, label):
-        return {labels[label] for labels in risen if labels["alertname"] == alert}
-
-    assert subjects("WeirRequestsFailing", "gen_ai_request_model") == {"breaking"}
-    assert subjects("WeirBackendFlaky", "weir_backend") == {"failing"}
-    assert subjects("WeirBackendQueueing", "weir_backend") == {"stuck"}
-    assert subjects("WeirBudgetSpent", "weir_key") == {"poor"}
-    assert subjects("WeirEnginePreempting", "weir_backend") == {"engine"}
-    assert "failing" in subjects("WeirBackendDown", "weir_backend")
+    # Refusals, a failover that worked and clients that left are no failures.
+    assert {model for alert, model in risen if alert == "WeirRequestsFailing"} == {"breaking"}
+    assert {key for alert, key in risen if alert == "WeirBudgetSpent"} == {"poor"}

@@ -15,6 +15,7 @@ from tests.processes import eventually, free_port, require
 from tests.sharing.servers import Redis
 
 QUICK = {"shutdown": {"delay": 0}}
+PATIENT = {"config": {"store": {"timeout": 30}}}  # On a busy machine, Redis must not count as down.
 
 
 async def test_replicas_share_a_limit_and_a_stopping_one_finishes_its_stream(image, folder, rig):
@@ -22,7 +23,7 @@ async def test_replicas_share_a_limit_and_a_stopping_one_finishes_its_stream(ima
     slow = raw(chunk(role="assistant", content="One"), go_on, chunk(content=", two."), chunk("stop"), DONE)
     backend = await rig.backend(say("Hello."), slow)
     limited = {"shutdown": {"delay": 1}, "config": {"keys": {"support-bot": {"requests_per_minute": 2}}}}
-    manifests = render(folder, EXAMPLES / "shared.yaml", limited)
+    manifests = render(folder, EXAMPLES / "shared.yaml", PATIENT, limited)
     items = {"redis-url": "redis://own:6379", "anthropic-key": "a", "support-bot-key": "bot", "admin-key": "admin"}
     with Redis() as store:
         peers = {"vllm:8000": address(backend), "own:6379": f"127.0.0.1:{store.port}"}
@@ -69,7 +70,7 @@ def charts_redis(manifests, folder):
 async def test_the_gateway_serves_an_engines_pod_while_the_other_is_away(image, folder, tiny_model):
     on_a_cpu = {"engine": {"model": str(tiny_model), "options": {"device": "cpu", "dtype": "float32", "threads": 1}}}
     limited = {"config": {"keys": {"app": {"requests_per_minute": 100}}}}
-    manifests = render(folder, EXAMPLES / "gpu.yaml", QUICK, on_a_cpu, limited)
+    manifests = render(folder, EXAMPLES / "gpu.yaml", QUICK, PATIENT, on_a_cpu, limited)
     engine = PodContainer(
         images.borrow("cuda", folder), folder, manifests, find(manifests, "StatefulSet", "weir-engine")
     )
