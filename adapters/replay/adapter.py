@@ -5,10 +5,11 @@ that the attempt's task asks of the adapter afterwards is answered from that one
 """
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import aiohttp
 
@@ -20,14 +21,39 @@ from normalizers.errors import GatewayError
 from normalizers.profiles.choice import Report
 from normalizers.repairs import Repairs
 from normalizers.reply.embeddings import Embeddings
-from normalizers.request.kinds import EmbeddingRequest, Generation, Request
+from normalizers.request.kinds import EmbeddingRequest, Generation, RelayedRequest, Request
 from normalizers.request.plan import Traits
 
 if TYPE_CHECKING:
     from adapters.replay.playback import Playback, Server
 
 _REMEMBERED = 4096
-_CUED: ContextVar[tuple["Replay", Request, "Playback"]] = ContextVar("cued")
+
+
+@dataclass(slots=True)
+class _Cue:
+    replay: "Replay"
+    request: Request
+    model: str
+    playback: "Playback"
+    relayed: RelayedRequest | None = None
+    exact: bool = False
+
+
+_CUE: ContextVar[_Cue] = ContextVar("cue")
+
+
+class _AnyOf(str):
+    """Until the recording is found, a replay speaks each API that one of its recordings does."""
+
+    _spoken: Callable[[object], bool]
+
+    def __new__(cls, spoken: Callable[[object], bool]) -> Self:
+        (self := super().__new__(cls))._spoken = spoken
+        return self
+
+    def __eq__(self, api: object) -> bool:
+        return self._spoken(api)
 
 
 class ReplaySettings(Settings):
@@ -62,46 +88,71 @@ class Replay(Adapter):
         await self._loaded.wait()
 
     async def cue(self, request: Request, model: str) -> Traits:
-        """Of a recording's attempts, the last is played: it made the result. A retry gets the same one again."""
+        """A retry gets the same recording again."""
+        if not ((cue := self._cue) and cue.request is request):
+            _CUE.set(cue := _Cue(self, request, model, await self._find(request, model)))
+        return cue.playback.begin()
+
+    async def _find(self, request: Request, model: str, relayed: Json | None = None) -> "Playback":
+        """Of a recording's attempts, the last is played: it made the result."""
         from adapters.replay.playback import Playback
 
-        if not ((cued := _CUED.get(None)) and cued[0] is self and cued[1] is request):
-            name, recording = await self._library.find(request, model)
-            last = recording.attempts[-1]
-            _CUED.set((self, request, Playback(name, last, self.stand_in(last.type))))
-        return self._playback.begin()
+        name, recording = await self._library.find(request, model, relayed)
+        return Playback(name, recording.attempts[-1], self.stand_in(recording.attempts[-1].type))
+
+    @property
+    def _cue(self) -> _Cue | None:
+        return cue if (cue := _CUE.get(None)) and cue.replay is self else None
 
     @property
     def _playback(self) -> "Playback":
-        return _CUED.get()[2]
+        return _CUE.get().playback
 
     @property
     def issuer(self) -> str | None:  # type: ignore[override]
-        cued = _CUED.get(None)
-        return cued[2].issuer if cued else None
+        return cue.playback.issuer if (cue := self._cue) else None
+
+    @property
+    def reads_cache_hints(self) -> bool:  # type: ignore[override]
+        return self._playback.server.adapter.reads_cache_hints
+
+    @property
+    def speaks(self) -> str:  # type: ignore[override]
+        if cue := self._cue:
+            return cue.playback.speaks(cue.request)
+        return _AnyOf(lambda api: api in self._library.apis or not self.up)
 
     def batches(self, request: EmbeddingRequest) -> list[EmbeddingRequest]:
         return self._playback.batches(request)
 
     def encode(self, request: Request, repairs: Repairs) -> Message:
-        return self._playback.encode(request, repairs)
+        message, cue = self._playback.encode(request, repairs), _CUE.get()
+        cue.relayed = request if isinstance(request, RelayedRequest) else None
+        return message
 
     async def send(self, message: Message, headers: dict[str, str]) -> Answer:
-        return self._playback.answer()
+        """A relayed request is known in full only now, so it is looked up once more."""
+        from adapters.replay.matching import relayed_essence
+
+        if (cue := _CUE.get()).relayed and not cue.exact:
+            original = relayed_essence(cue.relayed.route.partition("?")[0], cue.relayed.original)
+            cue.playback, cue.exact = await self._find(cue.request, cue.model, original), True
+        return cue.playback.answer()
 
     def decoder(self, request: Generation) -> Decoder:
-        """The dashboard asks again long after the attempt, so the latest requests' servers are remembered."""
+        """The dashboard asks again long after the attempt, perhaps with a shortened request."""
         from adapters.replay.playback import Server
 
-        key = hash(dumps(request.body))
-        if cued := _CUED.get(None):
+        keys = hash(dumps(request.body)), hash(request.model)
+        for key in keys if self._cue else ():
             self._servers.pop(key, None)
-            self._servers[key] = cued[2].server
+            self._servers[key] = self._playback.server
             if len(self._servers) > _REMEMBERED:
                 del self._servers[next(iter(self._servers))]
         usual = self.stand_in("openai")
         assert usual is not None
-        return self._servers.get(key, Server(usual, request.model, request.stream)).decoder(request)
+        known = (self._servers[key] for key in keys if key in self._servers)
+        return next(known, Server(usual, request.model, request.stream)).decoder(request)
 
     def embeddings(self, reply: Json) -> Embeddings:
         return self._playback.server.adapter.embeddings(reply)

@@ -116,7 +116,7 @@ def _flaw(text: str, error: ValueError) -> str:
     if not text.strip():
         return "is empty"
     if not text.lstrip().startswith("{"):
-        return "is not a recording: it is not a JSON object"
+        return f"is not a recording: it begins with {quoted(text.lstrip()[:12])}, not with a JSON object"
     if not isinstance(error, json.JSONDecodeError):
         return f"is damaged: {error}"
     at_end = error.msg.startswith("Unterminated") or _BROKEN_OFF.fullmatch(text, error.pos)

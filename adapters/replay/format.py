@@ -67,6 +67,8 @@ class Attempt(Struct, kw_only=True):
     model: str
     issuer: str | None = None
     stream: bool = False
+    relayed: str | None = None
+    """The vendor's route, if the client's request went there untranslated."""
     profile: str | None = None
     profile_changes: Json = {}
     needs: list[str] = []
@@ -75,6 +77,15 @@ class Attempt(Struct, kw_only=True):
     outcome: Literal["succeeded", "failed", "abandoned"]
     error: Failure | None = None
     exchanges: Annotated[list[Exchange], Meta(min_length=1)]
+
+    @property
+    def api(self) -> str:
+        """The one that was relayed."""
+        return (self.relayed or "").partition("/")[0]
+
+    @property
+    def only_counts(self) -> bool:
+        return (self.relayed or "").endswith("/count_tokens")
 
 
 class Recording(Struct, kw_only=True):

@@ -25,7 +25,7 @@ _SHOWN = 60
 
 def essence(request: Request) -> Json:
     """All that decides the reply, in one spelling. The model is compared apart, since it goes by two names."""
-    body = {name: value for name, value in request.body.items() if value is not None and name not in _BESIDE_THE_POINT}
+    body = _to_the_point(request.body)
     if body.get("temperature") == 0:
         body.pop("best_of", None)  # It is recorded before this repair, and looked up after it.
     if isinstance(request, ChatRequest):
@@ -35,6 +35,15 @@ def essence(request: Request) -> Json:
         # llama-stack's recordings of Ollama have neither these nor a picture's type.
         body["response_format"] = {name: value for name, value in form.items() if name not in ("name", "strict")}
     return {name: _uniform(value) for name, value in body.items()} | {"operation": request.operation}
+
+
+def relayed_essence(route: str, original: Json) -> Json:
+    """The chat that describes a relayed request leaves out all that only its vendor understands."""
+    return {name: _uniform(value) for name, value in _to_the_point(original).items()} | {"route": route}
+
+
+def _to_the_point(body: Json) -> Json:
+    return {name: value for name, value in body.items() if value is not None and name not in _BESIDE_THE_POINT}
 
 
 def _message(message: Json, ids: dict[str, str]) -> Json:

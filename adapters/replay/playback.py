@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import aiohttp
 from multidict import CIMultiDict
@@ -19,10 +19,8 @@ from adapters.replay.traits import recalled
 from adapters.settings import RemoteSettings
 from normalizers.errors import GatewayError, quoted
 from normalizers.repairs import Repairs
-from normalizers.request.kinds import EmbeddingRequest, Generation, Request
+from normalizers.request.kinds import EmbeddingRequest, Generation, RelayedRequest, Request
 from normalizers.request.plan import Traits
-
-Asked = TypeVar("Asked", bound=Request)
 
 _NOWHERE = "http://replay.invalid"
 _MASKED = re.compile(re.escape(MASK) + r"\*+")
@@ -35,6 +33,11 @@ class Offline(Link):
     def redact(self, text: str) -> str:
         """The secrets are gone already. This words an error as it was worded then."""
         return _MASKED.sub(MASK, text)
+
+
+def not_found(why: str) -> GatewayError:
+    message = f"No recording matches this request. {why}"
+    return GatewayError(502, message, code="recording_not_found", cause="has no recording of the request")
 
 
 def unusable(name: str, problem: str) -> GatewayError:
@@ -65,12 +68,22 @@ class Server:
     adapter: Adapter
     model: str
     stream: bool
+    relayed: str | None = None
 
-    def as_asked(self, request: Asked) -> Asked:
-        return request.changed(model=self.model, **{"stream": self.stream} if isinstance(request, Generation) else {})
+    @classmethod
+    def of(cls, attempt: Attempt, adapter: Adapter) -> Self:
+        return cls(adapter, attempt.model, attempt.stream, attempt.relayed)
+
+    def as_asked(self, request: Request) -> Request:
+        return self._generation(request) if isinstance(request, Generation) else request.changed(model=self.model)
 
     def decoder(self, request: Generation) -> Decoder:
-        return self.adapter.decoder(self.as_asked(request))
+        return self.adapter.decoder(self._generation(request))
+
+    def _generation(self, request: Generation) -> Generation:
+        if self.relayed and not isinstance(request, RelayedRequest):
+            request = RelayedRequest(request.body, route=self.relayed, original={}, headers={})
+        return request.changed(model=self.model, stream=self.stream)
 
 
 class Playback:
@@ -79,7 +92,7 @@ class Playback:
             raise unusable(name, f"is of a type of backend that this weir lacks, {quoted(attempt.type)}")
         if any(exchange.end == "too_large" for exchange in attempt.exchanges):
             raise unusable(name, "is cut off: the reply was too large to record")
-        self.server, self.issuer = Server(adapter, attempt.model, attempt.stream), attempt.issuer
+        self.server, self.issuer = Server.of(attempt, adapter), attempt.issuer
         self._name, self._attempt = name, attempt
         self._exchanges = iter(attempt.exchanges)
 
@@ -89,6 +102,10 @@ class Playback:
         self._exchanges = iter(attempt.exchanges)
         return traits if attempt.profile else replace(traits, needs=self.server.adapter.needs)
 
+    def speaks(self, request: Request) -> str:
+        """A relayed reply is relayed again, unless it has to become a stream or cease to be one."""
+        return self._attempt.api if self._attempt.stream == (request.body.get("stream") is True) else ""
+
     def batches(self, request: EmbeddingRequest) -> list[EmbeddingRequest]:
         """As they were cut then. After a failure, the last ones were never sent."""
         inputs = request.inputs
@@ -97,6 +114,8 @@ class Playback:
 
     def encode(self, request: Request, repairs: Repairs) -> Message:
         """Nobody receives it, but making it is where some repairs fire."""
+        if self._attempt.only_counts and not isinstance(request, RelayedRequest):
+            raise not_found(f"The nearest is {self._name}, which only counts its tokens.")
         return self.server.adapter.encode(self.server.as_asked(request), repairs)
 
     def answer(self) -> Answer:

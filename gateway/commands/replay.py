@@ -36,7 +36,10 @@ def _sections(found: Json) -> Iterator[str]:
     for number, attempt in enumerate(found["before"], 1):
         which = f", attempt {number} of {len(found['before'])}" if found["before"][1:] else ""
         yield _section(f"Before repair{which}", _before(attempt))
-    yield _section(f"After repair (profile {found['profile']})", _after(found))
+    if found["after"]:
+        yield _section(f"After repair (profile {found['profile']})", _after(found))
+    else:
+        yield "It was relayed untranslated, so weir repairs nothing in it."
 
 
 def _request(body: Json, chat: bool) -> Iterator[Row]:

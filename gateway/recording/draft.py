@@ -13,7 +13,7 @@ from gateway.record import Record, Try
 from gateway.recording.secrets import Secrets
 from normalizers.codec import dumps, loads
 from normalizers.errors import GatewayError
-from normalizers.request.kinds import EmbeddingRequest, Request
+from normalizers.request.kinds import EmbeddingRequest, RelayedRequest, Request
 from normalizers.request.plan import Traits
 
 _HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry", "x-amzn-errortype")
@@ -76,13 +76,14 @@ def _secrets_of(attempt: Try) -> list[str]:
 
 
 def _attempt(made: Try) -> Attempt:
-    deployment, error = made.deployment, made.error
+    deployment, error, sent = made.deployment, made.error, made.tapes[0].request
     return Attempt(
         backend=deployment.backend.name,
         type=type_name(deployment.adapter),
         model=deployment.model,
         issuer=deployment.adapter.issuer,
-        stream=made.tapes[0].request.body.get("stream") is True,
+        stream=sent.body.get("stream") is True,
+        relayed=sent.route.partition("?")[0] if isinstance(sent, RelayedRequest) else None,
         repairs=made.repairs.made,
         outcome="succeeded" if made.succeeded else "failed" if error else "abandoned",
         error=_failure(error) if error else None,

@@ -31,7 +31,7 @@ async def review(file: Path, recording: Recording) -> Json:
     }
     record = Record("replay", Repairs({}), capture=Capture())
     async with Service.running(from_data(settings)) as service:
-        after = await _play(service, recording.asked, record)
+        after = None if recording.attempts[-1].relayed else await _play(service, recording.asked, record)
         adapter = service.backends[0].adapter
         assert isinstance(adapter, Replay)
         attempts = [_before(attempt, recording.asked, adapter) for attempt in recording.attempts]
@@ -70,16 +70,17 @@ async def _play(service: Service, request: Request, record: Record) -> Json:
 def _before(attempt: Attempt, request: Request, replay: Replay) -> Json:
     exchange, adapter = attempt.exchanges[-1], replay.stand_in(attempt.type)
     said: dict[str, Any] = {"choices": []}
-    if exchange.status == 200 and adapter and isinstance(request, Generation):
-        decoder = Server(adapter, attempt.model, attempt.stream).decoder(request)
+    if exchange.status == 200 and adapter and isinstance(request, Generation) and not attempt.only_counts:
+        decoder = Server.of(attempt, adapter).decoder(request)
         pieces = [*filter(None, (chunk.data for chunk in exchange.chunks)), *[b""] * (exchange.end == "complete")]
         said["choices"] = gist([event for piece in pieces for event in decoder.feed(piece)])
-    if exchange.status != 200 or any("error" in choice for choice in said["choices"]):
+    if exchange.status != 200 or attempt.only_counts or any("error" in choice for choice in said["choices"]):
         said["body"] = _body(exchange)
     return {
         "backend": attempt.backend or None,
         "type": attempt.type,
         "model": attempt.model,
+        "relayed": attempt.relayed,
         "status": exchange.status,
         "chunks": sum(len(each.chunks) for each in attempt.exchanges),
         "end": exchange.end,

@@ -6,7 +6,7 @@ from typing import Literal
 
 import pytest
 
-from tests.processes import ROOT, WEIR, answers, weir
+from tests.processes import ROOT, WEIR, answers, eventually, weir
 from tests.real import servers
 from tests.real.agent import run_agent
 
@@ -29,6 +29,7 @@ def converse(gateway, stream):
 
 def outcomes(gateway):
     names = ("status", "profile", "finish_reason", "prompt_tokens", "completion_tokens", "repairs")
+    eventually(lambda: len(gateway.events("request")) == 4, 10)
     return [[line[name] for name in names] for line in gateway.events("request")]
 
 
@@ -42,7 +43,7 @@ def test_a_conversation_with_tools_replays_with_the_server_gone(tmp_path):
     config.write_text("backends: {tape: {type: replay, path: recordings}}\nmodels: {'*': {targets: [{backend: tape}]}}")
     with weir("--config", config) as gateway:
         assert [converse(gateway, stream) for stream in (False, True)] == live
-        assert outcomes(gateway)[:3] == logged[:3]  # The last line may not have been written yet.
+        assert outcomes(gateway) == logged
 
     shown = subprocess.run(
         [*WEIR, "replay", "--json", min(folder.iterdir())], cwd=ROOT, capture_output=True, check=True

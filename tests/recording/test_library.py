@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from adapters.replay import library
+from adapters.replay import index
 from adapters.replay.files import UnusableError, read
 from tests.harness import WEATHER
 from tests.processes import ROOT
@@ -152,7 +152,7 @@ async def test_many_files_are_read_once_and_beside_the_event_loop(studio, monkey
     for number in range(1500):
         (studio.folder / f"{number}.json").write_text(SAMPLE.replace("Weather in", f"Weather {number} in"), "utf-8")
     reads, stalls = [], []
-    monkeypatch.setattr(library, "read", lambda path: reads.append(path) or read(path))
+    monkeypatch.setattr(index, "read", lambda path: reads.append(path) or read(path))
     player = await studio.player()
     while not player.service.ready:
         before = time.thread_time()
@@ -163,7 +163,7 @@ async def test_many_files_are_read_once_and_beside_the_event_loop(studio, monkey
     assert (await player.chat(messages=ask("Weather 1234 in Tromsø?"), tools=[WEATHER])).finish == "tool_calls"
     miss = await player.chat(messages=ask("Weather 777 in Oslo?"), tools=[WEATHER])
     assert "The nearest is 777.json" in miss.error["message"]
-    assert len(reads) == 1502
+    assert len(reads) == 1500
 
 
 def test_a_gateway_that_neither_records_nor_replays_loads_next_to_none_of_it():

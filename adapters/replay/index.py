@@ -1,0 +1,89 @@
+"""What stays in memory of each file: enough to find it by its request. Everything here blocks."""
+
+import os
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from adapters.replay.files import ForeignError, UnusableError, read
+from adapters.replay.format import Attempt
+from adapters.replay.matching import Sketch, essence, fingerprint, relayed_essence
+from normalizers.codec import Json
+from normalizers.request.kinds import Request
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    path: str
+    stamp: tuple[int, int]
+    key: bytes = b""
+    """Empty if the file's request is not known."""
+    sketch: Sketch | None = None
+    models: tuple[str, ...] = ()
+    """The client's name for it comes first."""
+    stream: bool = False
+    time: str = ""
+    makeshift: bool = False
+    """It is played only if there is no other."""
+    api: str = ""
+    original: bytes = b""
+    """The key of the request as it was relayed."""
+    problem: str = ""
+
+
+def survey(root: str, known: dict[str, Entry]) -> tuple[list[Entry], list[Entry]]:
+    """The entries that still hold, and empty ones for the other files."""
+    kept, fresh = [], []
+    for path in _files(root):
+        try:
+            status = os.stat(path)  # noqa: PTH116 - a Path costs more than the call.
+            stamp = (status.st_mtime_ns, status.st_size)
+        except OSError:
+            stamp = (0, 0)
+        if (entry := known.get(path)) and entry.stamp == stamp:
+            kept.append(entry)
+        else:
+            fresh.append(Entry(path, stamp))
+    return kept, fresh
+
+
+def _files(root: str) -> list[str]:
+    if os.path.isfile(root):  # noqa: PTH113 - this one never raises.
+        return [root]
+    paths: list[str] = []
+    for folder, folders, names in os.walk(root):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        named = (f"{folder}{os.sep}{name}" for name in names if name.lower().endswith(".json") and name[0] != ".")
+        paths += filter(os.path.isfile, named)
+    return paths
+
+
+def load(entry: Entry) -> Entry:
+    request: Request | None
+    try:
+        recording = read(Path(entry.path))
+        request, last = recording.asked, recording.attempts[-1]
+        entry.models, entry.time, entry.api = (last.model,), recording.time, last.api
+        entry.makeshift = last.outcome == "abandoned" or last.only_counts
+        entry.original = fingerprint(original) if (original := original_of(last)) else b""
+    except ForeignError as error:
+        request, entry.models = None, tuple(error.models)
+    except UnusableError as error:
+        request, entry.problem = error.request, str(error)
+    if request:
+        body = essence(request)
+        entry.key, entry.sketch = fingerprint(body), Sketch(body)
+        entry.models, entry.stream = (request.model, *entry.models), request.body.get("stream") is True
+    return entry
+
+
+def indexed(entries: list[Entry]) -> tuple[dict[str, Entry], dict[bytes, list[Entry]]]:
+    entries.sort(key=lambda entry: (entry.time, entry.path))
+    by_key = defaultdict(list)
+    for entry in entries:
+        by_key[entry.key].append(entry)
+    return {entry.path: entry for entry in entries}, by_key
+
+
+def original_of(attempt: Attempt) -> Json | None:
+    return relayed_essence(attempt.relayed, attempt.exchanges[0].sent) if attempt.relayed else None
