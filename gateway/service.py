@@ -113,7 +113,7 @@ class Service:
     def load(self, config: Config) -> None:
         shared = Facilities(config, self.store, self._meter, self._cache, Estimator(config.tokenizer))
         self._editions.append(Edition(shared, partial(self._connect, config)))
-        self.telemetry.journal.captures = config.admin.capture
+        self.telemetry.load(config)
         self._sweep()
 
     def borrow(self) -> Edition:

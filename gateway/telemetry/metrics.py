@@ -5,6 +5,7 @@ Every label's value is from the config or from a fixed list, so no client and no
 
 from collections.abc import Sequence
 
+from gateway.config.schema import Config
 from gateway.record import Record, Try
 from gateway.telemetry.instruments import AnyInstrument, Counter, Histogram, Labels, Reading
 from normalizers.events import Usage
@@ -45,6 +46,12 @@ class Metrics:
         self.cache = Counter("weir.cache.requests", "{request}", "Look-ups in the cache.", (_MODEL, "weir.cache"))
         self.refusals = Counter("weir.limit.refusals", "{request}", "Requests over a key's limit.", (_KEY, _ERROR))
         self.instruments: list[AnyInstrument] = [*vars(self).values(), *vitals]
+
+    def expect(self, config: Config) -> None:
+        """A rate cannot see a series' first event. For a key that runs out, that may be the only one."""
+        for name, key in config.keys.items():
+            for error in ("rate_limit_exceeded", "insufficient_quota") if key.limited else ():
+                self.refusals.values.setdefault((name, error), 0)
 
     def add(self, record: Record) -> None:
         model, tries, error = record.model_label, record.tries, record.error_kind

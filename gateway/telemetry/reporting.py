@@ -34,6 +34,10 @@ class Telemetry:
 
             self._export = export.Export(self.metrics.instruments)
 
+    def load(self, config: Config) -> None:
+        self.journal.captures = config.admin.capture
+        self.metrics.expect(config)
+
     def began(self, record: Record, method: str, headers: Mapping[str, str]) -> None:
         self.open_requests += 1
         tracer = self._export and self._export.tracer

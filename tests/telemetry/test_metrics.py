@@ -103,6 +103,7 @@ async def test_a_name_from_the_config_stays_text(rig):
 async def test_the_cache_and_the_limits(rig):
     keys = {"app": {"hash": hashed("secret"), "requests_per_minute": 2}}
     weir = await rig.weir(models={"m": {"targets": [{"backend": "b"}], "cache_ttl": 60}}, keys=keys)
+    assert 'error_type="rate_limit_exceeded",weir_key="app"} 0.0' in (await scrape(weir)).text
     assert [(await weir.chat(headers=KEY)).status for _ in range(3)] == [200, 200, 429]
     page = await scrape(weir)
     assert [page("weir_cache_requests_total", weir_cache=result) for result in ("hit", "miss")] == [1, 1]
