@@ -15,6 +15,7 @@ Json = dict[str, Any]
 
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
+_LINE_BREAKS = [(char.encode(), f"\\u{ord(char):04x}".encode()) for char in "\x85\u2028\u2029"]
 
 
 class TooDeepError(ValueError):
@@ -46,6 +47,13 @@ def dumps(value: Any) -> bytes:
         return _encode(value)
     except (TypeError, UnicodeError):
         return json.dumps(value, separators=(",", ":")).encode()
+
+
+def without_odd_breaks(data: bytes) -> bytes:
+    """JSON allows three line breaks raw, but many readers of a stream split lines at them."""
+    for raw, escaped in _LINE_BREAKS:
+        data = data.replace(raw, escaped)
+    return data
 
 
 def show(value: Any) -> str:

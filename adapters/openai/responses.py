@@ -21,6 +21,13 @@ _ARGUMENTS = ("response.function_call_arguments.delta", "response.custom_tool_ca
 _CALLS = ("function_call", "custom_tool_call")
 
 
+def _status(code: str) -> int:
+    """What the same failure would have been before the stream began."""
+    if code in ("rate_limit_exceeded", "insufficient_quota"):
+        return 429
+    return 400 if any(word in code for word in ("invalid", "image", "policy", "context_length")) else 500
+
+
 class ResponseDecoder(Decoder):
     def __init__(self, frames: Frames, explain: Callable[[Any], GatewayError]) -> None:
         super().__init__(frames, explain)
@@ -60,11 +67,14 @@ class ResponseDecoder(Decoder):
 
     def _read_ending(self, response: Json, events: list[Event]) -> None:
         usage = response.get("usage")
-        details = (count_at(usage, "input_tokens_details", name) for name in ("cached_tokens", "cache_write_tokens"))
-        counts = count_at(usage, "input_tokens"), count_at(usage, "output_tokens"), *details
-        events.append(usage_of(*counts, count_at(usage, "output_tokens_details", "reasoning_tokens")))
+        read, written = (count_at(usage, "input_tokens_details", n) for n in ("cached_tokens", "cache_write_tokens"))
+        thought = count_at(usage, "output_tokens_details", "reasoning_tokens")
+        events.append(
+            usage_of(count_at(usage, "input_tokens"), count_at(usage, "output_tokens"), read, written, thought)
+        )
         if response.get("error") or response.get("status") == "failed":
-            raise self._explain({"error": response.get("error") or "It gave no reason."})
+            status = _status(text_at(response, "error", "code"))
+            raise self._explain({"error": response.get("error") or "It gave no reason.", "status": status})
         reason = "tool_calls" if self._calls else "stop"
         if response.get("status") == "incomplete":
             filtered = text_at(response, "incomplete_details", "reason") == "content_filter"

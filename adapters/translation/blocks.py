@@ -12,7 +12,7 @@ from adapters.translation.offer import ANSWER
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
 from normalizers.events import CallDelta, Event, Finish, Reasoning, Seal, Text, Usage
-from normalizers.request.kinds import Generation
+from normalizers.request.kinds import Generation, RelayedRequest
 
 _REASONS = {
     **dict.fromkeys(("max_tokens", "model_context_window_exceeded", "pause_turn"), "length"),
@@ -97,7 +97,7 @@ class BlockDecoder(Decoder):
             self._argue(self._bare, "{}", events)
 
     def _finish(self, said: str, stop_string: str, events: list[Event]) -> None:
-        if said in _FAILED:
+        if said in _FAILED and not isinstance(self._request, RelayedRequest):
             raise gave_up(said)
         if said not in _REASONS:
             self._close_call(events)

@@ -47,9 +47,7 @@ class Exchange:
 
     def comes_from(self, origin: Origin) -> None:
         """If every target needs a translation, what it loses is certain, and is reported or refused at once."""
-        self.origin, route = origin, self.route
-        larger = route.on_overflow.deployments if route.on_overflow else []
-        self.may_relay = any(map(origin.is_spoken_by, (*route.deployments, *larger)))
+        self.origin, self.may_relay = origin, origin.is_spoken_on(self.route)
         self.may_cache &= not self.may_relay  # A relayed reply has the vendor's ids, which name one reply only.
         if not self.may_relay:
             origin.losses.report(self.record.repairs)

@@ -43,7 +43,7 @@ class Generating:
         try:
             return await self._repaired(deployment, traits, request)
         except GatewayError as error:
-            origin.reconsider(error, request.body)
+            origin.reconsider(error, request)
             raise
 
     async def _repaired(self, deployment: Deployment, traits: Traits, request: Generation) -> list[Event]:

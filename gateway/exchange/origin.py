@@ -5,17 +5,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from adapters.base import Adapter
+from adapters.translation.effort import BUDGETS
 from gateway.backends.deployment import Deployment
+from gateway.backends.routing import Route
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
-from normalizers.needs import Needs, Without
+from normalizers.needs import Need, Needs, Without
 from normalizers.repairs import Repair, Repairs
 from normalizers.request.history import without_hint
 from normalizers.request.kinds import ChatRequest, RelayedRequest
 
-_NO_EFFORT = Without("implied effort")
-"""Not the chat's own field, so that what is learned here leaves chats alone."""
-_ABOUT_EFFORT = re.compile(r"reasoning[_ .]effort|support thinking|think value", re.IGNORECASE)
+_ABOUT_EFFORT = re.compile(r"reasoning|thinking|think value", re.IGNORECASE)
+_ABOUT_LIMIT = re.compile(r"max(imum)?[_ ]?(completion|output|new)?[_ ]?tokens", re.IGNORECASE)
+_LIMIT_TOO_HIGH = re.compile(r"too large|less than|at most|exceeds|range|<=|\d > \d", re.IGNORECASE)
+_LIMIT_OF_ANY_MODEL = 1024
 
 
 @dataclass(slots=True)
@@ -47,6 +50,9 @@ class Origin:
     def is_spoken_by(self, deployment: Deployment) -> bool:
         return deployment.adapter.speaks == self.api
 
+    def is_spoken_on(self, route: Route | None) -> bool:
+        return bool(route and (any(map(self.is_spoken_by, route.deployments)) or self.is_spoken_on(route.on_overflow)))
+
     def relayed(self, request: ChatRequest, deployment: Deployment, repairs: Repairs) -> RelayedRequest:
         body = self.for_vendor(deployment.backend.name, repairs) | {"model": deployment.model}
         body |= {"stream": request.stream} if isinstance(body.get("stream"), str) else {}
@@ -56,7 +62,7 @@ class Origin:
     def translated(self, request: ChatRequest, adapter: Adapter, needs: Needs, repairs: Repairs) -> ChatRequest:
         """Agents ask every model to think and to cache, so neither wish may make a request fail."""
         self.losses.report(repairs)
-        if _NO_EFFORT in needs and "reasoning_effort" in request.body and repairs.fire(Repair.FIELD_DROPPED):
+        if _without_effort(request) in needs and repairs.fire(Repair.FIELD_DROPPED):
             request = request.changed("reasoning_effort")
         hinted = any("cache_control" in holder for holder in (request.body, *request.messages, *request.tools))
         if hinted and not adapter.reads_cache_hints and repairs.fire(Repair.FIELD_DROPPED):
@@ -68,7 +74,17 @@ class Origin:
             request = request.changed("cache_control", **plain)
         return request
 
-    def reconsider(self, error: GatewayError, sent: Json) -> None:
-        blamed = error.clients_fault and _ABOUT_EFFORT.search(f"{error.param} {error.message}")
-        if blamed and "reasoning_effort" in sent and not error.cure:
-            error.cure = _NO_EFFORT
+    def reconsider(self, error: GatewayError, sent: ChatRequest) -> None:
+        """Agents do not know the model, so they also ask for longer replies than it can write."""
+        if error.cure or not error.clients_fault or error.code == "context_length_exceeded":
+            return
+        words, generous = f"{error.param} {error.message}", (sent.max_tokens or 0) > _LIMIT_OF_ANY_MODEL
+        if generous and _ABOUT_LIMIT.search(words) and _LIMIT_TOO_HIGH.search(words):
+            error.cure = Need.NO_OUTPUT_LIMIT
+        elif sent.body.get("reasoning_effort") in BUDGETS and _ABOUT_EFFORT.search(words):
+            error.cure = _without_effort(sent)
+
+
+def _without_effort(request: ChatRequest) -> Without:
+    """It names no field of a chat, so what is learned of one level leaves chats and other levels alone."""
+    return Without(f"effort {request.body.get('reasoning_effort')}")

@@ -34,6 +34,8 @@ class Copier:
             return self._close()
         if self._is_stream is None and data.strip():
             self._is_stream = not data.lstrip().startswith(b"{")
+        if self._is_stream and not self._streamed:
+            return [Failure(broken("it is not one JSON body"))]
         events: list[Event] = []
         pending, start, searched = self._pending, 0, max(len(self._pending) - 2, 0)
         pending += data
@@ -49,10 +51,13 @@ class Copier:
     def _close(self) -> list[Event]:
         rest, self._pending = bytes(self._pending), bytearray()
         events = (self._decoder.feed(rest) if rest else []) + self._decoder.feed(b"")
-        if self._is_stream is (not self._streamed):
-            said = [event for event in events if isinstance(event, Failure)]
-            return [*said, Failure(broken(f"it is {'not ' * self._streamed}a stream"))]
-        return [*events, Verbatim(rest + b"\n\n" if rest and self._streamed else rest, False)]
+        if self._streamed and self._is_stream is False:
+            return [*(event for event in events if isinstance(event, Failure)), Failure(broken("it is not a stream"))]
+        if not self._streamed:
+            return [*events, Verbatim(rest, False)]
+        # The last frame may lack its blank line. Anything else is half a frame.
+        ends = any(isinstance(event, End | Failure) for event in events)
+        return [*events, Verbatim(rest + b"\n\n", False)] if ends else events
 
 
 class Passage:

@@ -38,7 +38,9 @@ def read_message(message: Node, draft: Draft) -> None:
                 results += 1
             else:
                 parts += _parts(block, draft)
-        if parts or not results:
+        if message["output_config"] or message["clear_at"]:
+            draft.lose(Repair.FIELD_DROPPED)
+        if parts or (not results and (blocks or role == "user")):
             draft.say(message, role, parts)
     _note_hints(blocks, draft)
 
@@ -89,6 +91,8 @@ def _parts(block: Node, draft: Draft) -> list[Part]:
             return [block["title"].text(), block["source"].text(), *(text["text"].text() for text in block["content"])]
         case "tool_reference":
             return [f"The tool {block['tool_name'].text()} is available."]
+        case "tool_addition" if block["tool"]["type"].value == "tool_reference":
+            return [f"The tool {block['tool']['name'].text()} is available."]
     draft.refuse(block, kind)
     return []
 

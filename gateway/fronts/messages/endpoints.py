@@ -5,9 +5,11 @@ from functools import partial
 
 from aiohttp import web
 
+from adapters.lookup import text_at
 from gateway.backends.routing import unknown_model
 from gateway.exchange.exchange import Exchange
 from gateway.exchange.origin import Origin
+from gateway.fronts.messages import threads
 from gateway.fronts.messages.reply import MessageWriter, error_body
 from gateway.fronts.messages.request import decode
 from gateway.fronts.messages.vendor import for_vendor, passed_headers
@@ -20,22 +22,30 @@ from normalizers.codec import Json
 from normalizers.request.kinds import ChatRequest
 
 
-async def _accept(visit: Visit, route: str) -> tuple[Draft, ChatRequest, Exchange]:
+async def _accept(visit: Visit, body: Json, route: str) -> tuple[Draft, ChatRequest, Exchange]:
     visit.record.extra_headers["request-id"] = visit.record.id
-    draft = decode(body := await visit.body(), generates=route == "messages")
+    draft = decode(body, generates=route == "messages")
+    if holder := await threads.holder(visit, body):
+        draft.losses.refusal = threads.lost()
     query = "?beta=true" if visit.http.query.get("beta") == "true" else ""
-    origin = Origin("messages", route + query, partial(for_vendor, body), draft.losses)
+    origin = Origin("messages", route + query, partial(for_vendor, body, holder), draft.losses)
     origin.headers = passed_headers(visit.http.headers)
     return draft, *accept(visit, draft, origin)
 
 
 async def _create(visit: Visit) -> web.StreamResponse:
-    draft, request, exchange = await _accept(visit, "messages")
-    return await answer(visit, draft, exchange, MessageWriter(request))
+    draft, request, exchange = await _accept(visit, body := await visit.body(), "messages")
+    writer = MessageWriter(request)
+
+    async def note_thread() -> None:
+        if writer.relayed and body.get("thread"):
+            await threads.note(visit, text_at(writer.body(), "id"))
+
+    return await answer(visit, draft, exchange, writer, note_thread)
 
 
 async def _count(visit: Visit) -> web.StreamResponse:
-    _, request, exchange = await _accept(visit, "messages/count_tokens")
+    _, request, exchange = await _accept(visit, await visit.body(), "messages/count_tokens")
     counted = await exchange.count(request)
     return visit.json(counted if isinstance(counted, bytes) else {"input_tokens": counted})
 

@@ -4,8 +4,9 @@ import secrets
 
 from pydantic_core import from_json
 
+from gateway.fronts.messages.threads import LOST
 from gateway.fronts.shared.blocks import Block
-from gateway.fronts.shared.writer import Writer
+from gateway.fronts.shared.writer import Writer, object_in
 from normalizers.codec import Json, as_object, dumps
 from normalizers.errors import GatewayError
 from normalizers.events import CallDelta, Reasoning, Refusal, Usage
@@ -35,7 +36,8 @@ def error_body(error: GatewayError) -> Json:
         message = f"{_TOO_LONG}: {message}"  # At these words, Claude Code compacts its history.
     elif error.param and error.param not in message:
         message = f"{error.param}: {message}"
-    return {"type": "error", "error": {"type": kind, "message": message}}
+    details = {"details": {"error_code": LOST}} if error.code == LOST else {}
+    return {"type": "error", "error": {"type": kind, "message": message} | details}
 
 
 class MessageWriter(Writer):
@@ -47,6 +49,8 @@ class MessageWriter(Writer):
         self._first = ""  # The first visible character of the open call's arguments.
 
     def body(self) -> Json:
+        if self.relayed:
+            return object_in(self._first_relayed, "message")
         content = [_content(block, block.text) for block in self.blocks]
         return self._head | {"content": content} | self._stop() | {"usage": _usage(self.usage)}
 

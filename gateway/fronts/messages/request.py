@@ -14,7 +14,8 @@ FIELDS: Fields = {
     "stop_sequences": "stop",
     **fated(Fate.READ, "max_tokens messages system tools tool_choice thinking output_config output_format metadata"),
     **fated(Fate.DROPPED, "context_management diagnostics service_tier speed user_profile_id workspace_id"),
-    **fated(Fate.REFUSED, "container mcp_servers inference_geo"),
+    **fated(Fate.DROPPED, "thread resumption billing_policy fallbacks fallback_credit_token server_timeout_minutes"),
+    **fated(Fate.REFUSED, "container mcp_servers inference_geo compaction"),
 }
 _NAMES = {
     "messages": "messages",
@@ -35,6 +36,8 @@ def decode(body: Json, generates: bool = True) -> Draft:
         _read_limit(root["max_tokens"], draft)
     for stop in root["stop_sequences"]:
         stop.text()
+    if root["resumption"]["token"]:  # It goes on with a turn that only the vendor has.
+        draft.refuse(root["resumption"])
     read_system(root["system"], draft)
     for message in (messages := list(root["messages"].required())):
         read_message(message, draft)

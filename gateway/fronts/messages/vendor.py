@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 
 from adapters.lookup import text_at
+from gateway.fronts.messages.threads import lost
 from gateway.fronts.shared.draft import SEAL_MARK
 from normalizers.codec import Json
 from normalizers.repairs import Repair, Repairs
@@ -19,7 +20,9 @@ def passed_headers(headers: Mapping[str, str]) -> dict[str, str]:
     return {name: ",".join(values) for name, values in given.items() if values and all(map(str.isascii, values))}
 
 
-def for_vendor(body: Json, account: str, repairs: Repairs) -> Json:
+def for_vendor(body: Json, holder: str | None, account: str, repairs: Repairs) -> Json:
+    if holder not in (None, account):
+        raise lost()
     messages, unsigned = [], False
     for message in body["messages"]:
         blocks = message["content"]
@@ -27,6 +30,7 @@ def for_vendor(body: Json, account: str, repairs: Repairs) -> Json:
             kept = [_with_fit_id(block, repairs) for block in blocks if not _is_foreign(block, repairs)]
             if message["role"] == "assistant":
                 unsigned = len(kept) < len(blocks) and any(block["type"] == "tool_use" for block in kept)
+                kept = [block for block in kept if not (len(blocks) > 1 and _is_blank(block, repairs))]
             if blocks and not kept:
                 continue
             message = message | {"content": kept}
@@ -41,6 +45,11 @@ def for_vendor(body: Json, account: str, repairs: Repairs) -> Json:
 def _is_foreign(block: Json, repairs: Repairs) -> bool:
     ours = block["type"] == "thinking" and text_at(block, "signature").startswith(SEAL_MARK)
     return ours and repairs.fire(Repair.HISTORY_REASONING)
+
+
+def _is_blank(block: Json, repairs: Repairs) -> bool:
+    """Open models write a line break before a call."""
+    return block["type"] == "text" and not block["text"].strip() and repairs.fire(Repair.HISTORY_CONTENT)
 
 
 def _with_fit_id(block: Json, repairs: Repairs) -> Json:

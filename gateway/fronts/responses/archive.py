@@ -21,13 +21,18 @@ _REACH = 32
 """How many earlier turns an entry names, and so how many one trip to the store fetches."""
 
 
+class Owner(NamedTuple):
+    response: str
+    account: str
+
+
 class Entry(NamedTuple):
     response: Json
     input: list[Json]
     earlier: list[str]
     """The latest first."""
     account: str
-    """The backend that holds the conversation too, if it was relayed."""
+    """The backend that made it, if it was relayed."""
     expires: float
     kept_until: float
 
@@ -50,7 +55,7 @@ class Archive:
         if (entry := (await self._load([name]))[0]) and entry.expires > time.time():
             return entry
         why = f"It was not made with this key, not stored, deleted, or is older than {self._ttl:g} s (`responses.ttl`)"
-        code = "previous_response_not_found" if param else "response_not_found"
+        code = "previous_response_not_found" if param == "previous_response_id" else "response_not_found"
         raise GatewayError(status, f"The response {quoted(name)} was not found. {why}.", code=code, param=param)
 
     async def delete(self, name: str) -> None:
@@ -71,14 +76,14 @@ class Archive:
         await asyncio.gather(*(self._save(entry, 2 * self._ttl) for entry in entries if entry.kept_until < needed))
         return entries[::-1]
 
-    async def owners(self, names: Iterable[str]) -> dict[str, str]:
-        """Of those items that this key was given, each one's response."""
+    async def owners(self, names: Iterable[str]) -> dict[str, Owner]:
+        """Of those items that this key was given."""
         names = list(set(names))
         found = await self._store.get([self._key("item", name) for name in names]) if names else []
-        return {name: loads(owner) for name, owner in zip(names, found, strict=True) if owner}
+        return {name: Owner(*loads(owner)) for name, owner in zip(names, found, strict=True) if owner}
 
     async def items(self, names: list[str]) -> dict[str, Json]:
-        entries = await self._load(list(set((await self.owners(names)).values())))
+        entries = await self._load(list({owner.response for owner in (await self.owners(names)).values()}))
         items = {text_at(item, "id"): item for entry in entries if entry for item in entry.output}
         self._spend("input", (items.get(name) for name in names))
         return items
@@ -89,7 +94,7 @@ class Archive:
         if not entry.id or not (stored or account) or entry.id in {earlier.id for earlier in chain}:
             return
         keys = [self._key("item", name) for item in entry.output if (name := text_at(item, "id"))]
-        marks = (self._store.put(key, dumps(entry.id), self._ttl) for key in keys)
+        marks = (self._store.put(key, dumps([entry.id, account]), self._ttl) for key in keys)
         await asyncio.gather(*marks, *([self._save(entry, self._ttl)] if stored else []))
 
     def _spend(self, param: str, items: Iterable[Json | None]) -> None:

@@ -26,8 +26,8 @@ async def _create(visit: Visit) -> web.StreamResponse:
     if (betas := visit.http.headers.get("OpenAI-Beta", "")) and betas.isascii():
         origin.headers = {"OpenAI-Beta": betas}
     request, exchange = accept(visit, draft, origin)
-    if exchange.may_relay and visit.edition.config.keys:
-        await thread.check_ids(archive)
+    if exchange.may_relay:
+        await thread.trace_ids(archive, shared=bool(visit.edition.config.keys))
     writer = ResponseWriter(request, body, tools, exchange.may_relay)
 
     async def keep() -> None:

@@ -29,7 +29,7 @@ def read_item(item: Node, tools: Tools, draft: Draft) -> None:
         case "custom_tool_call":
             draft.turn(item).call(item["call_id"].text(), tools.function(item), show({"input": item["input"].text()}))
         case "function_call_output" | "custom_tool_call_output":
-            draft.result(item, item["call_id"].text(), _parts(item["output"], draft))
+            draft.result(item, item["call_id"].text(""), _parts(item["output"], draft))
         case _ if kind in _RUN_BY_VENDOR:
             draft.drop_builtin(item, kind)
         case _ if kind != "additional_tools":
@@ -67,7 +67,7 @@ def _part(part: Node, draft: Draft) -> Part | None:
         case "input_file":
             data = (part["file_url"] or part["file_data"]).text()
             return {"type": "file", "file": {"filename": part["filename"].text("document.pdf"), "file_data": data}}
-        case "input_audio":
+        case "input_audio" if part[kind]:
             return {"type": kind, kind: part[kind].object()}
         case _:
             draft.refuse(part, kind)

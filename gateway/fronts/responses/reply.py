@@ -4,12 +4,11 @@ import re
 import secrets
 import time
 
-from adapters.framing import ServerSentEvents
 from gateway.fronts.responses.tools import Tools, custom_input, usable
 from gateway.fronts.shared.blocks import Block
 from gateway.fronts.shared.node import Node
-from gateway.fronts.shared.writer import Writer
-from normalizers.codec import Json, as_object, dumps
+from gateway.fronts.shared.writer import Writer, object_in
+from normalizers.codec import Json, dumps
 from normalizers.errors import GatewayError
 from normalizers.events import CallDelta, Reasoning, Refusal, Text, Usage
 from normalizers.request.kinds import ChatRequest
@@ -35,10 +34,10 @@ class ResponseWriter(Writer):
         self._key = OURS + secrets.token_hex(16)
         self._response = {"id": f"resp{self._key}", **_echo(Node(body), request)}
         self._number = 0
-        self._delta = self._first_relayed = self._last_relayed = b""
+        self._delta = self._last_relayed = b""
 
     def body(self) -> Json:
-        return _response_in(self._last_relayed) if self.relayed else self._response
+        return object_in(self._last_relayed, "response") if self.relayed else self._response
 
     def ping(self) -> bytes:
         """Codex's idle timer ignores comments. But an event would name a response, which the vendor might not keep."""
@@ -50,8 +49,8 @@ class ResponseWriter(Writer):
         return self._flush()
 
     def _relay(self, data: bytes) -> bytes:
-        self._first_relayed = self._first_relayed or data
-        self._last_relayed = data if b"data:" in data or not self._streamed else self._last_relayed
+        if b"{" in data:  # Not only comments.
+            self._last_relayed = data
         return super()._relay(data)
 
     def _event(self, kind: str, /, **fields: object) -> None:
@@ -102,7 +101,7 @@ class ResponseWriter(Writer):
         self._begin()
         response = self._response | {"output": list(map(self._item, self.blocks))}
         if self.relayed:
-            response |= _response_in(self._first_relayed)
+            response |= object_in(self._first_relayed, "response")
             self._number = max(map(int, _NUMBER.findall(self._last_relayed)), default=0) + 1
         code = "rate_limit_exceeded" if error.status == 429 else "invalid_prompt" if error.status < 500 else None
         failure = {"code": code or "server_error", "message": error.message}
@@ -176,11 +175,3 @@ def _usage(usage: Usage) -> Json:
         "output_tokens_details": {"reasoning_tokens": usage.reasoning},
         "total_tokens": usage.prompt + usage.completion,
     }
-
-
-def _response_in(data: bytes) -> Json:
-    """A vendor's whole body, or the first response among its events."""
-    if whole := as_object(data):
-        return whole
-    responses = ((as_object(frame) or {}).get("response") for frame in ServerSentEvents(len(data)).feed(data))
-    return next((response for response in responses if isinstance(response, dict)), {})

@@ -57,6 +57,7 @@ def _read_options(root: Node, draft: Draft) -> None:
     for wanted in root["include"]:
         if wanted.text().endswith(".logprobs"):
             draft.refuse(wanted, wanted.text())
+    root["reasoning"]["summary"].text("")
     if effort := root["reasoning"]["effort"].text(""):
         draft.chat["reasoning_effort"] = effort
     if root["text"]["verbosity"].text("medium") != "medium":

@@ -1,9 +1,9 @@
 """A request's whole conversation: the stored turns, and its own items with their references looked up.
 
-All keys share the vendor's account, so an id reaches the vendor only if it was given to the key that sends it.
+All keys share the vendor's account, so an id that it would look up must have been given to the key that sends it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from adapters.lookup import text_at
@@ -16,16 +16,15 @@ from normalizers.codec import Json
 from normalizers.errors import invalid, quoted
 from normalizers.repairs import Repair, Repairs
 
-_SELF_CONTAINED = ("message", "function_call", "custom_tool_call")
-
 
 @dataclass(slots=True)
 class Thread:
     body: Json
     chain: list[Entry]
     own: list[Node]
-    strange: frozenset[str] = frozenset()
-    """Ids that the vendor would look up, and that are not known to be this key's."""
+    makers: dict[str, str] = field(default_factory=dict)
+    """The backend that made each item, of those that this key was given."""
+    shared: bool = False
 
     @classmethod
     async def of(cls, body: Json, archive: Archive) -> Self:
@@ -50,37 +49,50 @@ class Thread:
     def items(self) -> list[Node]:
         return [Node(item, "previous_response_id") for item in self.earlier] + self.own
 
-    async def check_ids(self, archive: Archive) -> None:
+    async def trace_ids(self, archive: Archive, shared: bool) -> None:
+        """Prepares for a relay. `shared` says that other keys use the vendor's account too."""
+        self.shared = shared
+        options = Node(self.body)["prompt_cache_options"]
+        if shared and (compared := options["comparison_response_id"]):
+            await archive.get(compared.text(), 400, compared.path)
         given = [*(item for entry in self.chain for item in entry.input), *(item.value for item in self.own)]
-        names = frozenset(text_at(item, "id") for item in given if _is_looked_up(item))
-        self.strange = names - (await archive.owners(names)).keys()
+        owners = await archive.owners(name for item in given if (name := text_at(item, "id")))
+        self.makers = {name: owner.account for name, owner in owners.items()}
+        self.makers |= {text_at(item, "id"): entry.account for entry in self.chain for item in entry.output}
 
     def for_vendor(self, account: str, repairs: Repairs) -> Json:
         """The request as it came, if the vendor knows all that it names. Otherwise it is told the whole story."""
-        known = not self.chain or self.chain[-1].account == account
+        last = self.chain[-1] if self.chain else None
+        known = not last or (last.account == account and last.response.get("store") is not False)
         items = ([] if known else self.earlier) + [item.value for item in self.own]
-        # The vendor refuses an item with an id whose reasoning is missing.
-        orphaned = any(text_at(item, "id") in self.strange for item in items)
-        fitted = [fit for item in items if (fit := self._fit(item, orphaned, repairs))]
+        foreign = [self._is_foreign(item, account) for item in items]
+        # The vendor refuses a message or a call that has an id, if the reasoning that it came with is missing.
+        orphaned = any(odd and OURS not in text_at(item, "id") for item, odd in zip(items, foreign, strict=True))
+        fitted = [fit for item, odd in zip(items, foreign, strict=True) if (fit := _fit(item, odd, orphaned, repairs))]
         if known and (not isinstance(self.body.get("input"), list) or fitted == self.body["input"]):
             return self.body
         return {name: v for name, v in self.body.items() if known or name != "previous_response_id"} | {"input": fitted}
 
-    def _fit(self, item: Json, orphaned: bool, repairs: Repairs) -> Json | None:
+    def _is_foreign(self, item: Json, account: str) -> bool:
         name, sealed = text_at(item, "id"), text_at(item, "encrypted_content")
-        foreign = OURS in name or sealed.startswith(SEAL_MARK) or name in self.strange
-        if item.get("type") == "reasoning" and (foreign or not (name or sealed)):
-            repairs.fire(Repair.HISTORY_REASONING)
-            return None
-        if foreign or (name and orphaned and _is_self_contained(item)):
-            repairs.fire(Repair.HISTORY_CALL_IDS)
-            return {field: value for field, value in item.items() if field != "id"}
-        return item
+        if OURS in name or sealed.startswith(SEAL_MARK) or not (name or sealed or item.get("type") != "reasoning"):
+            return True
+        if name and name in self.makers:
+            return self.makers[name] != account
+        return self.shared and bool(name) and not sealed and not _is_self_contained(item)
+
+
+def _fit(item: Json, foreign: bool, orphaned: bool, repairs: Repairs) -> Json | None:
+    """Another key's safety hangs on these repairs, so they cannot be turned off."""
+    if foreign and item.get("type") == "reasoning":
+        repairs.fire(Repair.HISTORY_REASONING)
+        return None
+    if "id" in item and (foreign or (orphaned and _is_self_contained(item))):
+        repairs.fire(Repair.HISTORY_CALL_IDS)
+        return {name: value for name, value in item.items() if name != "id"}
+    return item
 
 
 def _is_self_contained(item: Json) -> bool:
-    return text_at(item, "type").removesuffix("_output") in ("", *_SELF_CONTAINED)
-
-
-def _is_looked_up(item: Json) -> bool:
-    return bool(text_at(item, "id")) and not _is_self_contained(item) and not item.get("encrypted_content")
+    """The vendor need not look it up."""
+    return text_at(item, "type").removesuffix("_output") in ("", "message", "function_call", "custom_tool_call")

@@ -129,7 +129,8 @@ class Draft:
             self.messages.append({"role": "user", "content": ""})
         if self.tools:
             return ChatRequest(self.chat | {"messages": self.messages, "tools": self.tools})
-        if self.chat.get("tool_choice") == "required":
+        if self.chat.get("tool_choice") not in (None, "auto", "none"):
+            self.lose(Repair.IDLE_FIELD)
             self.losses.refusal = self.losses.refusal or self.losses.builtin
         return ChatRequest(self.chat | {"messages": self.messages}).changed("tool_choice", "parallel_tool_calls")
 

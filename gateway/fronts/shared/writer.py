@@ -5,19 +5,17 @@ from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
+from adapters.framing import ServerSentEvents
 from gateway.exchange.exchange import Exchange
 from gateway.exchange.origin import Origin
 from gateway.exchange.relay import Deliver
 from gateway.fronts.shared.blocks import Blocks
 from gateway.fronts.shared.draft import Draft
 from gateway.http.visit import Visit
-from normalizers.codec import Json, dumps
+from normalizers.codec import Json, as_object, dumps, without_odd_breaks
 from normalizers.errors import GatewayError
 from normalizers.events import Event, Verbatim
 from normalizers.request.kinds import ChatRequest
-
-# JSON allows these raw, but many clients split lines at them.
-_LINE_BREAKS = [(char.encode(), f"\\u{ord(char):04x}".encode()) for char in "\x85\u2028\u2029"]
 
 
 class Writer(Blocks):
@@ -27,10 +25,11 @@ class Writer(Blocks):
         self.relayed = False
         self._streamed, self._begun = request.stream, False
         self._out: list[bytes] = []
+        self._first_relayed = b""
 
     @abstractmethod
     def body(self) -> Json:
-        """The finished reply."""
+        """The finished reply; or, if it was relayed, as much as the vendor has said of it in one piece."""
 
     @abstractmethod
     def ping(self) -> bytes: ...
@@ -46,6 +45,7 @@ class Writer(Blocks):
 
     def _relay(self, data: bytes) -> bytes:
         self.relayed = self._begun = True
+        self._first_relayed = self._first_relayed or data
         return data
 
     def encode(self, events: list[Event]) -> bytes:
@@ -81,10 +81,15 @@ class Writer(Blocks):
     def _flush(self) -> bytes:
         data = b"".join(self._out)
         self._out.clear()
-        if not data.isascii():
-            for raw, escaped in _LINE_BREAKS:
-                data = data.replace(raw, escaped)
-        return data
+        return data if data.isascii() else without_odd_breaks(data)
+
+
+def object_in(data: bytes, name: str) -> Json:
+    """A vendor's whole body, or the first object of that name among its events."""
+    if whole := as_object(data):
+        return whole
+    found = ((as_object(frame) or {}).get(name) for frame in ServerSentEvents(len(data)).feed(data))
+    return next((each for each in found if isinstance(each, dict)), {})
 
 
 def accept(visit: Visit, draft: Draft, origin: Origin) -> tuple[ChatRequest, Exchange]:
@@ -97,15 +102,14 @@ def accept(visit: Visit, draft: Draft, origin: Origin) -> tuple[ChatRequest, Exc
 
 
 async def answer(
-    visit: Visit, draft: Draft, exchange: Exchange, writer: Writer, then: Callable[[], Awaitable[None]] | None = None
+    visit: Visit, draft: Draft, exchange: Exchange, writer: Writer, then: Callable[[], Awaitable[None]]
 ) -> web.StreamResponse:
     """`then` runs once the reply is complete, before the client can know that."""
 
     async def produce(deliver: Deliver | None) -> bytes:
         with draft.in_own_words():
             ending = writer.close(await exchange.generate(writer.request, deliver))
-        if then:
-            await then()
+        await then()
         return ending
 
     return await visit.stream(writer, produce) if writer.request.stream else visit.json(await produce(None))
