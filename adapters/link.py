@@ -153,8 +153,12 @@ class Link:
         except (aiohttp.ClientError, TimeoutError, GatewayError):
             return None
 
+    @property
+    def secrets(self) -> list[str]:
+        return [*(self.credentials.secrets if self.credentials else ()), *self._secrets]
+
     def redact(self, text: str) -> str:
-        for secret in (*(self.credentials.secrets if self.credentials else ()), *self._secrets):
+        for secret in self.secrets:
             # A placeholder such as "none" or "x" is also part of ordinary words.
             pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
             text = re.sub(pattern, "[secret]", text)

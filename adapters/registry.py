@@ -1,27 +1,24 @@
-"""The backend types, and `auto`, which asks the server what it is."""
+"""The backend types. An adapter is loaded only if the config names it."""
 
-import asyncio
-from typing import Any
+from collections.abc import Iterator, Mapping
+from pkgutil import resolve_name
 
-import aiohttp
-from yarl import URL
-
-from adapters.anthropic.adapter import Anthropic
-from adapters.azure import Azure
 from adapters.base import Adapter
-from adapters.bedrock.adapter import Bedrock
-from adapters.gemini.adapter import Gemini
-from adapters.link import Wire
-from adapters.llamacpp import LlamaCpp
-from adapters.local.adapter import Local
-from adapters.lookup import text_at
-from adapters.ollama.adapter import Ollama
-from adapters.openai.host import Host
 from adapters.openai.presets import PRESETS
-from adapters.replay.adapter import Replay
-from adapters.vllm import VLLM
 
-_OWNERS = {"vllm": VLLM, "llamacpp": LlamaCpp}
+_PLACES = {
+    "auto": "adapters.auto:Auto",
+    "vllm": "adapters.vllm:VLLM",
+    "llamacpp": "adapters.llamacpp:LlamaCpp",
+    "ollama": "adapters.ollama.adapter:Ollama",
+    "local": "adapters.local.adapter:Local",
+    "anthropic": "adapters.anthropic.adapter:Anthropic",
+    "gemini": "adapters.gemini.adapter:Gemini",
+    "bedrock": "adapters.bedrock.adapter:Bedrock",
+    "azure": "adapters.azure:Azure",
+    "replay": "adapters.replay.adapter:Replay",
+    **dict.fromkeys(PRESETS, "adapters.openai.host:Host"),
+}
 _PROVIDERS = {
     "azure": "azure.ai.openai",
     "bedrock": "aws.bedrock",
@@ -31,53 +28,26 @@ _PROVIDERS = {
 }
 
 
-class Auto(Host):
-    """Asks at the first request, not at start-up. Until the server answers, it is taken for a compatible host."""
+class _Types(Mapping[str, type[Adapter]]):
+    def __getitem__(self, name: str) -> type[Adapter]:
+        found: type[Adapter] = resolve_name(_PLACES[name])
+        return found
 
-    def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
-        super().__init__(settings, session, wire, model)
-        self._arguments: tuple[Any, ...] = (settings, session, wire, model)
-        self._found: Adapter | None = None
+    def __iter__(self) -> Iterator[str]:
+        return iter(_PLACES)
 
-    async def resolve(self) -> Adapter:
-        if not self._found and not self.preset and (found := await self._identify()):
-            self._found = self._found or found
-        return self._found or self
-
-    async def _identify(self) -> Adapter | None:
-        settings, *rest = self._arguments
-        versioned, ollama = VLLM(settings, *rest), Ollama(settings, *rest)
-        entries, tags = await asyncio.gather(versioned.listing(), self.link.probe(f"{ollama.api}/tags"))
-        # llama-server imitates Ollama's listing, so the owner counts first.
-        if kind := _OWNERS.get(text_at(entries, 0, "owned_by")):
-            return kind(settings, *rest)
-        if entries is not None and tags and "models" in tags:
-            return ollama
-        if not entries or tags is None:
-            return None
-        url = URL(settings.url).with_path(versioned.api, encoded=True, keep_query=True)
-        return Host(settings.model_copy(update={"url": str(url)}), *rest)
+    def __len__(self) -> int:
+        return len(_PLACES)
 
 
-TYPES: dict[str, type[Adapter]] = {
-    "auto": Auto,
-    "vllm": VLLM,
-    "llamacpp": LlamaCpp,
-    "ollama": Ollama,
-    "local": Local,
-    "anthropic": Anthropic,
-    "gemini": Gemini,
-    "bedrock": Bedrock,
-    "azure": Azure,
-    "replay": Replay,
-    **dict.fromkeys(PRESETS, Host),
-}
+TYPES = _Types()
 
 
 def type_name(adapter: Adapter) -> str:
-    if isinstance(adapter, Host) and type(adapter) in (Host, Auto):
-        return adapter.preset_name or "openai"
-    return next(name for name, kind in TYPES.items() if type(adapter) is kind)
+    place = f"{type(adapter).__module__}:{type(adapter).__name__}"
+    if place in (_PLACES["auto"], _PLACES["openai"]):
+        return getattr(adapter, "preset_name", None) or "openai"
+    return next(name for name, known in _PLACES.items() if known == place)
 
 
 def provider_name(adapter: Adapter) -> str:

@@ -14,6 +14,7 @@ from yarl import URL
 
 from adapters.base import Adapter, Decoder, Message
 from adapters.link import Answer, Link, Wire
+from adapters.registry import TYPES
 from adapters.replay.format import MASK, Attempt, Exchange
 from adapters.replay.traits import recalled
 from adapters.settings import RemoteSettings
@@ -47,8 +48,6 @@ def unusable(name: str, problem: str) -> GatewayError:
 
 def stand_in(kind: str, link: Offline, wire: Wire) -> Adapter | None:
     """None if this release has no such type of backend."""
-    from adapters.registry import TYPES  # It imports this package.
-
     if kind == "replay" or not (adapter_type := TYPES.get(kind)):
         return None
     given: dict[str, Any] = {"type": kind, "url": _NOWHERE, "api_key": SecretStr("none")}

@@ -46,7 +46,7 @@ class Draft:
         self._attempts = [(_attempt(each), each.traits) for each in tries]
         self._raw = [_Raw(dumps(tape.message.body), tape.pieces) for tape in tapes]
         self._secrets = [clients_key, *(cookie for tape in tapes for cookie in tape.cookies)]
-        self._secrets += [secret for each in record.tries for secret in _secrets_of(each)]
+        self._secrets += [secret for each in record.tries for secret in each.deployment.adapter.link.secrets]
         self.size = _OVERHEAD + len(self._request) + sum(len(raw.sent) for raw in self._raw)
         self.size += sum(tape.kept for tape in tapes)
 
@@ -68,11 +68,6 @@ class Draft:
             request=secrets.out_of(loads(self._request)),
             attempts=[attempt for attempt, _ in self._attempts],
         )
-
-
-def _secrets_of(attempt: Try) -> list[str]:
-    link = attempt.deployment.adapter.link
-    return [*link._secrets, *(link.credentials.secrets if link.credentials else ())]
 
 
 def _attempt(made: Try) -> Attempt:
