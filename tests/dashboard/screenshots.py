@@ -71,11 +71,14 @@ async def main():
     folder = ROOT / "docs/images"
     async with Rig() as rig, chromium() as browser:
         weir = await gateway(rig)
-        page = await browser.new_page(viewport={"width": 1200, "height": 770}, device_scale_factor=1.5)
-        await traffic(weir, SECONDS)
+        page = await browser.new_page(viewport={"width": 1200, "height": 790}, device_scale_factor=1.25)
+        flowing = asyncio.create_task(traffic(weir, SECONDS + 10))
+        await asyncio.sleep(SECONDS)
         await page.goto(f"{weir.admin_url}/ui")
         await page.wait_for_selector(".backends")
         await page.screenshot(path=folder / "dashboard.png")
+        await flowing
+        await page.set_viewport_size({"width": 1200, "height": 690})
         await page.goto(f"{weir.admin_url}/ui#/requests?repair=text_tool_call")
         await page.locator(".requests .row-link").first.click()
         await page.wait_for_selector(".sides")
