@@ -14,6 +14,9 @@ from normalizers.errors import GatewayError, Relayed, broken
 from normalizers.events import CallDelta, End, Event, Failure, Finish, Reasoning, Refusal, Seal, Text, Usage, Verbatim
 
 _FRAME_END = re.compile(rb"\n\r?\n")
+# A proxy on the way may complain in a form that the API's clients would pass over. That is told in weir's words.
+_FAILURE_EVENT = re.compile(rb"^event: ?(error|\w+\.failed)\r?\ndata: ?\{", re.MULTILINE)
+_FAILURE_BODY = re.compile(rb'"error":\s*\{')
 
 
 class Copier:
@@ -93,7 +96,7 @@ class Passage:
     def close(self) -> list[Event]:
         """Raises if the reply is not whole."""
         if error := self._reported:
-            if (said := b"".join(self._frames)).strip():
+            if (_FAILURE_EVENT if self.streamed else _FAILURE_BODY).search(said := b"".join(self._frames)):
                 error.relayed = Relayed(200 if self.streamed else error.status, self._redact(said), self.streamed)
             raise error
         if not (self.ended and self.finish):

@@ -19,6 +19,7 @@ from normalizers.events import (
     Refusal,
     Text,
     Usage,
+    Verbatim,
 )
 from normalizers.repairs import Repair, Repairs
 from normalizers.reply.choice import Choice
@@ -94,7 +95,7 @@ class Pipeline:
             self._note_usage(event)
         elif isinstance(event, Extra) and event.place == "reply":
             self._out.append(event)
-        else:
+        elif not isinstance(event, Verbatim):
             if isinstance(event, CallDelta):
                 self.output += (event.name + event.arguments).encode("utf-8", "replace")
             self._spoke = self._spoke or isinstance(event, CallDelta | Finish)

@@ -24,6 +24,8 @@ BETAS = {
     "responses": {"OpenAI-Beta": "a=1"},
     "messages": {"anthropic-beta": "a-1,b-2", "anthropic-version": "2030-01-01"},
 }
+BREAKS = [RESET, HANG, b"", b"event: message_stop\n", b'data: {"type": "resp', b"data: {]\n\n", b"data: [DONE]\n\n"]
+BREAKS += [b"upstream connect error\n\n", b'data: {"error": {"message": "Down"}}\n\n']
 
 
 def relay(weir, api, headers=None, **body):
@@ -109,7 +111,7 @@ async def test_what_is_no_reply_gets_weirs_error(rig, api):
 
 
 @each_api
-@pytest.mark.parametrize("end", [RESET, HANG, b"", b"event: message_stop\n", b'data: {"type": "resp', b"data: {]\n\n"])
+@pytest.mark.parametrize("end", BREAKS)
 async def test_a_broken_stream_ends_in_the_failure_event(rig, log, api, end):
     weir, vendor, _ = await mixed(rig, api, raw(*FRAMES[api][:3], 0.02, end), timeouts={"idle": 0.15})
     got = await relay(weir, api, stream=True)

@@ -62,7 +62,7 @@ async def test_the_vendor_is_not_made_to_look_up_another_keys_item(rig, store):
     thought, message = (await create(weir, ANN, store=store)).body["output"]
     await create(weir, ANN, input=[*HI, thought, message])
     assert vendor.body["input"] == [*HI, thought, message]
-    await create(weir, BOB, input=[*HI, thought, message, {"type": "web_search_call", "id": "ws_1"}])
+    await create(weir, BOB, input=[*HI, thought, thought | {"encrypted_content": "a"}, message])
     assert len(vendor.body["input"]) == 3 and not any("id" in item for item in vendor.body["input"])
 
 

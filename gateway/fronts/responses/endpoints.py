@@ -5,9 +5,9 @@ from aiohttp import web
 from gateway.exchange.origin import Origin
 from gateway.fronts.openai.bodies import error_body
 from gateway.fronts.responses.archive import Archive
+from gateway.fronts.responses.conversation import Conversation
 from gateway.fronts.responses.reply import ResponseWriter
 from gateway.fronts.responses.request import decode
-from gateway.fronts.responses.thread import Thread
 from gateway.fronts.shared.node import Node
 from gateway.fronts.shared.writer import accept, answer
 from gateway.http.visit import Endpoint, Visit
@@ -20,19 +20,19 @@ def _archive(visit: Visit) -> Archive:
 
 async def _create(visit: Visit) -> web.StreamResponse:
     body, archive = await visit.body(), _archive(visit)
-    thread, stored = await Thread.of(body, archive), Node(body)["store"].flag(True)
-    draft, tools = decode(body, thread.items)
-    origin = Origin("responses", "responses", thread.for_vendor, draft.losses)
+    talk, stored = await Conversation.of(body, archive), Node(body)["store"].flag(True)
+    draft, tools = decode(body, talk.items)
+    origin = Origin("responses", "responses", talk.for_vendor, draft.losses)
     if (betas := visit.http.headers.get("OpenAI-Beta", "")) and betas.isascii():
         origin.headers = {"OpenAI-Beta": betas}
     request, exchange = accept(visit, draft, origin)
     if exchange.may_relay:
-        await thread.trace_ids(archive, shared=bool(visit.edition.config.keys))
+        await talk.trace_ids(archive, shared=bool(visit.edition.config.keys))
     writer = ResponseWriter(request, body, tools, exchange.may_relay)
 
     async def keep() -> None:
         account = (writer.relayed and visit.record.backend) or ""
-        await archive.keep(writer.body(), [item.value for item in thread.own], thread.chain, account, stored)
+        await archive.keep(writer.body(), [item.value for item in talk.own], talk.chain, account, stored)
 
     return await answer(visit, draft, exchange, writer, keep)
 

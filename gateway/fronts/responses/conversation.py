@@ -1,6 +1,6 @@
 """A request's whole conversation: the stored turns, and its own items with their references looked up.
 
-All keys share the vendor's account, so an id that it would look up must have been given to the key that sends it.
+All keys share the vendor's account, so an id reaches the vendor only if it was given to the key that sends it.
 """
 
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ from normalizers.repairs import Repair, Repairs
 
 
 @dataclass(slots=True)
-class Thread:
+class Conversation:
     body: Json
     chain: list[Entry]
     own: list[Node]
@@ -58,41 +58,43 @@ class Thread:
         given = [*(item for entry in self.chain for item in entry.input), *(item.value for item in self.own)]
         owners = await archive.owners(name for item in given if (name := text_at(item, "id")))
         self.makers = {name: owner.account for name, owner in owners.items()}
-        self.makers |= {text_at(item, "id"): entry.account for entry in self.chain for item in entry.output}
+        self.makers |= {name: e.account for e in self.chain for item in e.output if (name := text_at(item, "id"))}
 
     def for_vendor(self, account: str, repairs: Repairs) -> Json:
         """The request as it came, if the vendor knows all that it names. Otherwise it is told the whole story."""
         last = self.chain[-1] if self.chain else None
         known = not last or (last.account == account and last.response.get("store") is not False)
         items = ([] if known else self.earlier) + [item.value for item in self.own]
-        foreign = [self._is_foreign(item, account) for item in items]
-        # The vendor refuses a message or a call that has an id, if the reasoning that it came with is missing.
-        orphaned = any(odd and OURS not in text_at(item, "id") for item, odd in zip(items, foreign, strict=True))
-        fitted = [fit for item, odd in zip(items, foreign, strict=True) if (fit := _fit(item, odd, orphaned, repairs))]
-        if known and (not isinstance(self.body.get("input"), list) or fitted == self.body["input"]):
+        fitted = [self._fit(item, account, repairs) for item in items]
+        if any(map(_is_orphaning, items, fitted)):
+            fitted = [item and (_without_id(item, repairs) if _needs_reasoning(item) else item) for item in fitted]
+        kept = [item for item in fitted if item]
+        if known and (not isinstance(self.body.get("input"), list) or kept == self.body["input"]):
             return self.body
-        return {name: v for name, v in self.body.items() if known or name != "previous_response_id"} | {"input": fitted}
+        return {name: v for name, v in self.body.items() if known or name != "previous_response_id"} | {"input": kept}
 
-    def _is_foreign(self, item: Json, account: str) -> bool:
+    def _fit(self, item: Json, account: str, repairs: Repairs) -> Json | None:
+        """Other keys' privacy hangs on these repairs, so they cannot be turned off."""
         name, sealed = text_at(item, "id"), text_at(item, "encrypted_content")
-        if OURS in name or sealed.startswith(SEAL_MARK) or not (name or sealed or item.get("type") != "reasoning"):
-            return True
-        if name and name in self.makers:
-            return self.makers[name] != account
-        return self.shared and bool(name) and not sealed and not _is_self_contained(item)
+        foreign = OURS in name or sealed.startswith(SEAL_MARK) or self.makers.get(name, account) != account
+        unknown = not name or (self.shared and name not in self.makers)
+        if item.get("type") == "reasoning" and (foreign or (unknown and not sealed)):
+            repairs.fire(Repair.HISTORY_REASONING)
+            return None
+        return _without_id(item, repairs) if foreign or unknown else item
 
 
-def _fit(item: Json, foreign: bool, orphaned: bool, repairs: Repairs) -> Json | None:
-    """Another key's safety hangs on these repairs, so they cannot be turned off."""
-    if foreign and item.get("type") == "reasoning":
-        repairs.fire(Repair.HISTORY_REASONING)
-        return None
-    if "id" in item and (foreign or (orphaned and _is_self_contained(item))):
-        repairs.fire(Repair.HISTORY_CALL_IDS)
-        return {name: value for name, value in item.items() if name != "id"}
-    return item
+def _is_orphaning(item: Json, fitted: Json | None) -> bool:
+    """The vendor refuses a message or a call that has an id, if the reasoning that it came with is missing."""
+    return fitted is None and OURS not in text_at(item, "id")
 
 
-def _is_self_contained(item: Json) -> bool:
-    """The vendor need not look it up."""
-    return text_at(item, "type").removesuffix("_output") in ("", "message", "function_call", "custom_tool_call")
+def _needs_reasoning(item: Json) -> bool:
+    return text_at(item, "type") in ("", "message", "function_call", "custom_tool_call")
+
+
+def _without_id(item: Json, repairs: Repairs) -> Json:
+    if item.get("id") is None:
+        return item
+    repairs.fire(Repair.HISTORY_CALL_IDS)
+    return {name: value for name, value in item.items() if name != "id"}
