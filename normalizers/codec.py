@@ -70,11 +70,24 @@ def as_object(data: bytes | str) -> Json | None:
     return value if type(value) is dict else None
 
 
-def check_depth(value: Json, limit: int) -> None:
-    """The collector lists a level's members several times faster than a loop does."""
-    level: list[Any] = [value]
+def loads_within(data: bytes, depth: int) -> Any:
+    try:
+        value, plain = _decode(data), True
+    except (ValueError, RecursionError):
+        value, plain = loads(data), False
+    check_depth(value, depth, plain)
+    return value
+
+
+def check_depth(value: Any, limit: int, plain: bool = False) -> None:
+    """The collector lists a level's members many times faster than a loop does. Text and `plain` numbers have none."""
+    level = [value]
     for _ in range(limit):
-        level = [child for child in gc.get_referents(*level) if type(child) is dict or type(child) is list]
-        if not level:
+        if not (level := gc.get_referents(*(level if plain else _containers(level)))):
             return
-    raise TooDeepError("the JSON is nested too deeply")
+    if _containers(level):
+        raise TooDeepError("the JSON is nested too deeply")
+
+
+def _containers(values: list[Any]) -> list[Any]:
+    return [value for value in values if type(value) is dict or type(value) is list]

@@ -9,7 +9,7 @@ A front that asks for it gets each `Seal` where the backend gave it.
 Text is never empty. Calls count from 0; a call's first delta has its id and name, and no later one does.
 """
 
-from typing import Literal
+from typing import Literal, final
 
 from msgspec import Struct
 
@@ -19,27 +19,32 @@ from normalizers.errors import GatewayError
 Reason = Literal["stop", "length", "tool_calls", "content_filter"]
 
 
+@final
 class Start(Struct, gc=False):
     """The assistant begins to speak."""
 
     choice: int
 
 
+@final
 class Text(Struct, gc=False):
     choice: int
     text: str
 
 
+@final
 class Reasoning(Struct, gc=False):
     choice: int
     text: str
 
 
+@final
 class Refusal(Struct, gc=False):
     choice: int
     text: str
 
 
+@final
 class CallDelta(Struct):
     choice: int
     index: int | None
@@ -53,6 +58,7 @@ class CallDelta(Struct):
     """A custom tool's call, whose input is any text."""
 
 
+@final
 class Logprobs(Struct):
     """Belongs to the text that follows it."""
 
@@ -60,6 +66,7 @@ class Logprobs(Struct):
     value: Json
 
 
+@final
 class Extra(Struct):
     """Fields that weir does not know, and where they stood."""
 
@@ -68,6 +75,7 @@ class Extra(Struct):
     fields: Json
 
 
+@final
 class Seal(Struct):
     """Opaque state, such as a thinking block with its signature, that its issuer wants back with this turn."""
 
@@ -75,6 +83,7 @@ class Seal(Struct):
     block: Json
 
 
+@final
 class Finish(Struct, gc=False):
     choice: int
     reason: str
@@ -86,6 +95,7 @@ class Finish(Struct, gc=False):
     """The backend says that the model ended by itself, not on a stop string."""
 
 
+@final
 class Usage(Struct):
     prompt: int
     completion: int
@@ -112,16 +122,19 @@ class Usage(Struct):
         return max(count, 0) if type(count) is int else 0
 
 
+@final
 class Failure(Struct):
     """From adapters only: the reply broke here."""
 
     error: GatewayError
 
 
+@final
 class End(Struct):
     """From adapters only: the backend says that nothing follows."""
 
 
+@final
 class Verbatim(Struct, gc=False):
     """Of a relayed reply only: the vendor's own bytes. The events beside it just tell what they say."""
 

@@ -85,12 +85,12 @@ class Repairs:
 
     @property
     def fired(self) -> list[tuple[str, Mode]]:
-        return [(repair.value, mode) for repair, mode in self._seen.items() if mode != "off"]
+        return [(repair.value, mode) for repair, mode in self._seen.items() if mode != "off"] if self._seen else []
 
     @property
     def made(self) -> list[str]:
-        return [repair.value for repair, mode in self._seen.items() if mode == "on"]
+        return [repair.value for repair, mode in self._seen.items() if mode == "on"] if self._seen else []
 
     @property
     def observed(self) -> list[str]:
-        return [repair.value for repair, mode in self._seen.items() if mode == "observe"]
+        return [repair.value for repair, mode in self._seen.items() if mode == "observe"] if self._seen else []

@@ -82,7 +82,9 @@ class Generating:
     ) -> list[Event]:
         record = self.attempts.record
         try:
-            return await self._relay(deployment, sent, stages, deliver) + stages.close()
+            relaying = self._relay(deployment, sent, stages, deliver)
+            # In a task of its own, a chunk wakes three coroutines. Here it would wake sixteen.
+            return await (asyncio.create_task(relaying) if stages.streamed else relaying) + stages.close()
         except BaseException as error:
             # A client pays for a reply that it walked out on, that broke in its hands, or that it ruled out itself.
             ruled_out = isinstance(error, GatewayError) and error.code == "tool_choice_ignored"
@@ -97,10 +99,8 @@ class Generating:
         reader = Copier(decoder, sent.stream, deployment.adapter.wire) if isinstance(stages, Passage) else decoder
         relay = Relay(stages, reader, attempts.config.timeouts, attempts.deadline, attempts.record)
         try:
-            async with Watchdog() as watchdog:
-                watchdog.set(relay.next_deadline)
-                with await attempts.post(deployment, sent) as answer:
-                    await relay.run(answer, watchdog, deliver)
+            with Watchdog(relay.next_deadline) as watchdog, await attempts.post(deployment, sent) as answer:
+                await relay.run(answer, watchdog, deliver)
         except (TimeoutError, aiohttp.ClientError) as error:
             if not relay.survives_hang_up():
                 raise unreachable(error) if isinstance(error, aiohttp.ClientError) else relay.timeout() from None

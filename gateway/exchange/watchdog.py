@@ -1,41 +1,42 @@
 """A deadline that costs next to nothing to move, for a loop that moves it at every read."""
 
 import asyncio
-from types import TracebackType
+from math import inf
 from typing import Self
 
 
 class Watchdog:
     """Like `asyncio.timeout`, but it sets a new timer only when the deadline comes closer or the old timer fires."""
 
-    __slots__ = ("_deadline", "_loop", "_timeout", "_timer", "_wakes_at")
+    __slots__ = ("_barked", "_deadline", "_loop", "_task", "_timer", "_wakes_at")
 
-    async def __aenter__(self) -> Self:
+    def __init__(self, deadline: float) -> None:
+        """Deadlines are on the event loop's clock."""
+        self._deadline = self._wakes_at = deadline
+        self._barked = False
+
+    def __enter__(self) -> Self:
         self._loop = asyncio.get_running_loop()
-        self._timer: asyncio.TimerHandle | None = None
-        self._deadline = self._wakes_at = float("inf")
-        self._timeout = await asyncio.timeout(None).__aenter__()
+        task = asyncio.current_task(self._loop)
+        assert task is not None
+        self._task, self._timer = task, self._loop.call_at(self._deadline, self._wake)
         return self
 
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        if self._timer:
-            self._timer.cancel()
-        await self._timeout.__aexit__(kind, error, trace)
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._timer.cancel()
+        if self._barked and not self._task.uncancel() and kind is asyncio.CancelledError:
+            raise TimeoutError from None
 
     def set(self, deadline: float) -> None:
-        """`deadline` is on the event loop's clock."""
         self._deadline = deadline
         if deadline < self._wakes_at:
-            if self._timer:
-                self._timer.cancel()
+            self._timer.cancel()
             self._wakes_at, self._timer = deadline, self._loop.call_at(deadline, self._wake)
 
     def _wake(self) -> None:
         if self._deadline <= self._wakes_at:
-            self._timeout.reschedule(self._loop.time())
-            self._wakes_at = float("-inf")
+            self._barked, self._wakes_at = True, -inf
+            self._task.cancel()
         else:
-            self._wakes_at = float("inf")
+            self._wakes_at = inf
             self.set(self._deadline)

@@ -9,7 +9,7 @@ from aiohttp.http import HttpProcessingError
 
 from gateway.config.schema import Limits
 from gateway.exchange.watchdog import Watchdog
-from normalizers.codec import Json, TooDeepError, check_depth, loads
+from normalizers.codec import Json, TooDeepError, loads_within
 from normalizers.errors import GatewayError, invalid, quoted
 
 _ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
@@ -44,10 +44,9 @@ async def read_body(request: web.BaseRequest, limit: int, patience: float) -> by
 def parse_json(data: bytes, limits: Limits) -> Json:
     _check_containers(data, limits.json_containers)
     try:
-        body = loads(data)
+        body = loads_within(data, limits.json_depth)
         if not isinstance(body, dict):
             raise invalid(None, "The request's body must be a JSON object.", "invalid_json")
-        check_depth(body, limits.json_depth)
     except TooDeepError:
         limit = f"{limits.json_depth} levels (`limits.json_depth` in weir's config)"
         raise invalid(None, f"The request's JSON is nested deeper than {limit}.", "invalid_json") from None
@@ -73,8 +72,7 @@ async def _receive(request: web.BaseRequest, limit: int, patience: float) -> byt
         request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
     now = asyncio.get_running_loop().time
     pieces, size, began = [], 0, now()
-    async with Watchdog() as watchdog:
-        watchdog.set(began + patience)
+    with Watchdog(began + patience) as watchdog:
         while piece := await request.content.readany():
             pieces.append(piece)
             if (size := size + len(piece)) > limit:

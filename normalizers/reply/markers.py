@@ -19,11 +19,12 @@ def _tree(words: list[str]) -> str:
 
 
 class Markers:
-    __slots__ = ("_initial", "_longest", "_prefixes", "_whole")
+    __slots__ = ("_initial", "_longest", "_prefixes", "_whole", "may_begin")
 
     def __init__(self, markers: Iterable[str]) -> None:
         ordered = sorted(filter(None, markers))
         self._initial = re.compile("|".join({re.escape(marker[0]) for marker in ordered}) or _NOTHING)
+        self.may_begin = self._initial.search
         self._whole = re.compile(_tree(ordered) or _NOTHING)
         self._prefixes = {marker[:length] for marker in ordered for length in range(1, len(marker))}
         self._longest = max(map(len, ordered), default=0)

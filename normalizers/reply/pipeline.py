@@ -25,7 +25,7 @@ from normalizers.repairs import Repair, Repairs
 from normalizers.reply.choice import Choice
 from normalizers.reply.reading import Reading
 
-_CONTENT = (Text, Reasoning, Refusal, CallDelta)
+_CONTENT = frozenset({Text, Reasoning, Refusal, CallDelta})
 
 
 class Pipeline:
@@ -44,7 +44,7 @@ class Pipeline:
         self._out: list[Event] = []
         self._checked = 0  # How much of `_out` is known to hold no content.
         # Text in place of a demanded call is a failure, so it must not commit the reply.
-        self._content = _CONTENT[1:] if reading.demands_call else _CONTENT
+        self._content = _CONTENT - {Text} if reading.demands_call else _CONTENT
         self._flowing = self._spoke = False
         self._renumbering = 0
 
@@ -82,23 +82,23 @@ class Pipeline:
         except GatewayError as error:
             self.failure = None if self.cut else error
         if not self._flowing:
-            self._flowing = any(isinstance(event, self._content) for event in self._out[self._checked :])
+            self._flowing = not self._content.isdisjoint(map(type, self._out[self._checked :]))
             self._checked = len(self._out)
         return self._drain() if self._flowing else []
 
     def _take(self, event: Event) -> None:
-        if isinstance(event, Failure):
+        if type(event) is Failure:
             raise event.error
-        if isinstance(event, End):
+        if type(event) is End:
             self.ended = True
-        elif isinstance(event, Usage):
+        elif type(event) is Usage:
             self._note_usage(event)
-        elif isinstance(event, Extra) and event.place == "reply":
+        elif type(event) is Extra and event.place == "reply":
             self._out.append(event)
-        elif not isinstance(event, Verbatim):
-            if isinstance(event, CallDelta):
+        elif type(event) is not Verbatim:
+            if type(event) is CallDelta:
                 self.output += (event.name + event.arguments).encode("utf-8", "replace")
-            self._spoke = self._spoke or isinstance(event, CallDelta | Finish)
+            self._spoke = self._spoke or type(event) is CallDelta or type(event) is Finish
             (self._choices.get(event.choice) or self._open(event)).feed(event)
 
     def _open(self, event: ChoiceEvent) -> Choice:

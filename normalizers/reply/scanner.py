@@ -50,13 +50,15 @@ class Scanner:
         self._thinking: Thinking | None = None
 
     def feed(self, text: str) -> None:
-        if not self._held:
+        if self._held:
+            self._held.append(text)
+            self._wanted -= len(text)
+            if self._wanted <= 0:
+                self._scan_held()
+        elif self._step in _IN_BLOCK and not self._markers.may_begin(text):
+            self._out.say(text)
+        else:
             self._scan(text)
-            return
-        self._held.append(text)
-        self._wanted -= len(text)
-        if self._wanted <= 0:
-            self._scan_held()
 
     def finish(self) -> None:
         self._final = True
@@ -256,3 +258,6 @@ class Scanner:
             return None
         self._work = work
         return reached
+
+
+_IN_BLOCK = (Scanner._content, Scanner._reasoning)

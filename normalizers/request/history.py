@@ -52,17 +52,23 @@ def recast(content: Any, frame: Callable[[str], str]) -> Any:
 
 def whole_arguments(messages: Messages) -> Messages:
     """A call that was cut off would make every later turn fail."""
+    mended = messages.copy()
+    for at, message in enumerate(messages):
+        if (calls := message.get("tool_calls")) and not all(map(_is_whole, calls)):
+            mended[at] = message | {"tool_calls": [call if _is_whole(call) else _made_whole(call) for call in calls]}
+    return mended
 
-    def mended(call: Json) -> Json:
-        if "function" not in call:
-            return call
-        arguments = call["function"].get("arguments")
-        if isinstance(arguments, str) and as_object(arguments) is not None:
-            return call
-        arguments = show(arguments) if isinstance(arguments, dict) else "{}"
-        return call | {"function": call["function"] | {"arguments": arguments}}
 
-    return [m | {"tool_calls": list(map(mended, m["tool_calls"]))} if m.get("tool_calls") else m for m in messages]
+def _is_whole(call: Json) -> bool:
+    if "function" not in call:
+        return True
+    arguments = call["function"].get("arguments")
+    return type(arguments) is str and as_object(arguments) is not None
+
+
+def _made_whole(call: Json) -> Json:
+    arguments = call["function"].get("arguments")
+    return call | {"function": call["function"] | {"arguments": show(arguments) if type(arguments) is dict else "{}"}}
 
 
 def paired(messages: Messages) -> Messages:
@@ -70,29 +76,27 @@ def paired(messages: Messages) -> Messages:
     mended: Messages = []
     orphans: Messages = []
     awaited: dict[str, int] = {}  # Ids may repeat.
-
-    def close_turn() -> None:
-        mended.extend(
-            {"role": "tool", "tool_call_id": call, "content": "(no result)"} for call in Counter(awaited).elements()
-        )
-        mended.extend({"role": "user", "content": recast(m.get("content"), "Tool result:\n{}".format)} for m in orphans)
-        orphans.clear()
-
     for message in messages:
         if message["role"] != "tool":
-            if orphans or any(awaited.values()):
-                close_turn()
-            awaited = {}
-            for call in calls_of(message):
+            if orphans or awaited:
+                mended += _loose_ends(awaited, orphans)
+                awaited, orphans = {}, []
+            for call in message.get("tool_calls") or ():
                 awaited[call["id"]] = awaited.get(call["id"], 0) + 1
-            mended.append(message)
-        elif awaited.get(message["tool_call_id"]):
-            awaited[message["tool_call_id"]] -= 1
-            mended.append(message)
-        else:
+        elif (left := awaited.get(call_id := message["tool_call_id"])) is None:
             orphans.append(message)
-    close_turn()
-    return mended
+            continue
+        elif left > 1:
+            awaited[call_id] -= 1
+        else:
+            del awaited[call_id]
+        mended.append(message)
+    return mended + _loose_ends(awaited, orphans) if orphans or awaited else mended
+
+
+def _loose_ends(awaited: dict[str, int], orphans: Messages) -> Messages:
+    results = [{"role": "tool", "tool_call_id": call, "content": "(no result)"} for call in Counter(awaited).elements()]
+    return results + [{"role": "user", "content": recast(m.get("content"), "Tool result:\n{}".format)} for m in orphans]
 
 
 def _renamed(messages: Messages, rename: Callable[[Json], str]) -> Messages:
@@ -153,7 +157,10 @@ def with_reasoning(messages: Messages) -> Messages:
 
 
 def reasoning_of(message: Json) -> str:
-    return next((text for key in _REASONING_FIELDS if isinstance(text := message.get(key), str) and text), "")
+    for key in _REASONING_FIELDS:
+        if (text := message.get(key)) and isinstance(text, str):
+            return text
+    return ""
 
 
 def without_hint(holder: Json) -> Json:

@@ -168,21 +168,21 @@ def _check_companions(request: ChatRequest) -> None:
             raise missing(f"messages[{at}].content")
         if role == "tool" and message.get("tool_call_id") is None:
             raise missing(f"messages[{at}].tool_call_id")
-        if isinstance(content, list):
-            _check_tagged(content, f"messages[{at}].content[{{}}]", ("text", "image_url"))
-        if message.get("tool_calls"):
-            _check_tagged(message["tool_calls"], f"messages[{at}].tool_calls[{{}}]", ("function",))
-    _check_tagged(request.tools, "tools[{}]", ("function",))
+        if type(content) is list:
+            _check_tagged(content, ("text", "image_url"), "messages[{1}].content[{0}]", at)
+        if calls := message.get("tool_calls"):
+            _check_tagged(calls, ("function",), "messages[{1}].tool_calls[{0}]", at)
+    _check_tagged(request.tools, ("function",), "tools[{0}]")
     for name, kinds in (("tool_choice", ("function", "allowed_tools")), ("response_format", ("json_schema",))):
         if isinstance(request.body.get(name), dict):
-            _check_tagged([request.body[name]], name, kinds)
+            _check_tagged([request.body[name]], kinds, name)
 
 
-def _check_tagged(items: list[Json], param: str, kinds: tuple[str, ...]) -> None:
+def _check_tagged(items: list[Json], kinds: tuple[str, ...], param: str, message: int = 0) -> None:
     for at, item in enumerate(items):
         kind = item.get("type") or kinds[0]
         if kind in kinds and item.get(kind) is None:
-            raise missing(f"{param.format(at)}.{kind}")
+            raise missing(f"{param.format(at, message)}.{kind}")
 
 
 def _param(problem: ErrorDetails, body: Json) -> str:

@@ -49,7 +49,7 @@ def test_a_flood_comes_out_as_it_was(profile, beginning, unit, monkeypatch):
     assert run(framed([text]), profile=profile, tools=TOOLS) == Heard(text)
     monkeypatch.setattr(Scanner, "_scan", lambda self, piece: (scanned.append(len(piece)), scan(self, piece)))
     assert run(framed(chunked(text, 16)), profile=profile, tools=TOOLS) == Heard(text)
-    assert len(text) <= sum(scanned) < 8 * len(text)
+    assert 0 < sum(scanned) < 8 * len(text)
 
 
 def test_ten_megabytes_of_openers_are_not_each_tried(monkeypatch):

@@ -12,26 +12,16 @@ from gateway.fronts.openai.bodies import (
     finish_fields,
     usage_body,
 )
-from normalizers.codec import Json, dumps
+from normalizers.codec import Json, dumps, without_odd_breaks
 from normalizers.errors import GatewayError
 from normalizers.events import CallDelta, Event, Extra, Finish, Logprobs, Reasoning, Refusal, Start, Text, Usage
 from normalizers.request.kinds import ChatRequest, Generation
 
 _ON_EVERY_CHUNK = ("system_fingerprint", "service_tier")
-# JSON allows these raw, but many clients split lines at them.
-_LINE_BREAKS = [(char.encode(), f"\\u{ord(char):04x}".encode()) for char in "\x85\u2028\u2029"]
-
-
-def _line(value: Json | str) -> bytes:
-    data = dumps(value)
-    if not data.isascii():
-        for raw, escaped in _LINE_BREAKS:
-            data = data.replace(raw, escaped)
-    return data
 
 
 def _frame(value: Json) -> bytes:
-    return b"data: %b\n\n" % _line(value)
+    return b"data: %b\n\n" % without_odd_breaks(dumps(value))
 
 
 class ChunkEncoder:
@@ -58,7 +48,8 @@ class ChunkEncoder:
         if type(event) is Text or type(event) is Reasoning or type(event) is Refusal:
             if self._choice_riders or self._top_riders or not (self._chat or type(event) is Text):
                 return self._chunk(event.choice, {TEXT_FIELDS[type(event)]: event.text})
-            return _line(event.text).join(self._molds.get((type(event), event.choice)) or self._mold(event))
+            mold = self._molds.get((type(event), event.choice)) or self._mold(event)
+            return without_odd_breaks(dumps(event.text)).join(mold)
         match event:
             case CallDelta():
                 call = {"index": event.index} | call_body(event, opens=bool(event.id or event.name))
