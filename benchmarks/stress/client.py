@@ -119,6 +119,7 @@ class Tally:
     examples: list[Outcome] = field(default_factory=list)
     """The first few surprises of each kind."""
     cached: int = 0
+    """Whole, from the cache."""
     rescued: int = 0
     """Whole, after a failed attempt."""
 
@@ -132,7 +133,7 @@ class Tally:
     def add(self, outcome: Outcome) -> None:
         verdict = outcome.verdict
         self.verdicts[verdict] += 1
-        self.cached += outcome.cached
+        self.cached += verdict is Verdict.WHOLE and outcome.cached
         self.rescued += verdict is Verdict.WHOLE and outcome.attempts > 1
         if verdict not in outcome.order.expected:
             self.surprises[verdict] += 1

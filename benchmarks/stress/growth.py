@@ -9,7 +9,7 @@ from functools import partial
 from benchmarks import markdown
 from benchmarks.fronts import CONVERSING
 from benchmarks.samples import CODE, tools
-from benchmarks.stress.client import Order, Tally
+from benchmarks.stress.client import Order, Tally, Verdict
 from benchmarks.stress.report import Check
 from benchmarks.stress.rig import Gateway, Rig, eventually, route
 from benchmarks.stress.script import Form, Script
@@ -87,7 +87,7 @@ async def run(rig: Rig) -> None:
         cpu = f"{usual.cpu_ms:,.0f} → {tenfold.cpu_ms:,.0f}"
         memory = f"{usual.peak_mib:.1f} → {tenfold.peak_mib:.1f}"
         rows.append([name, f"{size:,} → {size * 10:,}", cpu, f"{tenfold.cpu_ms / usual.cpu_ms:.1f}", memory])
-    whole = f"{tally.surprises.total()} of {tally.verdicts.total():,} are not"
+    whole = f"{tally.verdicts[Verdict.WHOLE]:,} of {tally.verdicts.total():,}"
     rig.report.checks.append(
         Check("At ten times the size, replies are whole", not tally.surprises, whole, tally.examples)
     )

@@ -96,8 +96,8 @@ async def _admitted_at_once(rig: Rig, gateway: Gateway, count: int) -> int:
 def _table(tally: Tally, setting: str) -> str:
     counts = {
         "Whole": tally.verdicts[Verdict.WHOLE],
-        "Whole, after a failed attempt": tally.rescued,
-        "From the cache": tally.cached,
+        "… of them, after a failed attempt": tally.rescued,
+        "… of them, from the cache": tally.cached,
         "Ended in an error": tally.verdicts[Verdict.FAILED],
         "Refused by a key's limits": tally.verdicts[Verdict.REFUSED],
         "Left by the client": tally.verdicts[Verdict.LEFT],

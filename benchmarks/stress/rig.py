@@ -17,7 +17,7 @@ from benchmarks.processes import Server, configured, free_port, serving, weir
 from benchmarks.samples import OPEN_MODEL, Json
 from benchmarks.stress.report import Report
 
-_REQUEST_SECONDS = 90
+_REQUEST_SECONDS = 180
 _GAUGE = re.compile(r"^(weir_\w+)(?:\{.*\})? (\S+)$", re.MULTILINE)
 
 

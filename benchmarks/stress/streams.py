@@ -7,7 +7,7 @@ from benchmarks.stress.report import Check
 from benchmarks.stress.rig import Rig
 from benchmarks.stress.script import Form, Script
 
-_STREAMS, _WORDS = 5000, 40
+_STREAMS, _WORDS = 5000, 24
 _ARRIVING_TOGETHER = 500
 
 

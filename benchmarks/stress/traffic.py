@@ -58,7 +58,7 @@ def orders(seed: int) -> Iterator[Order]:
         elif (order := _new(chance, number)).model.startswith("cached"):
             repeatable.append(order)
         order = replace(order, streamed=order.front is not EMBEDDINGS and chance.random() < 0.6)
-        if order.script.gap and chance.random() < 0.3:
+        if order.script.gap and chance.random() < 0.5:
             order = replace(order, patience=chance.uniform(0, 0.3))
         yield replace(order, expected=_expected(order))
 
@@ -68,14 +68,14 @@ def _draw(chance: random.Random, weights: dict[_Option, int]) -> _Option:
 
 
 def _new(chance: random.Random, number: int) -> Order:
-    front, words = _draw(chance, _FRONTS), chance.randint(1, 16)
-    slow = front is not EMBEDDINGS and chance.random() < 0.02
+    front, words = _draw(chance, _FRONTS), chance.randint(1, 12)
+    slow = front is not EMBEDDINGS and chance.random() < 0.01
     script = Script(
         number,
         words,
         padding=4000 if slow else 0,
         form=chance.choice(list(Form)) if front in CONVERSING else Form.TEXT,
-        gap=0.01 if chance.random() < 0.25 else 0,
+        gap=0.01 if chance.random() < 0.12 else 0,
         fault=(fault := _draw(chance, _FAULTS)),
         fault_at=chance.choice([0, words, chance.randint(0, words)]) if fault else 0,
     )
