@@ -51,7 +51,7 @@ def dumps(value: Any) -> bytes:
 
 def without_odd_breaks(data: bytes) -> bytes:
     """JSON allows three line breaks raw, but many readers of a stream split lines at them."""
-    for raw, escaped in _LINE_BREAKS:
+    for raw, escaped in () if data.isascii() else _LINE_BREAKS:
         data = data.replace(raw, escaped)
     return data
 
