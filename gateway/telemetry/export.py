@@ -1,7 +1,6 @@
 """OpenTelemetry's SDK, set up by its standard variables. It exports from threads of its own, through bounded queues."""
 
 import asyncio
-import os
 import threading
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -19,33 +18,18 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from gateway.config.source import ConfigError
 from gateway.telemetry.instruments import AnyInstrument, Counter, Histogram, Labels, Reading
 from gateway.telemetry.spans import Tracer
+from gateway.telemetry.variables import OTLP_GRPC, exporter_names, setting
 
 _FLUSH = 3
 """Seconds that a collector may delay the exit."""
-_OTLP = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
-
-
-def _setting(name: str) -> str:
-    return os.environ.get(f"OTEL_{name}", "").strip()
 
 
 def _exporters(signal: str) -> list[Any]:
-    """The SDK's default is a collector on localhost. weir sends to none that was not asked for."""
-
-    def otlp(name: str) -> str:
-        return _setting(f"EXPORTER_OTLP_{signal.upper()}_{name}") or _setting(f"EXPORTER_OTLP_{name}")
-
-    variable = f"{signal.upper()}_EXPORTER"
-    names = (_setting(variable).lower() or ("otlp" if otlp("ENDPOINT") else "")).replace(",", " ").split()
     exporters = []
-    for name in names if _setting("SDK_DISABLED").lower() != "true" else ():
-        if name in ("none", "prometheus"):  # `/metrics` is always there.
-            continue
-        if name == "otlp" and not (name := _OTLP.get(otlp("PROTOCOL").lower() or "http/protobuf", "")):
-            raise ConfigError("OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf or grpc.")
+    for name in exporter_names(signal):
         if not (found := entry_points(group=f"opentelemetry_{signal}_exporter", name=name)):
-            hint = " The extra `grpc` has it." if name == _OTLP["grpc"] else ""
-            raise ConfigError(f"OTEL_{variable}: the exporter {name!r} is not installed.{hint}")
+            hint = " The extra `grpc` has it." if name == OTLP_GRPC else ""
+            raise ConfigError(f"OTEL_{signal.upper()}_EXPORTER: the exporter {name!r} is not installed.{hint}")
         exporters.append(found[name].load()())
     return exporters
 
@@ -58,18 +42,15 @@ class Export:
         named = not str(resource.attributes["service.name"]).startswith("unknown_service")
         resource = Resource({"service.version": release}).merge(resource)
         resource = resource if named else resource.merge(Resource({"service.name": "weir"}))
-        try:
-            self._export_traces(resource, release)
-            self._export_metrics(resource, release, instruments)
-        except (ValueError, OSError) as error:
-            raise ConfigError(f"An OTEL_ variable has a value that OpenTelemetry refuses: {error}") from None
+        self._export_traces(resource, release)
+        self._export_metrics(resource, release, instruments)
 
     def _export_traces(self, resource: Resource, release: str) -> None:
         if exporters := _exporters("traces"):
             self._providers.append(provider := TracerProvider(resource=resource, shutdown_on_exit=False))
             for exporter in exporters:
                 provider.add_span_processor(BatchSpanProcessor(exporter))
-            content = _setting("INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT").lower()
+            content = setting("INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT").lower()
             self.tracer = Tracer(
                 provider.get_tracer("weir", release), content in ("true", "span_only", "span_and_event")
             )

@@ -3,16 +3,18 @@
 import asyncio
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import structlog
 
 from gateway.config.schema import Config
+from gateway.config.source import ConfigError
 from gateway.dashboard.journal import Journal
 from gateway.record import Record
 from gateway.recording.recorder import Recorder
 from gateway.telemetry.context import passed_on
+from gateway.telemetry.instruments import AnyInstrument
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.vitals import Subject, vitals
 
@@ -22,17 +24,28 @@ if TYPE_CHECKING:
 _BEAT = 0.25
 
 
+def _export(instruments: Sequence[AnyInstrument]) -> "Export | None":
+    if not any(name.startswith("OTEL_") for name in os.environ):
+        return None
+    from gateway.telemetry.variables import SIGNALS, exporter_names
+
+    if not any(map(exporter_names, SIGNALS)):
+        return None
+    try:
+        from gateway.telemetry.export import Export  # The SDK is large, and reads some variables as it loads.
+
+        return Export(instruments)
+    except (ValueError, OSError) as error:
+        raise ConfigError(f"An OTEL_ variable has a value that OpenTelemetry refuses: {error}") from None
+
+
 class Telemetry:
     def __init__(self, config: Config, subject: Subject) -> None:
         self.open_requests = 0
         self.metrics = Metrics(vitals(subject, lambda: self.open_requests))
         self.journal, self.recorder = Journal(), Recorder(config.recording)
         self._log, self._loop = structlog.get_logger().bind(), asyncio.get_running_loop()
-        self._export: Export | None = None
-        if any(name.startswith("OTEL_") for name in os.environ):
-            from gateway.telemetry import export  # The SDK takes more memory than all the rest of weir.
-
-            self._export = export.Export(self.metrics.instruments)
+        self._export = _export(self.metrics.instruments)
 
     def load(self, config: Config) -> None:
         self.journal.captures = config.admin.capture
