@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import cast
 
 from adapters.base import Adapter
-from adapters.settings import SECRET_LENGTH
 from gateway.capture import Capture, Tape
 from gateway.dashboard.entries import MOST_ATTEMPTS
 from gateway.dashboard.excerpts import Excerpt, first_bytes, first_characters, json_bytes, said
@@ -42,8 +41,7 @@ class Kept:
     error: str | None
     attempt_errors: list[str | None]
     calls: list[Call]
-    secrets: list[str]
-    """Beside those that the adapters know."""
+    secrets: set[str]
     relayed: bool
 
     @property
@@ -71,7 +69,6 @@ class Shelf:
 def _keep(record: Record, capture: Capture) -> Kept:
     tries, large = record.tries[-MOST_ATTEMPTS:], len(capture.body) > REQUEST_BYTES
     tapes = [(at, tape) for at, attempt in enumerate(tries) for tape in attempt.tapes][-_MOST_TAPES:]
-    secrets = {capture.key, *(cookie for _, tape in tapes for cookie in tape.cookies)}
     return Kept(
         first_bytes([capture.body], REQUEST_BYTES),
         first_bytes(capture.written, REPLY_BYTES),
@@ -79,8 +76,7 @@ def _keep(record: Record, capture: Capture) -> Kept:
         first_characters(record.error.message, _MESSAGE) if record.error else None,
         [first_characters(attempt.error.message, _MESSAGE) if attempt.error else None for attempt in tries],
         [_call(at, tries[at].deployment.adapter, tape, large) for at, tape in tapes],
-        # A short key that the config does not know is a placeholder, such as "none".
-        [word for word in secrets if len(word) >= SECRET_LENGTH or (record.key and word == capture.key)],
+        capture.secrets(record.tries),
         any(isinstance(tape.request, RelayedRequest) for _, tape in tapes[-1:]),
     )
 

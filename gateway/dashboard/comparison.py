@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from gateway.dashboard.captures import SAID_BYTES, Call, Kept
 from gateway.dashboard.excerpts import Excerpt, said
+from gateway.recording.secrets import Secrets
 from normalizers.codec import Json, loads
 from normalizers.errors import GatewayError
 from normalizers.events import Event
@@ -18,27 +18,34 @@ def words(kept: Kept) -> Json:
     """The reply before and after its repairs. `before` is None where weir had no chat or completion to repair."""
     last = kept.calls[-1] if kept.calls and kept.calls[-1].attempt == len(kept.attempt_errors) - 1 else None
     before = last and _before(last)
+    secrets, in_failure = Secrets(kept.secrets), Secrets(kept.secrets, short_too=True)
     return {
-        "before": _clean(loads(before.data), kept) if before else None,
-        "after": _clean(loads(kept.said.data), kept),
+        "before": secrets.out_of(loads(before.data)) if before else None,
+        "after": secrets.out_of(loads(kept.said.data)),
         "whole": kept.said.whole and (not before or before.whole),
         "relayed": kept.relayed,
-        "error": _clean(kept.error, kept),
-        "attempt_errors": _clean(kept.attempt_errors, kept),
+        "error": in_failure.out_of(kept.error),
+        "attempt_errors": in_failure.out_of(kept.attempt_errors),
     }
 
 
 def wire(kept: Kept) -> Json:
     """The bodies, as they were sent."""
+    secrets, in_failure = Secrets(kept.secrets), Secrets(kept.secrets, short_too=True)
 
-    def text(excerpt: Excerpt) -> Json:
-        return {"text": _clean(excerpt.data.decode(errors="backslashreplace"), kept), "whole": excerpt.whole}
+    def request(excerpt: Excerpt) -> Json:
+        return {"text": secrets.out_of(excerpt.data.decode(errors="backslashreplace")), "whole": excerpt.whole}
+
+    def reply(excerpt: Excerpt, error: str | None) -> Json:
+        (data,) = (secrets if error is None else in_failure).out_of_reply([excerpt.data])
+        return {"text": data.decode(errors="backslashreplace"), "whole": excerpt.whole}
 
     def describe(call: Call) -> Json:
-        head = {"attempt": call.attempt, "path": _clean(call.path, kept), "status": call.status}
-        return head | {"sent": text(call.sent), "received": text(call.received)}
+        head = {"attempt": call.attempt, "path": secrets.out_of(call.path), "status": call.status}
+        return head | {"sent": request(call.sent), "received": reply(call.received, kept.attempt_errors[call.attempt])}
 
-    return {"body": text(kept.body), "written": text(kept.written), "calls": list(map(describe, kept.calls))}
+    calls = list(map(describe, kept.calls))
+    return {"body": request(kept.body), "written": reply(kept.written, kept.error), "calls": calls}
 
 
 def _before(call: Call) -> Excerpt | None:
@@ -59,16 +66,3 @@ def _events(call: Call, request: Generation) -> Iterator[Event]:
         yield from decoder.feed(data[start : start + _SLICE])
     if whole and call.ended:
         yield from decoder.feed(b"")
-
-
-def _clean(value: Any, kept: Kept) -> Any:
-    if isinstance(value, list):
-        return [_clean(item, kept) for item in value]
-    if isinstance(value, dict):
-        return {name: _clean(item, kept) for name, item in value.items()}
-    if isinstance(value, str):
-        for adapter in {call.adapter for call in kept.calls}:
-            value = adapter.link.redact(value)
-        for secret in kept.secrets:
-            value = value.replace(secret, "[secret]")
-    return value

@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from gateway.access.operators import admit_operator
-from gateway.dashboard import comparison
 from gateway.dashboard.assets import HEADERS, asset
 from gateway.dashboard.entries import Entry
 from gateway.dashboard.explanations import EXPLANATIONS
@@ -57,6 +56,8 @@ async def _requests(visit: Visit) -> Json:
 
 
 async def _request(visit: Visit) -> Json:
+    from gateway.dashboard import comparison  # Most gateways never need it.
+
     journal, entry = visit.service.telemetry.journal, _entry(visit)
     kept = journal.shelf.kept.get(entry.number)
     words = await asyncio.to_thread(comparison.words, kept) if kept else None
@@ -64,6 +65,8 @@ async def _request(visit: Visit) -> Json:
 
 
 async def _wire(visit: Visit) -> Json:
+    from gateway.dashboard import comparison
+
     if not (kept := visit.service.telemetry.journal.shelf.kept.get(_entry(visit).number)):
         raise GatewayError(404, "That request has no capture, or it has made room for newer ones.", code="not_kept")
     return await asyncio.to_thread(comparison.wire, kept)

@@ -38,15 +38,14 @@ class _Raw:
 class Draft:
     """It keeps bodies as bytes and nothing of the record, so `size` is the memory that it holds."""
 
-    def __init__(self, record: Record, request: Request, clients_key: str) -> None:
+    def __init__(self, record: Record, request: Request, secrets: set[str]) -> None:
         tries = [each for each in record.tries if each.tapes and not isinstance(each.deployment.adapter, Replay)]
         tapes = [tape for each in tries for tape in each.tapes]
         self.began = datetime.fromtimestamp(time.time() - (time.monotonic() - record.began), UTC)
         self._request_id, self._operation, self._request = record.id, request.operation, dumps(request.body)
         self._attempts = [(_attempt(each), each.traits) for each in tries]
         self._raw = [_Raw(dumps(tape.message.body), tape.pieces) for tape in tapes]
-        self._secrets = [clients_key, *(cookie for tape in tapes for cookie in tape.cookies)]
-        self._secrets += [secret for each in record.tries for secret in each.deployment.adapter.link.secrets]
+        self._secrets = secrets
         self.size = _OVERHEAD + len(self._request) + sum(len(raw.sent) for raw in self._raw)
         self.size += sum(tape.kept for tape in tapes)
 

@@ -1,4 +1,4 @@
-"""Takes secrets out of what is recorded.
+"""Takes secrets out of recordings, and of the captures that the dashboard shows.
 
 In a reply a secret is overwritten with as many bytes, so that chunk boundaries and frame lengths stay as they were.
 """

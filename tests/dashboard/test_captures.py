@@ -1,13 +1,14 @@
 """What was said is shown only with `admin.capture`, and never with a secret in it."""
 
 import json
+from urllib.parse import quote
 
 import pytest
 
 from gateway.config import load
 from gateway.dashboard.excerpts import first_bytes, first_characters, json_bytes
 from tests.dashboard.reading import ADMIN, CAPTURE, KEYS, LEAKY, USER, bearer, data, pair
-from tests.harness import HI, WEATHER, answer, fail, raw, say
+from tests.harness import HI, WEATHER, Reply, answer, fail, raw, say
 
 
 async def test_a_reply_shows_before_and_after_its_repairs(rig, stream):
@@ -66,6 +67,28 @@ async def test_secrets_are_removed(rig, reply):
     for path in ("requests/1", "wire/1"):
         shown = json.dumps(await data(weir, path, ADMIN))
         assert ("[secret] and [secret]" in shown, "key-0123" in shown) == (True, False)
+
+
+async def test_a_secret_is_removed_however_it_was_written_and_after_it_was_replaced(rig):
+    key = "sk/0123+456789=="
+    echo = json.dumps({"error": {"message": f"{key} {quote(key)}"}}).replace("/", r"\/")
+    weir = await rig.weir(raw(echo.encode(), status=400), say(key), settings={"api_key": key}, admin=CAPTURE)
+    await weir.chat()
+    await weir.chat(stream=True)
+    weir.service.backends[0].adapter.link._secrets.clear()  # As a cloud's token is forgotten.
+    shown = [await data(weir, path) for path in ("requests/1", "wire/1", "requests/2")]
+    assert "456789" not in json.dumps(shown)
+    wire = await data(weir, "wire/2")
+    for text in (wire["written"]["text"], wire["calls"][0]["received"]["text"]):
+        assert Reply(200, {"Content-Type": "text/event-stream"}, text).content == "[secret]********"
+
+
+async def test_a_placeholder_key_is_an_ordinary_word_but_in_a_failure(rig):
+    weir = await rig.weir(say("A test."), fail(401, "Not test."), settings={"api_key": "test"}, admin=CAPTURE)
+    await weir.chat()
+    await weir.chat()
+    assert (await data(weir, "requests/1"))["capture"]["after"][0]["content"] == "A test."
+    assert "Not ****." in (await data(weir, "wire/2"))["calls"][0]["received"]["text"]
 
 
 def test_a_cut_leaves_no_half_of_a_secret():

@@ -83,3 +83,9 @@ async def test_a_short_secret_is_removed_from_an_error(studio):
     await client.chat()
     assert b"****** is not a key." in (written := await on_disk(studio))
     assert b"s3cret" not in written
+
+
+async def test_a_cookie_that_is_a_plain_setting_spoils_no_error(studio):
+    client = await studio.recorder(fail(400, "Bad seed.", {"Set-Cookie": "consent=true"}, final=True))
+    live = await client.chat()
+    assert result(await (await studio.player(1)).chat()) == result(live)
