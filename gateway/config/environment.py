@@ -10,6 +10,7 @@ from gateway.config import load
 from gateway.config.load import Override
 from gateway.config.schema import Config
 from gateway.config.source import ConfigError, read_secret
+from gateway.config.values import UNIX, socket_file
 
 _SOURCES = ("config", "backend", "local")
 _BACKEND, _TARGETS = ("backends", "backend"), ("models", "*", "targets")
@@ -31,6 +32,7 @@ _BACKEND_PLACES = {
 }
 _SECRETS = ("api_key", "admin_key", "redis_url", "backend_api_key")
 _PATHS = ("record", "tokenizer")
+_ADDRESSES = ("listen", "admin_listen")
 VARIABLES = [f"WEIR_{name.upper()}" for name in (*_SOURCES, *_PLACES, *_BACKEND_PLACES)]
 
 
@@ -86,6 +88,9 @@ class Environment:
 
 
 def _shaped(name: str, value: Any) -> Any:
+    """As the file would have it. There, a relative path would start at the file's folder."""
     if name in ("api_key", "admin_key"):
-        return {"secret": value, "admin": name == "admin_key"}
+        return {"secret": value, "hash": None, "admin": name == "admin_key"}
+    if name in _ADDRESSES and (file := socket_file(value)):
+        return UNIX + os.path.abspath(file)  # noqa: PTH100
     return os.path.abspath(os.path.expanduser(value)) if name in _PATHS else value  # noqa: PTH100, PTH111

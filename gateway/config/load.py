@@ -37,6 +37,12 @@ class Override(NamedTuple):
     """The flag or the variable."""
     location: tuple[str, ...]
     value: Any
+    """A mapping replaces only the keys that it has, so that a key's secret leaves its limits in force."""
+
+    def sets(self, at: Location) -> bool:
+        inner = at[len(self.location) :]
+        beside = inner and isinstance(self.value, dict) and inner[0] not in self.value
+        return at[: len(self.location)] == self.location and not beside
 
 
 def from_file(path: Path, overrides: Sequence[Override] = ()) -> Config:
@@ -51,15 +57,15 @@ def from_data(data: dict[str, Any], overrides: Sequence[Override] = ()) -> Confi
 
 
 def _with(data: Any, location: tuple[str, ...], value: Any) -> Any:
-    if not location:
-        return value
     section = data if isinstance(data, dict) else {}
+    if not location:
+        return section | value if isinstance(value, dict) else value
     return section | {location[0]: _with(section.get(location[0]), location[1:], value)}
 
 
 def _validate(data: Any, overrides: Sequence[Override], place: Callable[[Location], str], folder: str) -> Config:
     def name(at: Location) -> str:
-        sources = [each.source for each in overrides if at[: len(each.location)] == each.location]
+        sources = [each.source for each in overrides if each.sets(at)]
         return sources[-1] if sources else place(at)
 
     for override in overrides:

@@ -53,7 +53,7 @@ class Reloader:
             config = await asyncio.to_thread(self._environment.config)
             for name in _FIXED:
                 if attrgetter(name)(config) != attrgetter(name)(self.config):
-                    raise ConfigError(f"{self._path}: a change to `{name}` needs a restart.")
+                    raise ConfigError(f"{self._path or 'A secret file'}: a change to `{name}` needs a restart.")
             apply(config)
         except ConfigError as error:
             log.error("config not reloaded", problem=str(error))

@@ -122,7 +122,7 @@ class Source:
             return self._mapping(node, location)
         if node.tag.endswith(":null"):
             return None
-        text = _VARIABLE.sub(lambda match: self._substitute(match, node, location), node.value)
+        text = self._text(node, location)
         return None if node.value and not text else text
 
     def _mapping(self, node: yaml.MappingNode, location: Location) -> dict[str, Any]:
@@ -138,7 +138,11 @@ class Source:
                         raise self._fail(key, "`<<` must be given a mapping.")
                     merged = self._convert(base, location) | merged
                 continue
-            name = _VARIABLE.sub(lambda match, key=key: self._substitute(match, key, location), key.value)  # type: ignore[misc]
+            name = self._text(key, location)
+            if (
+                name.encode(errors="ignore").decode() != name
+            ):  # Names become labels, and one such would spoil every scrape.
+                raise self._fail(key, "this key is not valid Unicode.")
             if ":" in name and value.tag.endswith(":null") and node.flow_style:  # The rest may be a secret.
                 raise self._fail(key, f"the colon after {quoted(name.partition(':')[0])} needs a space after it.")
             if name in mapping:
@@ -146,6 +150,13 @@ class Source:
             first_lines[name] = self._lines[*location, name] = key.start_mark.line + 1
             mapping[name] = self._convert(value, (*location, name))
         return merged | mapping
+
+    def _text(self, node: yaml.Node, location: Location) -> str:
+        """A config that was written as JSON spells an emoji as two escapes, which PyYAML leaves apart."""
+        text = node.value
+        if not text.isascii():
+            text = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+        return _VARIABLE.sub(lambda match: self._substitute(match, node, location), text)
 
     def _substitute(self, match: re.Match[str], node: yaml.Node, location: Location) -> str:
         name, default, file = match.groups()

@@ -4,9 +4,10 @@ import hashlib
 import ipaddress
 import re
 from collections.abc import Collection
+from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ByteSize, Field
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, ValidationInfo
 
 from normalizers.errors import near_miss, quoted
 from normalizers.needs import Need
@@ -56,9 +57,14 @@ def hashed(key: str) -> str:
     return f"sha256:{hashlib.sha256(key.encode(errors='replace')).hexdigest()}"
 
 
-def _address(text: str) -> str:
-    if file := re.fullmatch(r"(?:unix:(?://)?|(?=/))([^\0]+)", text.strip()):
-        return UNIX + file[1]
+def socket_file(address: str) -> str | None:
+    match = re.fullmatch(r"(?:unix:(?://)?|(?=/))([^\0]+)", address.strip())
+    return match[1] if match else None
+
+
+def _address(text: str, info: ValidationInfo) -> str:
+    if file := socket_file(text):
+        return f"{UNIX}{Path(info.context or '', file)}"
     match = re.fullmatch(r"(?:(\[[\w:.%]+\]|[\w.-]*):)?(\d{1,5})", text.strip(), re.ASCII)
     if not match or int(match[2]) > 65535:
         raise ValueError("must be HOST:PORT, such as 127.0.0.1:8080, or unix:PATH.")

@@ -1,6 +1,7 @@
 """What a container gives: variables, secrets in files and a Unix socket."""
 
 import asyncio
+import json
 import socket
 import sys
 
@@ -44,6 +45,34 @@ def test_variables_alone(config):
     given = config(BACKEND_TYPE="anthropic", BACKEND_API_KEY="sk-1", ADMIN_KEY="a", API_KEY="b", LISTEN="0.0.0.0:1")
     assert given.backends["backend"].api_key.get_secret_value() == "sk-1"
     assert [(key.hash, key.admin) for key in given.keys.values()] == [(hashed("b"), False), (hashed("a"), True)]
+
+
+def test_a_key_from_a_variable_keeps_the_limits_that_the_file_gives_it(config, tmp_path):
+    keys = "\nkeys: {app: {hash: '%s', models: [m], concurrency: %s}}"
+    (tmp_path / "weir.yaml").write_text(FILE % "k" + keys % (hashed("old"), 2))
+    key = config(CONFIG="weir.yaml", API_KEY="new").keys["app"]
+    assert (key.hash, key.models, key.concurrency) == (hashed("new"), ["m"], 2)
+    (tmp_path / "weir.yaml").write_text(FILE % "k" + keys % (hashed("old"), "many"))
+    with pytest.raises(ConfigError, match=r"^weir\.yaml:4: `keys\.app\.concurrency`"):
+        config()
+
+
+def test_a_sockets_relative_path_starts_where_it_was_written(config, tmp_path):
+    (tmp_path / "etc").mkdir()
+    (tmp_path / "etc/weir.yaml").write_text((FILE % "k").replace("127.0.0.1:1", "unix:api"))
+    given = config(CONFIG="etc/weir.yaml", ADMIN_LISTEN="unix:admin")
+    assert (given.listen, given.admin.listen) == ("unix:etc/api", f"unix:{tmp_path}/admin")
+
+
+def test_a_config_in_json_has_whole_characters_in_its_names(config, tmp_path):
+    def named(name):
+        data = {"backends": {name: {"url": "127.0.0.1:2"}}, "models": {"m": {"targets": [{"backend": name}]}}}
+        (tmp_path / "weir.json").write_text(json.dumps(data))
+        return config(CONFIG="weir.json")
+
+    assert list(named("gpu 🚀").backends) == ["gpu 🚀"]
+    with pytest.raises(ConfigError, match="this key is not valid Unicode"):
+        named("gpu \ud83d")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -140,7 +169,8 @@ from gateway.cli import main
 main()
 """
     backend = await rig.backend()
-    weir = await rig.process(None, {"WEIR_BACKEND": backend.url}, [sys.executable, "-c", watch])
+    injected = {"OTEL_SERVICE_NAME": "app", "OTEL_PROPAGATORS": "b3"}  # With no exporter, they ask for nothing.
+    weir = await rig.process(None, {"WEIR_BACKEND": backend.url, **injected}, [sys.executable, "-c", watch])
     assert (await weir.send("GET", "/readyz")).status == 200
     await weir.stop()
     assert [line for line in weir.output.read_text().splitlines() if not line.startswith("{")] == ["LOADED"]
