@@ -7,6 +7,9 @@ from contextlib import suppress
 
 from yarl import URL
 
+_THIS_MACHINE = ("localhost", "127.0.0.0/8", "::1", "0.0.0.0", "::")
+"""Servers print the last two as their address, and people paste them."""
+
 
 def trusting(ca_file: str) -> ssl.SSLContext:
     """The system's authorities, and those in the file."""
@@ -23,7 +26,7 @@ def _variable(name: str) -> str:
 def proxy_for(url: URL) -> URL | None:
     """By `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`, read once. aiohttp would read them for each request."""
     proxy, host = _variable(f"{url.scheme}_proxy"), (url.host or "").rstrip(".")
-    exempt = ["localhost", "127.0.0.0/8", "::1", *_variable("no_proxy").lower().replace(",", " ").split()]
+    exempt = [*_THIS_MACHINE, *_variable("no_proxy").lower().replace(",", " ").split()]
     if not proxy or any(_covers(entry, host, url.port) for entry in exempt):
         return None
     with suppress(ValueError):
@@ -36,5 +39,5 @@ def proxy_for(url: URL) -> URL | None:
 def _covers(entry: str, host: str, port: int | None) -> bool:
     with suppress(ValueError):
         return ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip("[]"), strict=False)
-    name = entry.removesuffix(f":{port}").lstrip("*.").strip("[]")
+    name = entry.removesuffix(f":{port}").strip("*.[]")
     return entry == "*" or f".{host}".endswith(f".{name}")

@@ -11,7 +11,7 @@ ADD --checksum=sha256:446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0c
 RUN chmod 644 /opt/weir/o200k_base.tiktoken && python -m venv --without-pip /opt/weir
 WORKDIR /opt/source
 COPY . .
-# Any of aws, azure and google, with commas between them.
+# Any of aws, azure, google and grpc, with commas between them.
 ARG EXTRAS=""
 RUN pip --python /opt/weir/bin/python install --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"
 

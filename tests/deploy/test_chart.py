@@ -87,6 +87,13 @@ def test_whatever_one_object_names_in_another_is_there(tmp_path, values):
                 assert ports.count(spec["endpoints"][0]["port"]) == 1, "Each pod is scraped once."
 
 
+@pytest.mark.parametrize("name", ["WEIR_API_KEY", "WEIR_API_KEY_FILE", "WEIR_ALLOW_ANONYMOUS"])
+def test_a_variable_can_stand_for_the_keys(tmp_path, name):
+    variable = {"name": name, "value": "1"}
+    manifests = render(tmp_path, LEAST, {"config": {"allow_anonymous": False}, "env": [variable]})
+    assert variable in find(manifests, "Deployment", "weir")["spec"]["template"]["spec"]["containers"][0]["env"]
+
+
 def test_it_lints_with_no_values(tmp_path):
     assert helm(tmp_path, "lint").returncode == 0
 

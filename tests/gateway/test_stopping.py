@@ -13,8 +13,9 @@ def config_for(backend, **more):
     } | more
 
 
-async def begin(weir):
-    return await weir.http.post(f"{weir.url}/v1/chat/completions", json={"model": "m", "messages": HI, "stream": True})
+async def begin(weir, **more):
+    body = {"model": "m", "messages": HI, "stream": True, **more}
+    return await weir.http.post(f"{weir.url}/v1/chat/completions", json=body)
 
 
 async def finish(response):
@@ -64,6 +65,15 @@ async def test_what_outlasts_the_grace_is_told_so(rig):
     assert (cut.content, cut.error["code"], cut.finish, cut.done) == ("a", "shutting_down", None, False)
     assert (refused.status, refused.error["code"], status) == (503, "shutting_down", 0)
     assert [line["error"] for line in lines if line["event"] == "request"] == ["shutting_down"] * 2
+
+
+async def test_those_that_wait_in_a_queue_or_for_the_cache_are_told_too(rig):
+    config = config_for(await rig.backend(raw(HANG)), shutdown={"grace": 0.1}, keep_alive={"first": 0.05})
+    config["backends"]["b"]["concurrency"], config["models"]["m"]["cache_ttl"] = 1, 60
+    weir = await rig.process(config)
+    streams = [await begin(weir), await begin(weir), await begin(weir, seed=1)]
+    assert (await weir.stop())[0] == 0
+    assert [(await finish(stream)).error["code"] for stream in streams] == ["shutting_down"] * 3
 
 
 async def test_a_slow_reader_and_a_slow_writer_lose_nothing(rig):

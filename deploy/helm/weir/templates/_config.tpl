@@ -53,7 +53,8 @@ models:
 {{- if not (or .Values.engine.enabled (and $config.backends $config.models)) -}}
   {{- $_ := required "config.backends and config.models are required, unless engine.enabled is true." "" -}}
 {{- end -}}
-{{- if not (or (get $config "keys") $config.allow_anonymous (has "WEIR_API_KEY" $variables)) -}}
+{{- $byVariable := or (has "WEIR_API_KEY" $variables) (has "WEIR_API_KEY_FILE" $variables) (has "WEIR_ALLOW_ANONYMOUS" $variables) -}}
+{{- if not (or (get $config "keys") $config.allow_anonymous $byVariable) -}}
   {{- $_ := required "config.keys is required, unless config.allow_anonymous is true." "" -}}
 {{- end -}}
 {{- if and (not .Values.secret) (contains "${file:/run/secrets/weir/" (toJson $config)) -}}
