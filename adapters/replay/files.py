@@ -20,7 +20,6 @@ from normalizers.request.kinds import Request
 ANY_SIZE = Bounds(1 << 20, 1 << 20, 1 << 30)
 """The limits were the recording gateway's to enforce."""
 
-_LARGEST = 512 << 20
 _DEEPEST = 256
 _REQUEST = re.compile(r'"request"\s*:\s*')
 _OPERATION = re.compile(r'"operation"\s*:\s*"(\w+)"')
@@ -70,8 +69,9 @@ def _text(path: Path) -> str:
     try:
         if path.is_dir():
             raise UnusableError("is a folder, not a recording")
-        with path.open("rb") as file:
-            data = file.read(path.stat().st_size + 1 if path.is_file() else _LARGEST)
+        if path.exists() and not path.is_file():  # A pipe can be read only once.
+            raise UnusableError("is a pipe or a device: save the recording to a file")
+        data = path.read_bytes()
     except (OSError, ValueError) as error:
         raise UnusableError(f"cannot be read: {str(getattr(error, 'strerror', error)).lower()}") from None
     try:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from adapters.replay.files import ForeignError, UnusableError, read
-from adapters.replay.format import Attempt
+from adapters.replay.format import Attempt, Recording
 from adapters.replay.matching import Sketch, essence, fingerprint, relayed_essence
 from normalizers.codec import Json
 from normalizers.request.kinds import Request
@@ -35,16 +35,25 @@ def survey(root: str, known: dict[str, Entry]) -> tuple[list[Entry], list[Entry]
     """The entries that still hold, and empty ones for the other files."""
     kept, fresh = [], []
     for path in _files(root):
-        try:
-            status = os.stat(path)  # noqa: PTH116 - a Path costs more than the call.
-            stamp = (status.st_mtime_ns, status.st_size)
-        except OSError:
-            stamp = (0, 0)
+        stamp = _stamp(path)
         if (entry := known.get(path)) and entry.stamp == stamp:
             kept.append(entry)
         else:
             fresh.append(Entry(path, stamp))
     return kept, fresh
+
+
+def _stamp(path: str) -> tuple[int, int]:
+    try:
+        status = os.stat(path)  # noqa: PTH116 - a Path costs more than the call.
+    except OSError:
+        return 0, 0
+    return status.st_mtime_ns, status.st_size
+
+
+def read_if_unchanged(entry: Entry) -> Recording | None:
+    """None if the file was deleted, renamed or written again since it was indexed."""
+    return read(Path(entry.path)) if entry.stamp == _stamp(entry.path) else None
 
 
 def _files(root: str) -> list[str]:

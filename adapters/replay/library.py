@@ -12,7 +12,7 @@ import structlog
 
 from adapters.replay.files import UnusableError, read
 from adapters.replay.format import Recording
-from adapters.replay.index import Entry, indexed, load, original_of, survey
+from adapters.replay.index import Entry, indexed, load, original_of, read_if_unchanged, survey
 from adapters.replay.matching import Sketch, differences, essence, fingerprint
 from adapters.replay.playback import not_found, unusable
 from normalizers.codec import Json
@@ -21,6 +21,7 @@ from normalizers.request.kinds import Request
 
 _FILES_AT_ONCE = 64
 _MOST_NAMED = 3
+_LOOKS = 3
 _REST = 10
 """A folder is left alone for this many times as long as listing it took."""
 
@@ -31,6 +32,7 @@ class Library:
         self._entries: dict[str, Entry] = {}
         self._by_key: dict[bytes, list[Entry]] = {}
         self._turns: Counter[tuple[Entry, bytes]] = Counter()
+        """How often a request was played, by the first of its entries and the key of its relayed form."""
         self.apis: set[str] = set()
         """Those of which it holds a relayed request."""
         self._refreshing = asyncio.Lock()
@@ -53,6 +55,8 @@ class Library:
                 for at in range(0, len(fresh), _FILES_AT_ONCE):  # In steps, so that weir can stop meanwhile.
                     loaded += await asyncio.to_thread(list, map(load, fresh[at : at + _FILES_AT_ONCE]))
                 self._entries, self._by_key = await asyncio.to_thread(indexed, kept + loaded)
+                held = set(kept)
+                self._turns = Counter({key: n for key, n in self._turns.items() if key[0] in held})
                 self.apis |= {entry.api for entry in loaded}
                 if bad := [entry for entry in loaded if entry.problem]:
                     structlog.get_logger().warning("recordings unusable", count=len(bad), first=bad[0].path)
@@ -60,6 +64,18 @@ class Library:
 
     async def find(self, request: Request, model: str, relayed: Json | None = None) -> tuple[str, Recording]:
         """The file's name, and what it holds. `model` is the target's name for the request's model."""
+        for _ in range(_LOOKS):
+            entry = await self._next(request, model, relayed)
+            try:
+                if recording := await asyncio.to_thread(read_if_unchanged, entry):
+                    return self._name(entry), recording
+            except UnusableError as error:
+                raise unusable(self._name(entry), str(error)) from None
+            self._due = 0
+            await self.refresh()
+        raise unusable(self._name(entry), "keeps changing")
+
+    async def _next(self, request: Request, model: str, relayed: Json | None) -> Entry:
         keys = fingerprint(essence(request)), fingerprint(relayed) if relayed else b""
         if not (entries := self._fitting(*keys, request, model)) or entries[0].problem:
             await self.refresh()
@@ -68,10 +84,7 @@ class Library:
             raise await asyncio.to_thread(self._not_found, request, model, relayed)
         entry = entries[self._turns[entries[0], keys[1]] % len(entries)]
         self._turns[entries[0], keys[1]] += 1
-        try:
-            return self._name(entry), await asyncio.to_thread(read, Path(entry.path))
-        except UnusableError as error:
-            raise unusable(self._name(entry), str(error)) from None
+        return entry
 
     def _fitting(self, key: bytes, original: bytes, request: Request, model: str) -> list[Entry]:
         """Those that fit best, oldest first."""

@@ -1,6 +1,7 @@
 """`weir replay`."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -94,3 +95,8 @@ async def test_a_file_that_cannot_be_shown_gets_one_line(run, tmp_path, content,
     assert (status, out, error.count("\n")) == (2, "", 1)
     assert error.startswith(str(path))
     assert words in error
+
+
+async def test_a_pipe_is_refused_as_one(run, tmp_path):
+    os.mkfifo(path := tmp_path / "pipe")
+    assert await run(path) == (2, "", f"{path} is a pipe or a device: save the recording to a file.\n")

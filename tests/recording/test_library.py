@@ -103,6 +103,23 @@ async def test_a_bad_file_is_named_and_spoils_no_other(studio, text, code, words
     assert (await player.chat(**ASKED)).finish == "tool_calls"
 
 
+async def test_files_may_be_renamed_replaced_and_deleted_under_a_running_replay(studio):
+    first, second = await studio.of("One.", "Two.")
+    player = await studio.player()
+
+    async def outcomes():
+        replies = [await player.chat(messages=ask(text)) for text in ("One.", "Two.")]
+        return [reply.content or reply.error["code"] for reply in replies]
+
+    assert await outcomes() == ["Hello.", "Hello."]
+    kept = first.rename(studio.folder / "kept.json")
+    assert await outcomes() == ["Hello.", "Hello."]
+    second.replace(kept)
+    assert await outcomes() == ["recording_not_found", "Hello."]
+    kept.unlink()
+    assert await outcomes() == ["recording_not_found"] * 2
+
+
 def test_a_file_cut_off_at_any_byte_says_so(tmp_path):
     data, file = SAMPLE.rstrip().encode(), tmp_path / "cut.json"
     for size in range(1, len(data)):
@@ -163,7 +180,7 @@ async def test_many_files_are_read_once_and_beside_the_event_loop(studio, monkey
     assert (await player.chat(messages=ask("Weather 1234 in Tromsø?"), tools=[WEATHER])).finish == "tool_calls"
     miss = await player.chat(messages=ask("Weather 777 in Oslo?"), tools=[WEATHER])
     assert "The nearest is 777.json" in miss.error["message"]
-    assert len(reads) == 1500
+    assert len(reads) == 1500 + 1  # The one that was played.
 
 
 def test_a_gateway_that_neither_records_nor_replays_loads_next_to_none_of_it():
