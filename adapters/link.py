@@ -136,6 +136,11 @@ class Link:
         headers = await self._signed("POST", url, data) | extra_headers
         return Answer.of(await self.session.post(url, data=data, headers=headers, **self._way))
 
+    async def delete(self, path: str) -> Answer:
+        url = self._at(path)
+        headers = await self._signed("DELETE", url, None)
+        return Answer.of(await self.session.delete(url, headers=headers, **self._way))
+
     async def probe(self, path: str, body: Json | None = None, **query: str) -> Json | None:
         """A quick look-up. Empty if the server has no such thing, and None if it could not say."""
         method, data = ("GET", None) if body is None else ("POST", dumps(body))

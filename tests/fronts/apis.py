@@ -9,6 +9,7 @@ from anthropic.types import ErrorResponse, Message, RawMessageStreamEvent
 from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import BaseModel, TypeAdapter
 
+from normalizers.codec import as_object
 from tests.harness import DONE, HI, USAGE, WEATHER, chunk, raw, sse
 
 SCHEMA = WEATHER["function"]["parameters"]
@@ -93,7 +94,8 @@ def _follow_response(got):
     assert got.kinds[:2] == ["response.created", "response.in_progress"]
     done, item, text = [], None, ""
     for event in got.events:
-        kind = strictly(_EVENTS["responses"], event)["type"]
+        typed = {name: value for name, value in event.items() if (event["type"], name) != ("error", "error")}
+        kind = strictly(_EVENTS["responses"], typed)["type"]
         assert event.get("output_index", len(done)) == len(done)
         if kind == "response.output_item.added":
             assert item is None
@@ -160,7 +162,7 @@ def gist(api, body):
 
 
 def whole(arguments):
-    return json.loads(arguments) if arguments.endswith("}") else {}
+    return as_object(arguments) or {}
 
 
 def openai_sdk(weir, key="made-up"):

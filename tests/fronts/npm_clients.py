@@ -7,6 +7,7 @@ import pytest
 
 from tests.fronts.apis import as_text
 from tests.fronts.clients import last_turn, lines_for, run, scripted, weather_call
+from tests.harness import raw, say
 
 _PATCH = "*** Begin Patch\n*** Add File: made.txt\n+Through weir.\n*** End Patch\n"
 _QUIET_CODEX = ("analytics.enabled", "feedback.enabled", "check_for_update_on_startup", "features.plugins")
@@ -22,6 +23,13 @@ def packages():
 def project(tmp_path):
     (folder := tmp_path / "project").mkdir()
     return folder
+
+
+def _codex(weir, home, packages, model="chat"):
+    (home / ".codex").mkdir()
+    (home / ".codex" / "config.toml").write_text(lines_for("Codex", weir).replace('"chat"', f'"{model}"'))
+    options = ["--skip-git-repo-check", "--sandbox=workspace-write", *(f"--config={key}=false" for key in _QUIET_CODEX)]
+    return [packages / ".bin" / "codex", "exec", *options]
 
 
 async def test_the_vercel_sdk_finishes_a_tool_loop(rig, tmp_path, packages):
@@ -40,12 +48,21 @@ async def test_the_vercel_sdk_finishes_a_tool_loop(rig, tmp_path, packages):
 )
 async def test_codex_creates_a_file(rig, tmp_path, packages, project, model, tool, arguments):
     weir = await scripted(rig, lambda tools: as_text(tool, **arguments), model)
-    (tmp_path / ".codex").mkdir()
-    (tmp_path / ".codex" / "config.toml").write_text(lines_for("Codex", weir).replace('"chat"', f'"{model}"'))
-    options = ["--skip-git-repo-check", "--sandbox=workspace-write", *(f"--config={key}=false" for key in _QUIET_CODEX)]
-    printed = await run(rig, tmp_path, packages / ".bin" / "codex", "exec", *options, "Make a file.", cwd=project)
+    printed = await run(rig, tmp_path, *_codex(weir, tmp_path, packages, model), "Make a file.", cwd=project)
     assert (printed, last_turn(weir)[0]) == ("Done.", tool)
     assert (project / "made.txt").read_text() == "Through weir.\n", last_turn(weir)
+
+
+@pytest.mark.parametrize("first_ping", [10, 0.02], ids=["as a status", "as an event"])
+async def test_codex_compacts_after_a_full_context(rig, tmp_path, packages, project, first_ping):
+    full = raw(0.2, b'{"error": {"message": "The maximum context length is 8 tokens."}}', status=400)
+    models = {"chat": {"targets": [{"backend": "b"}]}}
+    weir = await rig.weir(full, say("A summary."), say("Done."), models=models, keep_alive={"first": first_ping})
+    codex = _codex(weir, tmp_path, packages)
+    with pytest.raises(AssertionError, match="ran out of room"):
+        await run(rig, tmp_path, *codex, "Make a file.", cwd=project)
+    assert await run(rig, tmp_path, *codex, "resume", "--last", "Go on.", cwd=project) == "Done."
+    assert "A summary." in str(weir.backend.body["messages"])
 
 
 async def test_claude_code_creates_a_file(rig, tmp_path, packages, project):

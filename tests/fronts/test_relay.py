@@ -177,6 +177,27 @@ async def test_a_turn_from_another_backend_is_made_fit_for_anthropic(rig):
     assert set(got.repairs) == {"history_reasoning", "history_call_ids", "history_content", "field_dropped"}
 
 
+@pytest.mark.parametrize(
+    ("signatures", "thinks"),
+    [(["weir:"], False), (["weir:", None], False), (["theirs", "weir:"], True), ([None], True)],
+)
+async def test_a_budget_goes_for_as_long_as_a_loop_lasts_that_began_elsewhere(rig, signatures, thinks):
+    weir, vendor, _ = await mixed(rig, "messages")
+    messages = [*HI, {"role": "assistant", "content": [{"type": "text", "text": "\n"}]}, *HI]
+    for at, signature in enumerate(signatures):
+        thought = [{"type": "thinking", "thinking": "a", "signature": signature}] if signature else []
+        use = {"type": "tool_use", "id": f"c{at}", "name": "get_weather", "input": {}}
+        result = [{"type": "tool_result", "tool_use_id": f"c{at}"}, {"type": "text", "text": "A reminder."}]
+        messages += [{"role": "assistant", "content": [*thought, use]}, {"role": "user", "content": result}]
+    edits = [{"type": "clear_thinking_20251015"}, {"type": "clear_tool_uses_20250919"}]
+    fields = {"thinking": {"type": "enabled", "budget_tokens": 1024}, "context_management": {"edits": edits}}
+    await relay(weir, "messages", messages=messages, **fields)
+    assert ("thinking" in vendor.body, vendor.body["messages"][:2]) == (thinks, HI * 2)
+    assert vendor.body["context_management"]["edits"] == (edits if thinks else edits[1:])
+    await relay(weir, "messages", messages=[*messages, {"role": "assistant", "content": "So."}, *HI], **fields)
+    assert fields.items() <= vendor.body.items()
+
+
 async def test_any_stop_reason_passes(rig):
     body = WHOLE["messages"] | {"stop_reason": "schema_enforcement_failed"}
     weir, *_ = await mixed(rig, "messages", answer(body))

@@ -4,6 +4,7 @@ import asyncio
 import json
 
 import anthropic
+import openai
 import pytest
 
 from tests.fronts.apis import (
@@ -54,6 +55,7 @@ REPLIES = {
         streamed(call(0, '{"city": "Paris"}', "get_weather"), call(1, '{"city": "Ro', "get_weather"), finish="length"),
         ("", "", [PARIS, ("get_weather", {})], "length"),
     ),
+    "not JSON": (streamed(call(0, "{'city': 'Rome'}", "get_weather")), ("", "", [("get_weather", {})], "length")),
     "not an object": (streamed(call(0, "Paris", "get_weather")), ("", "", [("get_weather", {})], "length")),
 }
 each_reply = pytest.mark.parametrize(("reply", "expected"), REPLIES.values(), ids=REPLIES)
@@ -121,6 +123,10 @@ async def test_a_broken_stream_ends_in_each_fronts_failure(rig, end):
     async with anthropic_sdk(weir) as client, client.messages.stream(model="m", **LEAST["messages"]) as stream:
         with pytest.raises(anthropic.APIStatusError):
             await stream.get_final_message()
+    async with openai_sdk(weir) as client:
+        with pytest.raises(openai.APIError) as raised:
+            _ = [event async for event in await client.responses.create(model="m", input="Hi.", stream=True)]
+    assert raised.value.message == chat.error["message"]
 
 
 async def test_the_whole_sequence_of_a_response(rig):

@@ -172,6 +172,44 @@ async def test_a_choice_narrows_the_tools(rig, api, choice):
     assert gist(api, got.body)[2] == [("get_weather", {})]
 
 
+async def test_a_choice_may_allow_a_whole_namespace(rig):
+    tools = [{"type": "namespace", "name": "sea", "description": "", "tools": [FUNCTION]}, FUNCTION | {"name": "other"}]
+    choice = {"type": "allowed_tools", "mode": "auto", "tools": [{"type": "namespace", "name": "sea"}]}
+    weir = await rig.weir(streamed(call(0, "{}", "other"), call(1, "{}", "get_weather")))
+    got = await ask(weir, "responses", tools=tools, tool_choice=choice)
+    assert gist("responses", got.body)[2] == [("get_weather", {})]
+
+
+@pytest.mark.parametrize("place", range(3))
+@pytest.mark.parametrize("role", ["user", "system"])
+async def test_results_follow_their_calls_whatever_was_said_meanwhile(rig, place, role):
+    weir, note = await rig.weir(kind="openai"), {"role": role, "content": "Approved."}
+    question, *turn, first, second = RICH["responses"]["input"]
+    await ask(weir, "responses", tools=[FUNCTION], input=[question, *turn, first, second, note])
+    expected, results = weir.backend.body, [first, second]
+    results.insert(place, note)
+    got = await ask(weir, "responses", tools=[FUNCTION], input=[question, *turn, *results])
+    assert (weir.backend.body, got.repairs) == (expected, [])
+    assert [message["role"] for message in expected["messages"]] == ["user", "assistant", "tool", "tool", "user", role]
+
+
+async def test_a_call_that_is_never_answered_holds_nothing_back(rig):
+    weir, asked = await rig.weir(), {"type": "function_call", "call_id": "a", "name": "get_weather", "arguments": "{}"}
+    one, two, three = ({"role": role, "content": role} for role in ("user", "assistant", "user"))
+    await ask(weir, "responses", tools=[FUNCTION], input=[*HI, asked, one, two, asked | {"call_id": "b"}, three])
+    roles = [message["role"] for message in weir.backend.body["messages"]]
+    assert roles == ["user", *["assistant", "tool", "user"] * 2]
+
+
+@each_api
+async def test_a_reply_of_nothing_but_reasoning_is_no_prefill(rig, api):
+    weir = await rig.weir(say("<think>Hm.", "length"), model="Qwen/Qwen3-8B")
+    body = (await ask(weir, api)).body
+    again = [*HI, *body["output"]] if api == "responses" else [*HI, {"role": "assistant", "content": body["content"]}]
+    got = await ask(weir, api, **{"input" if api == "responses" else "messages": again})
+    assert (weir.backend.body["messages"], "history_reasoning" in got.repairs) == (HI, True)
+
+
 async def test_what_claude_code_sends_is_fitted(rig):
     system = [
         {"type": "text", "text": "x-anthropic-billing-header: cch=1;"},

@@ -7,8 +7,9 @@ import openai
 import pytest
 
 from tests.fronts.apis import FUNCTION, as_text, ask, openai_sdk, send
-from tests.fronts.vendors import ANN, BOB, KEYS, mixed, responds, response
-from tests.harness import HI, say
+from tests.fronts.vendors import ANN, BOB, KEYS, SECRET, mixed, responds, response, response_frames
+from tests.harness import HI, RESET, answer, fail, raw, say
+from tests.hosted.vendors import claude_event
 from tests.sharing.servers import Redis
 
 
@@ -48,12 +49,13 @@ async def test_a_response_is_only_its_keys(rig, model):
     ):
         assert (await create(weir, BOB, **fields)).status == 400
     assert len(vendor.requests + other.requests) == 1
+    vendor.replies = [answer({})]
     statuses = [
         (await send(weir, f"/v1/responses/{name}", None, key, method)).status
         for key in (BOB, ANN)
         for method in ("GET", "DELETE")
     ]
-    assert statuses == [404, 404, 200, 200]
+    assert (statuses, len(vendor.requests)) == ([404, 404, 200, 200], 2 if model == "m" else 0)
 
 
 @pytest.mark.parametrize("store", [True, False])
@@ -97,6 +99,48 @@ async def test_replicas_share_responses_through_redis(rig):
         one, other = [await rig.weir(store=section) for section in [redis.section()] * 2]
         await create(other, input="And?", previous_response_id=(await create(one)).body["id"])
     assert said(other.backend) == ["Hi.", "Hello.", "And?"]
+
+
+async def test_a_store_that_is_down_is_not_taken_for_an_empty_one(rig):
+    with Redis() as redis:
+        weir = await rig.weir(store=redis.section())
+        made = (await create(weir)).body
+    for got in (
+        await create(weir, previous_response_id=made["id"]),
+        await create(weir, input=[{"id": made["output"][0]["id"]}]),
+        *[await send(weir, f"/v1/responses/{made['id']}", None, method=method) for method in ("GET", "DELETE")],
+    ):
+        assert (got.status, got.error["code"]) == (503, "store_unavailable")
+    assert (await create(weir)).status == 200
+
+
+@pytest.mark.parametrize(
+    ("reply", "status"),
+    [
+        (answer({}), 200),
+        (fail(404, "Gone."), 200),
+        (fail(500, SECRET), 502),
+        (fail(401, "No."), 502),
+        (raw(RESET), 502),
+    ],
+)
+async def test_deleting_reaches_the_vendor_or_can_be_tried_again(rig, reply, status):
+    weir, vendor, _ = await mixed(rig, "responses", responds("1"), reply)
+    await create(weir)
+    got = await send(weir, "/v1/responses/resp_1", None, method="DELETE")
+    seen = vendor.requests[-1]
+    assert (seen.path, seen.body, seen.headers["Authorization"]) == ("/v1/responses/resp_1", None, f"Bearer {SECRET}")
+    assert (got.status, SECRET in got.text) == (status, False)
+    assert (await send(weir, "/v1/responses/resp_1", None, method="GET")).status == (404 if status == 200 else 200)
+
+
+async def test_a_relayed_stream_without_output_is_stored_as_it_ended(rig):
+    ended = response("1") | {"output": [], "status": "incomplete"}
+    reply = raw(response_frames("1")[0], claude_event("response.incomplete", response=ended))
+    weir, *_ = await mixed(rig, "responses", reply)
+    await create(weir, stream=True)
+    assert (await send(weir, "/v1/responses/resp_1", None, method="GET")).body == ended
+    assert (await send(weir, "/v1/responses/resp_1/input_items", None, method="GET")).error["code"] == "unknown_url"
 
 
 async def test_an_item_can_be_named_in_place_of_being_sent(rig):

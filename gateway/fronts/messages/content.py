@@ -46,13 +46,13 @@ def read_message(message: Node, draft: Draft) -> None:
 
 
 def _blocks(content: Node) -> list[Node]:
-    return content.parts(type="text", text="")
+    return content.parts("text", type="text")
 
 
 def _note_hints(blocks: list[Node], draft: Draft) -> None:
     """A hint moves to the end of its message."""
     for block in blocks:
-        note_hint(block, draft.messages[-1])
+        note_hint(block, draft.latest)
 
 
 def _read_turn(message: Node, blocks: list[Node], draft: Draft) -> None:

@@ -4,9 +4,10 @@ import secrets
 
 from pydantic_core import from_json
 
+from gateway.fronts.messages.arguments import ObjectPrefix
 from gateway.fronts.messages.threads import LOST
 from gateway.fronts.shared.blocks import Block
-from gateway.fronts.shared.writer import Writer, object_in
+from gateway.fronts.shared.writer import Writer, objects_in
 from normalizers.codec import Json, as_object, dumps
 from normalizers.errors import GatewayError
 from normalizers.events import CallDelta, Reasoning, Refusal, Usage
@@ -46,11 +47,11 @@ class MessageWriter(Writer):
         self._head = {"id": f"msg_{secrets.token_hex(12)}", "type": "message", "role": "assistant"}
         self._head["model"] = request.model
         self._delta = b""
-        self._first = ""  # The first visible character of the open call's arguments.
+        self._arguments = ObjectPrefix()
 
     def body(self) -> Json:
         if self.relayed:
-            return object_in(self._first_relayed, "message")
+            return objects_in(self._first_relayed, "message")[0]
         content = [_content(block, block.text) for block in self.blocks]
         return self._head | {"content": content} | self._stop() | {"usage": _usage(self.usage)}
 
@@ -65,14 +66,11 @@ class MessageWriter(Writer):
     def _opened(self, block: Block) -> None:
         start = _content(block, "") | ({"signature": ""} if block.kind is Reasoning else {})
         self._emit("content_block_start", index=block.index, content_block=start)
-        self._delta, self._first = _DELTA % (block.index, *_DELTAS.get(block.kind, (b"text_delta", b"text"))), ""
+        self._delta = _DELTA % (block.index, *_DELTAS.get(block.kind, (b"text_delta", b"text")))
+        self._arguments = ObjectPrefix()
 
     def _grew(self, block: Block, text: str) -> None:
-        if block.kind is CallDelta:  # Clients raise an exception at arguments that are no object's beginning.
-            self._first = self._first or text.lstrip()[:1]
-            if self._first != "{":
-                return
-        if self._streamed:
+        if self._streamed and (text := self._arguments.feed(text) if block.kind is CallDelta else text):
             self._out.append(b"%b%b}}\n\n" % (self._delta, dumps(text)))
 
     def _closed(self, block: Block) -> None:
@@ -108,11 +106,12 @@ def _content(block: Block, text: str) -> Json:
 
 def _input(arguments: str) -> Json:
     """It must be an object, so a cut-off call keeps the members that arrived, as the SDK's stream helper does."""
+    if whole := as_object(arguments):
+        return whole
     try:
-        value = as_object(arguments) or from_json(arguments.encode(errors="replace"), allow_partial=True)
+        return dict(from_json(ObjectPrefix().feed(arguments).encode(errors="replace"), allow_partial=True))
     except ValueError:
         return {}
-    return value if isinstance(value, dict) else {}
 
 
 def _usage(usage: Usage) -> Json:

@@ -23,7 +23,7 @@ _REACH = 32
 
 class Owner(NamedTuple):
     response: str
-    account: str
+    backend: str
 
 
 class Entry(NamedTuple):
@@ -31,14 +31,20 @@ class Entry(NamedTuple):
     input: list[Json]
     earlier: list[str]
     """The latest first."""
-    account: str
-    """The backend that made it, if it was relayed."""
+    backend: str
+    """Empty unless it was relayed."""
     expires: float
+    """When it can no longer be named."""
     kept_until: float
+    """When it leaves the store, where later turns may need it for longer."""
 
     @property
     def id(self) -> str:
         return text_at(self.response, "id")
+
+    @property
+    def held_by_vendor(self) -> bool:
+        return bool(self.backend) and self.response.get("store") is not False
 
     @property
     def output(self) -> list[Json]:
@@ -58,8 +64,9 @@ class Archive:
         code = "previous_response_not_found" if param == "previous_response_id" else "response_not_found"
         raise GatewayError(status, f"The response {quoted(name)} was not found. {why}.", code=code, param=param)
 
-    async def delete(self, name: str) -> None:
-        await self._store.drop(self._key("response", (await self.get(name)).id))
+    async def delete(self, entry: Entry) -> None:
+        await self._store.drop(self._key("response", entry.id))
+        self._require_store()
 
     async def chain(self, name: str) -> list[Entry]:
         """A conversation, from its first turn to `name`."""
@@ -83,18 +90,20 @@ class Archive:
         return {name: Owner(*loads(owner)) for name, owner in zip(names, found, strict=True) if owner}
 
     async def items(self, names: list[str]) -> dict[str, Json]:
-        entries = await self._load(list({owner.response for owner in (await self.owners(names)).values()}))
+        owners = await self.owners(names)
+        self._require_store()
+        entries = await self._load(list({owner.response for owner in owners.values()}))
         items = {text_at(item, "id"): item for entry in entries if entry for item in entry.output}
         self._spend("input", (items.get(name) for name in names))
         return items
 
-    async def keep(self, response: Json, given: list[Json], chain: list[Entry], account: str, stored: bool) -> None:
+    async def keep(self, response: Json, given: list[Json], chain: list[Entry], backend: str, stored: bool) -> None:
         """Of a vendor's response that is not to be stored, only the ids are, to tell whose its items are."""
-        entry = Entry(response, given, [e.id for e in chain[: -_REACH - 1 : -1]], account, time.time() + self._ttl, 0)
-        if not entry.id or not (stored or account) or entry.id in {earlier.id for earlier in chain}:
+        entry = Entry(response, given, [e.id for e in chain[: -_REACH - 1 : -1]], backend, time.time() + self._ttl, 0)
+        if not entry.id or not (stored or backend) or entry.id in {earlier.id for earlier in chain}:
             return
         keys = [self._key("item", name) for item in entry.output if (name := text_at(item, "id"))]
-        marks = (self._store.put(key, dumps([entry.id, account]), self._ttl) for key in keys)
+        marks = (self._store.put(key, dumps([entry.id, backend]), self._ttl) for key in keys)
         await asyncio.gather(*marks, *([self._save(entry, self._ttl)] if stored else []))
 
     def _spend(self, param: str, items: Iterable[Json | None]) -> None:
@@ -111,7 +120,15 @@ class Archive:
 
     async def _load(self, names: list[str]) -> list[Entry | None]:
         found = await self._store.get([self._key("response", name) for name in names]) if names else []
+        if not all(found):
+            self._require_store()
         return [Entry(*loads(data)) if data else None for data in found]
+
+    def _require_store(self) -> None:
+        """A store that is down finds nothing, and a client that is told so gives its conversation up."""
+        if not self._store.up:
+            message = "Stored responses cannot be reached just now."
+            raise GatewayError(503, message, code="store_unavailable", retry_after=1)
 
     def _key(self, kind: str, name: str) -> str:
         return f"{kind}:{_FORMAT}:{hashlib.sha256(dumps([self._caller, name])).hexdigest()}"

@@ -9,7 +9,7 @@ from typing import Self
 from adapters.lookup import text_at
 from gateway.fronts.responses.archive import Archive, Entry
 from gateway.fronts.responses.items import kind_of
-from gateway.fronts.responses.reply import OURS
+from gateway.fronts.responses.reply import ID_MARK
 from gateway.fronts.shared.draft import SEAL_MARK
 from gateway.fronts.shared.node import Node
 from normalizers.codec import Json
@@ -30,7 +30,7 @@ class Conversation:
     async def of(cls, body: Json, archive: Archive) -> Self:
         root = Node(body)
         given = root["input"] if root["prompt"] or root["previous_response_id"] else root["input"].required()
-        own = given.parts(role="user", content="")
+        own = given.parts("content", role="user")
         if references := [item for item in own if kind_of(item) == "item_reference"]:
             found = await archive.items([item["id"].text() for item in references])
             for item in references:
@@ -57,15 +57,15 @@ class Conversation:
             await archive.get(compared.text(), 400, compared.path)
         given = [*(item for entry in self.chain for item in entry.input), *(item.value for item in self.own)]
         owners = await archive.owners(name for item in given if (name := text_at(item, "id")))
-        self.makers = {name: owner.account for name, owner in owners.items()}
-        self.makers |= {name: e.account for e in self.chain for item in e.output if (name := text_at(item, "id"))}
+        self.makers = {name: owner.backend for name, owner in owners.items()}
+        self.makers |= {name: e.backend for e in self.chain for item in e.output if (name := text_at(item, "id"))}
 
-    def for_vendor(self, account: str, repairs: Repairs) -> Json:
+    def for_vendor(self, backend: str, repairs: Repairs) -> Json:
         """The request as it came, if the vendor knows all that it names. Otherwise it is told the whole story."""
         last = self.chain[-1] if self.chain else None
-        known = not last or (last.account == account and last.response.get("store") is not False)
+        known = not last or (last.backend == backend and last.held_by_vendor)
         items = ([] if known else self.earlier) + [item.value for item in self.own]
-        fitted = [self._fit(item, account, repairs) for item in items]
+        fitted = [self._fit(item, backend, repairs) for item in items]
         if any(map(_is_orphaning, items, fitted)):
             fitted = [item and (_without_id(item, repairs) if _needs_reasoning(item) else item) for item in fitted]
         kept = [item for item in fitted if item]
@@ -73,10 +73,10 @@ class Conversation:
             return self.body
         return {name: v for name, v in self.body.items() if known or name != "previous_response_id"} | {"input": kept}
 
-    def _fit(self, item: Json, account: str, repairs: Repairs) -> Json | None:
+    def _fit(self, item: Json, backend: str, repairs: Repairs) -> Json | None:
         """Other keys' privacy hangs on these repairs, so they cannot be turned off."""
         name, sealed = text_at(item, "id"), text_at(item, "encrypted_content")
-        foreign = OURS in name or sealed.startswith(SEAL_MARK) or self.makers.get(name, account) != account
+        foreign = ID_MARK in name or sealed.startswith(SEAL_MARK) or self.makers.get(name, backend) != backend
         unknown = not name or (self.shared and name not in self.makers)
         if item.get("type") == "reasoning" and (foreign or (unknown and not sealed)):
             repairs.fire(Repair.HISTORY_REASONING)
@@ -86,7 +86,7 @@ class Conversation:
 
 def _is_orphaning(item: Json, fitted: Json | None) -> bool:
     """The vendor refuses a message or a call that has an id, if the reasoning that it came with is missing."""
-    return fitted is None and OURS not in text_at(item, "id")
+    return fitted is None and ID_MARK not in text_at(item, "id")
 
 
 def _needs_reasoning(item: Json) -> bool:

@@ -4,14 +4,15 @@ from aiohttp import web
 
 from gateway.exchange.origin import Origin
 from gateway.fronts.openai.bodies import error_body
-from gateway.fronts.responses.archive import Archive
+from gateway.fronts.responses.archive import Archive, Entry
 from gateway.fronts.responses.conversation import Conversation
+from gateway.fronts.responses.deletion import delete_at_vendor
 from gateway.fronts.responses.reply import ResponseWriter
 from gateway.fronts.responses.request import decode
 from gateway.fronts.shared.node import Node
 from gateway.fronts.shared.writer import accept, answer
 from gateway.http.visit import Endpoint, Visit
-from normalizers.errors import invalid
+from normalizers.errors import GatewayError, invalid, quoted
 
 
 def _archive(visit: Visit) -> Archive:
@@ -31,20 +32,28 @@ async def _create(visit: Visit) -> web.StreamResponse:
     writer = ResponseWriter(request, body, tools, exchange.may_relay)
 
     async def keep() -> None:
-        account = (writer.relayed and visit.record.backend) or ""
-        await archive.keep(writer.body(), [item.value for item in talk.own], talk.chain, account, stored)
+        backend = (writer.relayed and visit.record.backend) or ""
+        await archive.keep(writer.body(), [item.value for item in talk.own], talk.chain, backend, stored)
 
     return await answer(visit, draft, exchange, writer, keep)
+
+
+async def _named(visit: Visit) -> Entry:
+    if "/" in visit.name:
+        raise GatewayError(404, f"There is no route {quoted(visit.http.path)}.", code="unknown_url")
+    return await _archive(visit).get(visit.name)
 
 
 async def _retrieve(visit: Visit) -> web.StreamResponse:
     if visit.http.query.get("stream", "").lower() == "true":
         raise invalid("stream", "A stored response cannot be streamed. Leave `stream` out.", "unsupported_parameter")
-    return visit.json((await _archive(visit).get(visit.name)).response)
+    return visit.json((await _named(visit)).response)
 
 
 async def _delete(visit: Visit) -> web.StreamResponse:
-    await _archive(visit).delete(visit.name)
+    """The vendor's copy goes first, so that the client can try again if that fails."""
+    await delete_at_vendor(entry := await _named(visit), visit.edition)
+    await _archive(visit).delete(entry)
     return visit.json({"id": visit.name, "object": "response.deleted", "deleted": True})
 
 

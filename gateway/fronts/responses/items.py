@@ -48,7 +48,7 @@ def _read_message(item: Node, draft: Draft) -> None:
 
 
 def _parts(content: Node, draft: Draft) -> list[Part]:
-    parts = (_part(part, draft) for part in content.required().parts(type="input_text", text=""))
+    parts = (_part(part, draft) for part in content.required().parts("text", type="input_text"))
     return [part for part in parts if part is not None]
 
 

@@ -4,16 +4,17 @@ import re
 import secrets
 import time
 
-from gateway.fronts.responses.tools import Tools, custom_input, usable
+from gateway.fronts.openai.bodies import error_body
+from gateway.fronts.responses.tools import Tools, custom_input, without_builtin
 from gateway.fronts.shared.blocks import Block
 from gateway.fronts.shared.node import Node
-from gateway.fronts.shared.writer import Writer, object_in
+from gateway.fronts.shared.writer import Writer, objects_in
 from normalizers.codec import Json, dumps
 from normalizers.errors import GatewayError
 from normalizers.events import CallDelta, Reasoning, Refusal, Text, Usage
 from normalizers.request.kinds import ChatRequest
 
-OURS = "_weir"
+ID_MARK = "_weir"
 """Follows the prefix of each id that weir makes, which no vendor would know."""
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 _STREAMS = {
@@ -31,13 +32,13 @@ class ResponseWriter(Writer):
         super().__init__(request)
         self._tools, self._may_be_relayed = tools, may_be_relayed
         self._wants_seals = "reasoning.encrypted_content" in (body.get("include") or ())
-        self._key = OURS + secrets.token_hex(16)
+        self._key = ID_MARK + secrets.token_hex(16)
         self._response = {"id": f"resp{self._key}", **_echo(Node(body), request)}
         self._number = 0
         self._delta = self._last_relayed = b""
 
     def body(self) -> Json:
-        return object_in(self._last_relayed, "response") if self.relayed else self._response
+        return objects_in(self._last_relayed, "response")[-1] if self.relayed else self._response
 
     def ping(self) -> bytes:
         """Codex's idle timer ignores comments. But an event would name a response, which the vendor might not keep."""
@@ -101,11 +102,12 @@ class ResponseWriter(Writer):
         self._begin()
         response = self._response | {"output": list(map(self._item, self.blocks))}
         if self.relayed:
-            response |= object_in(self._first_relayed, "response")
+            response |= objects_in(self._first_relayed, "response")[0]
             self._number = max(map(int, _NUMBER.findall(self._last_relayed)), default=0) + 1
         code = "rate_limit_exceeded" if error.status == 429 else "invalid_prompt" if error.status < 500 else None
         failure = {"code": code or "server_error", "message": error.message}
-        self._event("error", code=error.code, message=error.message, param=error.param)
+        # OpenAI documents the fields at the top, but sends them in `error`, and only at that do its SDKs raise.
+        self._event("error", code=error.code, message=error.message, param=error.param, **error_body(error))
         self._event("response.failed", response=response | {"status": "failed", "error": failure})
 
     def _is_custom(self, block: Block) -> bool:
@@ -163,7 +165,7 @@ def _echo(root: Node, request: ChatRequest) -> Json:
         "parallel_tool_calls": root["parallel_tool_calls"].flag(True),
         "text": {"format": root["text"]["format"].object({"type": "text"})},
         "tool_choice": root["tool_choice"].value or "auto",
-        "tools": usable(root["tools"]),
+        "tools": without_builtin(root["tools"]),
     }
 
 

@@ -30,10 +30,12 @@ class Tools:
         uses = Counter(name for name, _ in {(tool.name, tool.namespace) for _, tool, _ in found})
         self._by_function: dict[str, Tool] = {}
         self._functions: dict[tuple[str, str], str] = {}
+        self._namespaces: dict[str, list[str]] = {}
         for node, tool, about in found:
             function = f"{tool.namespace}__{tool.name}" if tool.namespace and uses[tool.name] > 1 else tool.name
             if function not in self._by_function:
                 self._by_function[function], self._functions[tool.name, tool.namespace] = tool, function
+                self._namespaces.setdefault(tool.namespace, []).append(function)
                 self._offer(node, function, tool.custom, about)
 
     def called(self, function: str) -> Tool:
@@ -54,14 +56,19 @@ class Tools:
             draft.refuse(choice, kind)
         else:
             mode = choice["mode"].one_of("auto", "required")
-            tools = [self._named(tool) for tool in choice["tools"].required() if tool["type"].text() in _OWN]
+            tools = [allowed for tool in choice["tools"].required() for allowed in self._allowed(tool)]
             draft.chat["tool_choice"] = {"type": kind, kind: {"mode": mode, "tools": tools}} if tools else "none"
             if mode == "required" and not tools:
                 draft.refuse(choice["tools"])
 
+    def _allowed(self, node: Node) -> list[Json]:
+        if (kind := node["type"].text()) == "namespace":
+            return list(map(_choice_of, self._namespaces.get(node["name"].name(), ())))
+        return [self._named(node)] if kind in _OWN else []
+
     def _named(self, node: Node) -> Json:
         node["name"].name()
-        return {"type": "function", "function": {"name": self.function(node)}}
+        return _choice_of(self.function(node))
 
     def _members(self, tool: Node) -> Iterator[tuple[Node, Tool, str]]:
         """Each with what its namespace says of itself, which the model needs to read only once."""
@@ -85,7 +92,11 @@ class Tools:
         self._draft.offer(node, function, "\n\n".join(filter(None, texts)), schema, node["strict"].flag(False))
 
 
-def usable(tools: Node) -> list[Json]:
+def _choice_of(function: str) -> Json:
+    return {"type": "function", "function": {"name": function}}
+
+
+def without_builtin(tools: Node) -> list[Json]:
     return [tool.value for tool in tools if tool["type"].value in (*_OWN, "namespace")]
 
 

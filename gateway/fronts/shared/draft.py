@@ -75,7 +75,9 @@ class Draft:
         self.losses = Losses()
         self._names = {to: name for name, to in fields.items() if isinstance(to, str) and to != name} | dict(names)
         self._turn: Turn | None = None
-        self._shown: list[Part] = []
+        self._unanswered: set[str] = set()  # The ids of the last turn's calls.
+        self._media: list[Part] = []  # From the results so far.
+        self._waiting: list[tuple[Node, Json]] = []  # What was said before the last turn's results were all in.
         for name, value in body.items():
             if isinstance(fate := fields.get(name, Fate.DROPPED), str):
                 self.chat |= {} if value is None else {fate: value}
@@ -100,27 +102,41 @@ class Draft:
         self.tools.append({"type": "function", "function": function | ({"strict": True} if strict else {})})
 
     def say(self, node: Node, role: str, parts: list[Part]) -> None:
-        self._show()
-        self._add(node, {"role": role, "content": _content(parts)})
+        """A chat has nothing between a call and its result, but agents put notes and images there."""
+        self._end_turn()
+        self._waiting.append((node, {"role": role, "content": _content(parts)}))
+        if not self._unanswered:
+            self._end_results()
+
+    @property
+    def latest(self) -> Json:
+        return self._waiting[-1][1] if self._waiting else self.messages[-1]
 
     def turn(self, node: Node) -> Turn:
         if self._turn is None:
-            self._show()
+            self._end_results()
             self._add(node, {"role": "assistant"})
             self._turn = Turn()
         return self._turn
 
     def result(self, node: Node, call_id: str, parts: list[Part]) -> None:
         """Few backends take an image from a tool, so the user shows it once all results are in."""
+        self._end_turn()
+        if self._waiting and call_id not in self._unanswered:
+            self._end_results()
+        self._unanswered.discard(call_id)
         texts: list[Part] = [part for part in parts if isinstance(part, str)]
         if media := [part for part in parts if not isinstance(part, str)]:
-            self._shown += [f"From the result of the call {call_id}:", *media]
+            self._media += [f"From the result of the call {call_id}:", *media]
             texts = texts or ["(attached below)"]
         self._add(node, {"role": "tool", "tool_call_id": call_id, "content": _content(texts)})
 
     def request(self) -> ChatRequest:
-        self._show()
+        if (turn := self._turn) and turn.thoughts and not (any(turn.texts) or turn.calls):
+            self.lose(Repair.HISTORY_REASONING)  # An agent asks again after such a reply. It is no prefill.
+            self._turn = Turn()
         self._end_turn()
+        self._end_results()
         if not self.messages:
             name = self._names["messages"]
             if not self.losses.refusal and not self.losses.builtin:
@@ -153,20 +169,21 @@ class Draft:
         return replace(error, message=message, param=name)
 
     def _add(self, node: Node, message: Json) -> None:
-        self._end_turn()
         self._names[f"messages[{len(self.messages)}]"] = node.path
         self.messages.append(message)
 
     def _end_turn(self) -> None:
         if self._turn:
             self.messages[-1] |= self._turn.fields()
-            self._turn = None
+            self._unanswered, self._turn = {call["id"] for call in self._turn.calls}, None
 
-    def _show(self) -> None:
-        if shown := self._shown:
-            self._shown = []
+    def _end_results(self) -> None:
+        if self._media:
             source = Node(None, self._names[f"messages[{len(self.messages) - 1}]"])
-            self._add(source, {"role": "user", "content": _content(shown)})
+            self._add(source, {"role": "user", "content": _content(self._media)})
+        for node, message in self._waiting:
+            self._add(node, message)
+        self._unanswered, self._media, self._waiting = set(), [], []
 
 
 def _content(parts: list[Part]) -> str | list[Json]:

@@ -61,10 +61,10 @@ class Node:
             raise invalid(self.path, f"`{self.path}` must be one of {', '.join(words)}, not {quoted(word)}.")
         return word
 
-    def parts(self, **text_part: str) -> list["Node"]:
-        """A list of objects, for which one string may stand. That string becomes the field `text_part` leaves empty."""
+    def parts(self, text_field: str, **others: str) -> list["Node"]:
+        """A list of objects. A string stands for one object, which has it in `text_field`."""
         if isinstance(self.value, str):
-            return [Node({name: value or self.value for name, value in text_part.items()}, self.path)]
+            return [Node({**others, text_field: self.value}, self.path)]
         if self and not isinstance(self.value, list):
             raise invalid(self.path, f"`{self.path}` must be a string or a list.", "invalid_type")
         return list(self)

@@ -84,12 +84,12 @@ class Writer(Blocks):
         return data if data.isascii() else without_odd_breaks(data)
 
 
-def object_in(data: bytes, name: str) -> Json:
-    """A vendor's whole body, or the first object of that name among its events."""
+def objects_in(data: bytes, name: str) -> list[Json]:
+    """A vendor's whole body, or the objects of that name among its events, or else one that is empty."""
     if whole := as_object(data):
-        return whole
+        return [whole]
     found = ((as_object(frame) or {}).get(name) for frame in ServerSentEvents(len(data)).feed(data))
-    return next((each for each in found if isinstance(each, dict)), {})
+    return [each for each in found if isinstance(each, dict)] or [{}]
 
 
 def accept(visit: Visit, draft: Draft, origin: Origin) -> tuple[ChatRequest, Exchange]:

@@ -1,0 +1,36 @@
+"""Deletes the copy that a vendor keeps of a relayed response."""
+
+import asyncio
+
+import aiohttp
+
+from adapters.link import segment, unreachable
+from adapters.settings import RemoteSettings
+from gateway.exchange.relay import timed_out
+from gateway.fronts.responses.archive import Entry
+from gateway.service import Edition
+from normalizers.repairs import Repairs
+from normalizers.request.kinds import RelayedRequest
+
+_NOTHING_TO_DELETE = (404, 405, 501)
+_ERROR_BYTES = 1 << 20
+
+
+async def delete_at_vendor(entry: Entry, edition: Edition) -> None:
+    """Raises if the vendor may still have it."""
+    backend, timeouts = edition.router.backends.get((entry.backend, "")), edition.config.timeouts
+    if not (backend and entry.held_by_vendor and issubclass(backend.adapter.settings, RemoteSettings)):
+        return
+    if (adapter := await backend.adapter.resolve()).speaks != "responses":
+        return
+    request = RelayedRequest({"model": ""}, route=f"responses/{segment(entry.id)}", original={}, headers={})
+    try:
+        async with asyncio.timeout(timeouts.first_event):
+            with await adapter.link.delete(adapter.encode(request, Repairs({})).path) as answer:
+                body = await answer.read_up_to(_ERROR_BYTES)
+    except aiohttp.ClientError as error:
+        raise unreachable(error) from None
+    except TimeoutError:
+        raise timed_out("first_event", timeouts) from None
+    if answer.status >= 300 and answer.status not in _NOTHING_TO_DELETE:
+        raise adapter.error(request, answer.status, body, answer.headers)
