@@ -49,6 +49,10 @@ class LlamaCpp(OpenAI):
             request = request.changed(response_format={"type": "json_object", "schema": {"type": "object"}})
         if isinstance(request, ChatRequest):
             request = reasoning_under("reasoning_content", request, repairs)
+            if request.body.get("continue_final_message") and repairs.fire(Repair.PREFILL):
+                # It refuses the one flag without the other, and only a stream does not repeat the turn's start.
+                request = request.with_defaults(add_generation_prompt=False)
+                request = request.changed(stream=True, stream_options={"include_usage": True})
         return respelled(request, {"repetition_penalty": "repeat_penalty"}, repairs)
 
     def _reconsider(self, error: GatewayError, said: Complaint, request: Request) -> None:

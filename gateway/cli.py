@@ -3,6 +3,8 @@
 import argparse
 import gc
 import io
+import os
+import signal
 import sys
 from collections.abc import Callable, Coroutine
 from pathlib import Path
@@ -114,6 +116,10 @@ def _status(args: argparse.Namespace) -> int:
         from gateway.commands.probe import probe
 
         return probe(args.url)
+    if args.command == "serve" and sys.platform != "win32":
+        # Until it listens. As a container's first process, it would not hear a signal that has no handler.
+        signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
     from gateway.config.source import ConfigError
     from normalizers.errors import GatewayError
 
@@ -125,10 +131,15 @@ def _status(args: argparse.Namespace) -> int:
 
 
 def main() -> None:
-    gc.set_threshold(20_000)  # At the usual 700 it walks every import and every request's JSON, and frees nothing.
+    gc.set_threshold(5000, 2, 2)  # At the usual 700, it walks each request's JSON, which is freed without its help.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        sys.exit(_status(_parser().parse_args()))
+        status = _status(_parser().parse_args())
+        sys.stdout.flush()
     except KeyboardInterrupt:
-        sys.exit(130)
+        status = 130
+    except BrokenPipeError:  # As under `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 141
+    sys.exit(status)

@@ -98,6 +98,13 @@ class Record:
     def error_kind(self) -> str:
         return self.error.kind if self.error else "client_gone" if self.status == CLIENT_GONE else ""
 
+    def let_go(self) -> None:
+        """An error and the frames that it passed hold each other, and the request's body, until the collector comes."""
+        error: BaseException | None
+        for error in (self.error, *[attempt.error for attempt in self.tries]):
+            while error:
+                error.__traceback__, error.__context__, error = None, None, error.__context__
+
     def headers(self) -> dict[str, str]:
         headers = {"x-request-id": self.id, **self.extra_headers}
         if backend := self.backend:

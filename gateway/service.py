@@ -31,7 +31,7 @@ from normalizers.request.shapes import missing
 class Edition:
     def __init__(self, shared: Facilities, connect: Callable[[str, str], Backend]) -> None:
         self.config = config = shared.config
-        self.router, self.keys = Router(config, connect), Keys(config.keys)
+        self.router, self.keys = Router(config, connect), Keys(config)
         self.requests = 0
         self._shared = shared
         self._bounds = Bounds(config.limits.n, config.limits.stops, config.limits.stop_length)

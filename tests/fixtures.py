@@ -16,7 +16,7 @@ def log():
 async def rig(log):
     async with Rig() as rig:
         yield rig
-    assert not [line for line in log if line["event"] == "bug"]
+    assert [line for line in log if line["event"] == "bug"] == []
 
 
 @pytest.fixture(params=[False, True], ids=["whole", "streamed"])

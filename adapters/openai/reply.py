@@ -131,7 +131,7 @@ class ChunkDecoder(Decoder):
         content = message.get("content")
         more = len(message) > (content is not None)
         if more:
-            if fields := _unknown(message, _MESSAGE):
+            if not _MESSAGE.issuperset(message) and (fields := _unknown(message, _MESSAGE)):
                 events.append(Extra(index, "message", fields))
             reasoning = message.get("reasoning_content") or message.get("reasoning")
             if reasoning is not None or message.get("reasoning_content") == "":
@@ -189,7 +189,7 @@ def _read_call(choice: int, index: Any, call: Json, whole: bool) -> CallDelta:
         index if type(index) is int else None,
         str(call.get("id") or function.get("id") or ""),
         string(function.get("name")),
-        string(arguments) if isinstance(arguments, str | None) else show(arguments),
+        arguments if type(arguments) is str else "" if arguments is None else show(arguments),
         None if _CALL.issuperset(call) else _unknown(call, _CALL),
         whole,
         freeform=not call.get("function") and bool(call.get("custom")),

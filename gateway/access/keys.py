@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gateway.config.schema import Key
+from gateway.config.schema import Config, Key
 from gateway.config.values import hashed
 from normalizers.errors import GatewayError
 
@@ -38,14 +38,16 @@ def given_key(headers: Mapping[str, str]) -> str:
 
 
 class Keys:
-    def __init__(self, keys: Mapping[str, Key]) -> None:
+    def __init__(self, config: Config) -> None:
+        keys, self._required = config.keys, config.asks_for_keys
         # The look-up's timing could tell only of a hash, never of a key.
         self._callers = {key.hash: Caller(name, key) for name, key in keys.items()}
         self.has_admin = any(key.admin for key in keys.values())
 
     def identify(self, headers: Mapping[str, str]) -> Caller:
-        if not self._callers:
-            return ANYONE
+        return self.require(headers) if self._required else ANYONE
+
+    def require(self, headers: Mapping[str, str]) -> Caller:
         if not (given := given_key(headers)):
             raise GatewayError(
                 401, "This gateway needs a key. Send `Authorization: Bearer KEY`.", code="invalid_api_key"

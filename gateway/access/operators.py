@@ -29,7 +29,7 @@ def admit_scraper(headers: Mapping[str, str], config: Config, keys: Keys) -> Non
 def _admin(headers: Mapping[str, str], keys: Keys) -> Caller:
     if not given_key(headers):
         raise GatewayError(401, "This needs an admin key. Send `Authorization: Bearer KEY`.", code="invalid_api_key")
-    caller = keys.identify(headers)
+    caller = keys.require(headers)
     if not (caller.key and caller.key.admin):
         raise GatewayError(403, "This needs a key with `admin: true`.", code="not_admin")
     return caller

@@ -19,7 +19,7 @@ def cors_headers(headers: Mapping[str, str], config: Config) -> dict[str, str]:
             "Access-Control-Allow-Headers": "Authorization, *",
             "Access-Control-Max-Age": "600",
         }
-    if config.keys:
+    if config.asks_for_keys:
         return {}
     message = (
         f"Pages from {quoted(origin)} may not use this gateway. To let them, list that origin under `cors_origins`."

@@ -267,6 +267,11 @@ class Config(Section):
     responses: Responses = Field(default_factory=Responses)
     shutdown: Shutdown = Field(default_factory=Shutdown)
 
+    @cached_property
+    def asks_for_keys(self) -> bool:
+        """A sidecar may have an admin key for its dashboard, and an application with none."""
+        return any(not (key.admin and self.allow_anonymous) for key in self.keys.values())
+
     @property
     def captures(self) -> bool:
         return self.admin.capture or self.recording is not None

@@ -1,7 +1,9 @@
 """The words of recent requests, kept as plain bytes so that their size is known. Secrets are still in them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import cast
+
+from msgspec.structs import replace
 
 from adapters.base import Adapter
 from gateway.capture import Capture, Tape

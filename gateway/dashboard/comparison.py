@@ -1,7 +1,8 @@
 """A capture as the page shows it, with its secrets removed. This decodes a whole reply, so it runs in a thread."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from gateway.dashboard.captures import SAID_BYTES, Call, Kept
 from gateway.dashboard.excerpts import Excerpt, said

@@ -1,7 +1,6 @@
 """Reads a request's body as a JSON object, whatever its content type, within the limits."""
 
 import asyncio
-import re
 import zlib
 
 from aiohttp import web
@@ -13,7 +12,6 @@ from normalizers.codec import Json, TooDeepError, loads_within
 from normalizers.errors import GatewayError, invalid, quoted
 
 _ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|\Z', re.DOTALL)
 _STEP = 1 << 20
 _SLOWEST = 4096
 """Bytes a second that a body must average."""
@@ -57,14 +55,14 @@ def parse_json(data: bytes, limits: Limits) -> Json:
 
 def _check_containers(data: bytes, limit: int) -> None:
     """Before it is parsed: an empty list is 2 bytes here and 56 in memory. Brackets in strings do not count."""
-    if len(data) > limit and data.count(b"[") + data.count(b"{") > limit:
-        count = start = 0
-        for string in _STRING.finditer(data):
-            count += data.count(b"[", start, string.start()) + data.count(b"{", start, string.start())
-            start = string.end()
-            if count > limit:
-                message = f"The request's JSON has more than {limit} lists and objects (`limits.json_containers`)."
-                raise invalid(None, message, "invalid_json")
+    count, in_string, escape = 0, 0, b""
+    for at in range(0, len(data) if len(data) > limit else 0, _STEP):
+        piece = (escape + data[at : at + _STEP]).replace(b"\\\\", b"")
+        parts, escape = piece.replace(b'\\"', b"").split(b'"'), b"\\" if piece.endswith(b"\\") else b""
+        outside, in_string = b"".join(parts[in_string::2]), (in_string + len(parts) - 1) % 2
+        if (count := count + outside.count(b"[") + outside.count(b"{")) > limit:
+            message = f"The request's JSON has more than {limit} lists and objects (`limits.json_containers`)."
+            raise invalid(None, message, "invalid_json")
 
 
 async def _receive(request: web.BaseRequest, limit: int, patience: float) -> bytes:

@@ -32,6 +32,7 @@ async def running(config: Config) -> AsyncIterator[tuple[Service, str, str]]:
         main = stack.enter_context(listening(config.listen))
         admin = stack.enter_context(listening(own)) if own else main
         service = await stack.enter_async_context(Service.running(config))
+        service.telemetry.export()
         if own:
             await stack.enter_async_context(_serving(service, admin, set(_ALL) - {"client"}, patient=False))
         await stack.enter_async_context(_serving(service, main, ("probe", "client") if own else _ALL, patient=True))

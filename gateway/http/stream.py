@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
-from aiohttp import hdrs, web
+from aiohttp import HttpVersion11, web
 
 from gateway.config.schema import KeepAlive
 from gateway.record import Record
@@ -28,7 +28,7 @@ class EventStream:
         self._request, self._connection, self._record = request, request.protocol, record
         self._keep_alive, self._ping = keep_alive, ping
         self._loop = asyncio.get_running_loop()
-        self._chunked = False
+        self._chunked = request.version >= HttpVersion11
         self._last_write = 0.0
         self._pinging: asyncio.Task[None] | None = None
 
@@ -61,8 +61,9 @@ class EventStream:
     async def _begin(self) -> None:
         self.begun = True
         self.response.headers.update(self._record.headers())
+        if not self._chunked:
+            self.response.force_close()  # Only that can end it.
         await self.response.prepare(self._request)
-        self._chunked = hdrs.TRANSFER_ENCODING in self.response.headers  # HTTP/1.0 has no chunks.
 
     def _keep(self) -> None:
         """Proxies cut a connection that is silent for long."""

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, TypeVar, TypeVarTuple
 
 import structlog
 from aiohttp import web
@@ -26,6 +26,9 @@ Audience = Literal["client", "probe", "scraper", "page", "operator", "playground
 """It decides the port and the key. A `page` holds no data and needs none. The playground is an operator as a client."""
 ErrorBody = Callable[[GatewayError], Json]
 
+_Given = TypeVarTuple("_Given")
+_Made = TypeVar("_Made")
+_LARGE = 1 << 20
 _NO_CACHE = re.compile("no-cache|no-store", re.IGNORECASE)
 
 
@@ -51,6 +54,7 @@ class Visit:
     name: str = ""
     """What stood for the `*` at the end of the endpoint's path."""
     task: asyncio.Task[object] | None = None
+    large: bool = False
     out_of_time: bool = False
 
     async def body(self) -> Json:
@@ -58,7 +62,12 @@ class Visit:
         data = await read_body(self.http, config.limits.body_bytes, config.timeouts.client)
         if self.record.capture:
             self.record.capture.body = data
-        return parse_json(data, config.limits)
+        self.large = len(data) > _LARGE
+        return await self.work(parse_json, data, config.limits)
+
+    async def work(self, step: Callable[[*_Given], _Made], *given: *_Given) -> _Made:
+        """A step whose time grows with the body. For a large one it runs in a thread, so that other streams go on."""
+        return await asyncio.to_thread(step, *given) if self.large else step(*given)
 
     def accept(self, request: AnyRequest) -> tuple[AnyRequest, Exchange]:
         request, exchange = self.edition.accept(request, self.record, self.caller)

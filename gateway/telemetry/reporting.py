@@ -45,6 +45,10 @@ class Telemetry:
         self.metrics = Metrics(vitals(subject, lambda: self.open_requests))
         self.journal, self.recorder = Journal(), Recorder(config.recording)
         self._log, self._loop = structlog.get_logger().bind(), asyncio.get_running_loop()
+        self._export: Export | None = None
+
+    def export(self) -> None:
+        """To wherever the `OTEL_` variables say. Only a server does, and no other command."""
         self._export = _export(self.metrics.instruments)
 
     def load(self, config: Config) -> None:
@@ -69,6 +73,7 @@ class Telemetry:
         self.journal.add(record)
         if record.capture:
             self.recorder.add(record)
+        record.let_go()
 
     async def run(self) -> None:
         """Until it is cancelled. Then it sends and writes what is left."""

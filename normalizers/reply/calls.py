@@ -19,6 +19,8 @@ from normalizers.request.kinds import ChatRequest
 
 MAX_CALLS = 1024
 MAX_NAME = 1024
+_MERGED = 4096
+"""Characters. Each merge copies them."""
 _RESIDUE = re.compile(r"\s*+(?:functions\.)?([^<\s:]++)(?::\d++)?\s*+(?:<.*)?", re.DOTALL)
 
 
@@ -29,6 +31,7 @@ class Calls:
         self.lifted: list[Draft] = []
         self._choice, self._reading, self._repairs, self._out = choice, reading, repairs, out
         self._calls: list[Draft] = []
+        self._last: CallDelta | None = None
 
     # Most replies have no call, and need none of these.
 
@@ -171,8 +174,14 @@ class Calls:
 
     def _emit(self, call: Draft, call_id: str, name: str, arguments: str) -> None:
         extra, call.extra = call.extra or None, {}
-        if self._mending or call.lifted:
-            self._out.append(CallDelta(self._choice, call.index, call_id, name, arguments, extra, False, call.freeform))
+        if not (self._mending or call.lifted):
+            return
+        last = self._out[-1] if self._out else None
+        if last and last is self._last and last.index == call.index and not extra and len(last.arguments) < _MERGED:
+            last.arguments += arguments  # Fragments that arrived together leave together.
+        else:
+            self._out.append(delta := CallDelta(self._choice, call.index, call_id, name, arguments, extra))
+            delta.freeform, self._last = call.freeform, None if name else delta
 
 
 def _new_id() -> str:

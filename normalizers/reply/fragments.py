@@ -47,6 +47,8 @@ class Fragments:
     def place(self, delta: CallDelta) -> tuple[Draft, bool]:
         """The fragment's call, and whether it is a new one."""
         placed = self._current if delta.index is None else self._by_index.get(delta.index)
+        if placed and placed is self._current and not (delta.name or delta.id or delta.whole or placed.named_again):
+            return placed, False
         call = placed if placed and placed.id == delta.id else self._by_id.get(delta.id) or placed
         call = None if delta.whole else call or self._counted(delta)
         name = delta.name or (call.name if call and call.named_again and _opens(delta) else "")

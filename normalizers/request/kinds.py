@@ -1,8 +1,10 @@
 """The requests. Each wraps a body in OpenAI's form, so that fields which weir does not know travel along."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from normalizers.codec import Json, show
 
@@ -10,8 +12,7 @@ SEALS = "weir_seals"
 """A message's field. When an adapter sees it, it is a list of the blocks that this adapter's issuer sealed."""
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Struct, frozen=True):
     body: Json
     operation: ClassVar[str] = ""
     """Its name in telemetry."""
@@ -46,8 +47,7 @@ def text_of(content: Any) -> str:
     return content or ""
 
 
-@dataclass(frozen=True, slots=True)
-class Generation(Request):
+class Generation(Request, frozen=True):
     @property
     def stream(self) -> bool:
         return self.body.get("stream") is True
@@ -66,7 +66,8 @@ class Generation(Request):
 
     @property
     def stops(self) -> list[str]:
-        stop = self.body.get("stop") or []
+        if not (stop := self.body.get("stop")):
+            return []
         return list(filter(None, [stop] if isinstance(stop, str) else stop))
 
     @property
@@ -85,8 +86,7 @@ class Generation(Request):
         return "best_of" if (self.body.get("best_of") or 1) > self.n else None
 
 
-@dataclass(frozen=True, slots=True)
-class ChatRequest(Generation):
+class ChatRequest(Generation, frozen=True):
     operation = "chat"
 
     tools_in_prompt: bool = False
@@ -139,8 +139,7 @@ class ChatRequest(Generation):
         yield from map(show, (*self.tools, *self.past_calls()))
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class RelayedRequest(ChatRequest):
+class RelayedRequest(ChatRequest, frozen=True, kw_only=True):
     """For a backend that speaks the client's own API. `original` is sent; the chat only describes it."""
 
     route: str
@@ -155,8 +154,7 @@ def tool_name(tool: Json) -> str:
     return str(details.get("name", kind) if isinstance(details, dict) else kind)
 
 
-@dataclass(frozen=True, slots=True)
-class CompletionRequest(Generation):
+class CompletionRequest(Generation, frozen=True):
     operation = "text_completion"
 
     @property
@@ -171,8 +169,7 @@ class CompletionRequest(Generation):
         return iter(self.prompts)
 
 
-@dataclass(frozen=True, slots=True)
-class EmbeddingRequest(Request):
+class EmbeddingRequest(Request, frozen=True):
     operation = "embeddings"
 
     @property

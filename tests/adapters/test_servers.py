@@ -15,6 +15,7 @@ THOUGHT = [*HI, {"role": "assistant", "content": "a", "reasoning_content": "Hm."
         ("vllm", {"repeat_penalty": 1.1}, {"repetition_penalty": 1.1}, ["field_renamed"]),
         ("vllm", {"repetition_penalty": 1.1}, {"repetition_penalty": 1.1}, []),
         ("vllm", {"continue_final_message": True}, {"add_generation_prompt": False}, ["prefill"]),
+        ("llamacpp", {"continue_final_message": True}, {"add_generation_prompt": False, "stream": True}, ["prefill"]),
         (
             "vllm",
             {"messages": THOUGHT},

@@ -72,7 +72,7 @@ def test_beyond_loopback_it_is_closed_without_an_admin_key(where):
     parts = {"backends": {"b": {"url": "http://127.0.0.1:9"}}, "models": {"m": {"targets": [{"backend": "b"}]}}}
     config = load.from_data({**parts, **where, "keys": {"app": KEYS["app"]}})
     with pytest.raises(GatewayError, match="needs an admin key"):
-        admit_operator({"Host": "localhost", **bearer(USER)}, config, Keys(config.keys))
+        admit_operator({"Host": "localhost", **bearer(USER)}, config, Keys(config))
 
 
 async def test_it_moves_to_its_own_port(rig):

@@ -5,9 +5,15 @@ import gzip
 import json
 import tracemalloc
 import zlib
+from unittest.mock import patch
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from gateway.config.schema import Limits
+from gateway.http.body import parse_json
+from normalizers.errors import GatewayError
 from tests.harness import HI, WEATHER
 
 GOOD = json.dumps({"model": "m", "messages": HI})
@@ -165,3 +171,19 @@ async def test_a_compression_bomb_takes_no_memory(rig):
     tracemalloc.stop()
     assert reply.status == 413
     assert peak < 10 << 20
+
+
+@given(
+    st.recursive(st.text('"\\[{a'), lambda inner: st.lists(inner) | st.dictionaries(st.text('"\\['), inner)),
+    st.integers(1, 9),
+)
+def test_containers_are_counted_wherever_the_body_is_sliced(value, step):
+    def count(node):
+        members = node.values() if isinstance(node, dict) else node
+        return 0 if isinstance(node, str) else 1 + sum(map(count, members))
+
+    data, exact = json.dumps({"a": [value]}).encode(), count(value) + 2
+    with patch("gateway.http.body._STEP", step):
+        assert parse_json(data, Limits(json_containers=exact)) == {"a": [value]}
+        with pytest.raises(GatewayError, match="lists and objects"):
+            parse_json(data, Limits(json_containers=exact - 1))

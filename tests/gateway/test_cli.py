@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import signal
 import socket
 from subprocess import PIPE
@@ -131,3 +132,23 @@ async def test_the_doctor_asks_an_embedding_model_for_embeddings(rig):
     )
     status, out, _ = await run("doctor", "--backend", backend.url)
     assert (status, out.split()[-2:]) == (0, ["embeddings", "works"])
+
+
+async def test_a_command_exports_nothing_and_minds_no_closed_pipe(rig, monkeypatch):
+    monkeypatch.setenv("OTEL_METRICS_EXPORTER", "console")
+    words = ("explain", "--backend", (await rig.backend(probes=MODELS)).url, "bot")
+    assert "resource_metrics" not in (await run(*words))[1]
+    near, far = os.pipe()
+    os.close(near)
+    process = await asyncio.create_subprocess_exec(*WEIR, *words, stdout=far, stderr=PIPE, cwd=ROOT)
+    os.close(far)
+    assert ((await process.communicate())[1], process.returncode) == (b"", 141)
+
+
+async def test_a_signal_before_it_listens_ends_it_cleanly(tmp_path):
+    os.mkfifo(config := tmp_path / "weir.yaml")
+    process = await start(*WEIR, "serve", "--config", config)
+    with await asyncio.to_thread(config.open, "w"):  # It is reading its config now.
+        process.send_signal(signal.SIGHUP)
+        process.terminate()
+        assert await process.wait() == 0

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.harness import HANG, raw, say
+from tests.harness import DONE, HANG, raw, say
 
 HEAD = b"POST /v1/chat/completions HTTP/1.1\r\nHost: x\r\n"
 BODY = HEAD + b"Content-Length: 100000\r\n\r\n{"
@@ -63,3 +63,13 @@ async def test_past_the_limit_on_open_requests_clients_are_refused_and_probes_ar
     first.cancel()
     await weir.backend.hung_up.wait()
     assert (await weir.chat()).status == 200
+
+
+async def test_a_stream_in_old_http_has_no_chunks_and_ends_with_its_connection(rig):
+    weir, body = await rig.weir(), b'{"model": "m", "prompt": "Hi.", "stream": true}'
+    reader, writer = await asyncio.open_connection(*weir.url.removeprefix("http://").split(":"))
+    rig.callback(writer.close)
+    writer.write(b"POST /v1/completions HTTP/1.0\r\nConnection: keep-alive\r\nContent-Length: %d\r\n\r\n" % len(body))
+    writer.write(body)
+    events = (await asyncio.wait_for(reader.read(), 10)).partition(b"\r\n\r\n")[2]
+    assert (events[:7], b"\r" in events, events.endswith(DONE)) == (b"data: {", False, True)

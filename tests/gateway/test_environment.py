@@ -175,3 +175,13 @@ main()
     await weir.stop()
     assert [line for line in weir.output.read_text().splitlines() if not line.startswith("{")] == ["LOADED"]
     assert (backend.probed, backend.requests) == ([], [])
+
+
+@pytest.mark.parametrize(("admin", "anonymous", "status"), [(True, True, 200), (True, False, 401), (False, True, 401)])
+async def test_clients_need_no_key_only_if_all_are_admin_keys_and_the_config_says_so(rig, admin, anonymous, status):
+    keys = {"ops": {"secret": "a", "admin": True}, "other": {"secret": "b", "admin": admin}}
+    weir = await rig.weir(keys=keys, allow_anonymous=anonymous)
+    assert (await weir.chat(headers={"x-api-key": "any"})).status == status
+    assert (await weir.chat(headers={"Origin": "http://page.invalid"})).status in (401, 403)
+    data = [await weir.send("GET", "/ui/data/about", headers={"x-api-key": key}) for key in ("any", "a")]
+    assert [reply.status for reply in data] == [401, 200]

@@ -1,10 +1,12 @@
 """Backends that fail, stall or run on, and clients that leave."""
 
 import asyncio
+import gc
 import json
 
 import pytest
 
+from normalizers.request.kinds import ChatRequest
 from tests.harness import DONE, HANG, HI, RESET, answer, chunk, fail, raw, say, sse
 from tests.processes import free_port
 
@@ -256,3 +258,13 @@ async def test_connections_are_reused_and_not_capped(rig):
     await asyncio.gather(*(weir.chat(stream=True) for _ in range(150)))
     await weir.chat(stream=True)
     assert peers[-1] in peers[:-1]
+
+
+async def test_a_failed_request_is_freed_without_the_collector(rig, stream):
+    weir = await rig.weir(fail(503, "Busy."), raw(b"not JSON"), raw(chunk(content="a"), RESET))
+    gc.collect()
+    gc.disable()
+    rig.callback(gc.enable)
+    assert (await weir.chat(stream=stream, user="the last")).error
+    await weir.send("GET", "/healthz")
+    assert [each for each in gc.get_objects() if type(each) is ChatRequest and "user" in each.body] == []

@@ -24,7 +24,7 @@ from normalizers.request.kinds import ChatRequest
 
 async def _accept(visit: Visit, body: Json, route: str) -> tuple[Draft, ChatRequest, Exchange]:
     visit.record.extra_headers["request-id"] = visit.record.id
-    draft = decode(body, generates=route == "messages")
+    draft = await visit.work(decode, body, route == "messages")
     if holder := await threads.holder(visit, body):
         draft.losses.refusal = threads.lost()
     query = "?beta=true" if visit.http.query.get("beta") == "true" else ""

@@ -20,26 +20,29 @@ from normalizers.repairs import Repair, Repairs
 @dataclass(slots=True)
 class Conversation:
     body: Json
-    chain: list[Entry]
     own: list[Node]
+    references: list[Node]
+    chain: list[Entry] = field(default_factory=list)
     makers: dict[str, str] = field(default_factory=dict)
     """The backend that made each item, of those that this key was given."""
     shared: bool = False
 
     @classmethod
-    async def of(cls, body: Json, archive: Archive) -> Self:
+    def of(cls, body: Json) -> Self:
         root = Node(body)
         given = root["input"] if root["prompt"] or root["previous_response_id"] else root["input"].required()
         own = given.parts("content", role="user")
-        if references := [item for item in own if kind_of(item) == "item_reference"]:
-            found = await archive.items([item["id"].text() for item in references])
-            for item in references:
-                if (name := item["id"].text()) not in found:
-                    message = f"`{item.path}` refers to the item {quoted(name)}, which is not stored for this key."
-                    raise invalid(item.path, message, "item_not_found")
-                item.value = found[name]
-        previous = root["previous_response_id"].text("")
-        return cls(body, await archive.chain(previous) if previous else [], own)
+        return cls(body, own, [item for item in own if kind_of(item) == "item_reference"])
+
+    async def look_up(self, archive: Archive) -> None:
+        found = await archive.items([item["id"].text() for item in self.references]) if self.references else {}
+        for item in self.references:
+            if (name := item["id"].text()) not in found:
+                message = f"`{item.path}` refers to the item {quoted(name)}, which is not stored for this key."
+                raise invalid(item.path, message, "item_not_found")
+            item.value = found[name]
+        if previous := Node(self.body)["previous_response_id"].text(""):
+            self.chain = await archive.chain(previous)
 
     @property
     def earlier(self) -> list[Json]:

@@ -21,15 +21,16 @@ def _archive(visit: Visit) -> Archive:
 
 async def _create(visit: Visit) -> web.StreamResponse:
     body, archive = await visit.body(), _archive(visit)
-    talk, stored = await Conversation.of(body, archive), Node(body)["store"].flag(True)
-    draft, tools = decode(body, talk.items)
+    talk, stored = await visit.work(Conversation.of, body), Node(body)["store"].flag(True)
+    await talk.look_up(archive)
+    draft, tools = await visit.work(decode, body, talk.items)
     origin = Origin("responses", "responses", talk.for_vendor, draft.losses)
     if (betas := visit.http.headers.get("OpenAI-Beta", "")) and betas.isascii():
         origin.headers = {"OpenAI-Beta": betas}
     request, exchange = accept(visit, draft, origin)
     if exchange.may_relay:
         await talk.trace_ids(archive, shared=bool(visit.edition.config.keys))
-    writer = ResponseWriter(request, body, tools, exchange.may_relay)
+    writer = await visit.work(ResponseWriter, request, body, tools, exchange.may_relay)
 
     async def keep() -> None:
         backend = (writer.relayed and visit.record.backend) or ""

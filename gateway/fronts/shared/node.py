@@ -24,7 +24,8 @@ class Node:
         return self.value is not None
 
     def __getitem__(self, name: str) -> "Node":
-        return Node(self.object({}).get(name), f"{self.path}.{name}" if self.path else name)
+        fields = self.value if type(self.value) is dict else self.object({})
+        return Node(fields.get(name), f"{self.path}.{name}" if self.path else name)
 
     def __iter__(self) -> Iterator["Node"]:
         return (Node(item, f"{self.path}[{at}]") for at, item in enumerate(self._as(list, [])))
@@ -38,7 +39,7 @@ class Node:
         return self._as(dict, default)
 
     def text(self, default: str | None = None) -> str:
-        return self._as(str, default)
+        return self.value if type(self.value) is str else self._as(str, default)
 
     def flag(self, default: bool) -> bool:
         if isinstance(self.value, str) and self.value.lower() in ("true", "false"):
