@@ -85,7 +85,7 @@ class Adapter(ABC):
     """Where the key goes, if it is not a bearer token."""
     reads_cache_hints: ClassVar[bool] = False
     """It sees to `cache_control` on a message or a tool."""
-    speaks: str = ""
+    own_api = ""
     """The API, if any, whose requests it takes untranslated."""
     needs: Needs = frozenset()
     advice: ClassVar[Mapping[str, str]] = {}
@@ -114,6 +114,9 @@ class Adapter(ABC):
     def up(self) -> bool:
         """False only if weir runs the server and it is not serving."""
         return True
+
+    def speaks(self, api: str) -> bool:
+        return api == self.own_api
 
     async def load(self) -> Load | None:
         """Only of a server that weir runs."""

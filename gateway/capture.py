@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from adapters.base import Decoder, Message
+from adapters.base import Message
 from adapters.link import Answer
 from adapters.settings import SECRET_LENGTH
 from normalizers.codec import Json
@@ -59,11 +59,6 @@ class Tape:
             return piece
 
         answer.read = taped
-
-    def events(self, decoder: Decoder) -> list[Event]:
-        """What the backend said, before any repair."""
-        pieces = [piece for _, piece in self.pieces] + [b""] * (self.ended and not self.overflowed)
-        return [event for piece in pieces for event in decoder.feed(piece)]
 
 
 @dataclass(slots=True)

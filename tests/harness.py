@@ -81,6 +81,10 @@ def say(text, finish="stop", **message):
     return reply
 
 
+def events_on(tape, decoder):
+    return [event for piece in [*(piece for _, piece in tape.pieces), b""] for event in decoder.feed(piece)]
+
+
 @dataclass
 class Seen:
     path: str

@@ -52,7 +52,7 @@ class Anthropic(Translator):
         self.link.add_header("anthropic-version", "2023-06-01")
         self.issuer = self.link.issuer("anthropic", "anthropic.com")
         self.api = re.sub(r"(/v1)?(/messages)?$", "", base_path(self.link.url)) + "/v1"
-        self.speaks = "messages" if settings.relay else ""
+        self.own_api = "messages" if settings.relay else ""
 
     def _chat(self, request: ChatRequest, repairs: Repairs) -> Message:
         if isinstance(request, RelayedRequest):

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from adapters.gemini import UNSIGNED
 from adapters.lookup import text_at
 from adapters.parameters import (
     DROPPED,
@@ -52,8 +53,6 @@ PARAMETERS = Parameters(
         **each(Native(), "generationConfig toolConfig"),
     },
 )
-UNSIGNED = "skip_thought_signature_validator"
-"""Google's stand-in for the signature of a call that another model made."""
 _NAMES = "[A-Za-z_][A-Za-z0-9_.:-]{0,127}"
 _MANNERS = Manners(SERVER, "(image|audio|video|text)/.+|application/(pdf|json)", _NAMES, caches=False)
 _MODES = {"none": "NONE", "auto": "AUTO", "required": "ANY"}

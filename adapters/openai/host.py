@@ -61,7 +61,7 @@ class Host(OpenAI):
         self.preset_name = _preset_name(settings.type, settings.url)
         self.preset: Preset | None = PRESETS.get(self.preset_name or "")
         relays = self.preset_name == "openai" if settings.relay is None else settings.relay
-        self.speaks = "responses" if relays else ""
+        self.own_api = "responses" if relays else ""
         if self.preset_name and self.preset:
             self.needs = self.preset.needs
             if self.preset.sealed:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from adapters.gemini.request import UNSIGNED
+from adapters.gemini import UNSIGNED
 from adapters.parameters import (
     BY_WEIR,
     DROPPED,

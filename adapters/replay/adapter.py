@@ -5,11 +5,11 @@ that the attempt's task asks of the adapter afterwards is answered from that one
 """
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import aiohttp
 
@@ -41,19 +41,6 @@ class _Cue:
 
 
 _CUE: ContextVar[_Cue] = ContextVar("cue")
-
-
-class _AnyOf(str):
-    """Until the recording is found, a replay speaks each API that one of its recordings does."""
-
-    _spoken: Callable[[object], bool]
-
-    def __new__(cls, spoken: Callable[[object], bool]) -> Self:
-        (self := super().__new__(cls))._spoken = spoken
-        return self
-
-    def __eq__(self, api: object) -> bool:
-        return self._spoken(api)
 
 
 class ReplaySettings(Settings):
@@ -116,11 +103,11 @@ class Replay(Adapter):
     def reads_cache_hints(self) -> bool:  # type: ignore[override]
         return self._playback.server.adapter.reads_cache_hints
 
-    @property
-    def speaks(self) -> str:  # type: ignore[override]
+    def speaks(self, api: str) -> bool:
+        """Until the recording is found, a replay speaks each API that one of its recordings does."""
         if cue := self._cue:
-            return cue.playback.speaks(cue.request)
-        return _AnyOf(lambda api: api in self._library.apis or not self.up)
+            return cue.playback.api_for(cue.request) == api
+        return api in self._library.apis or not self.up
 
     def batches(self, request: EmbeddingRequest) -> list[EmbeddingRequest]:
         return self._playback.batches(request)

@@ -101,7 +101,7 @@ class Playback:
         self._exchanges = iter(attempt.exchanges)
         return traits if attempt.profile else replace(traits, needs=self.server.adapter.needs)
 
-    def speaks(self, request: Request) -> str:
+    def api_for(self, request: Request) -> str:
         """A relayed reply is relayed again, unless it has to become a stream or cease to be one."""
         return self._attempt.api if self._attempt.stream == (request.body.get("stream") is True) else ""
 

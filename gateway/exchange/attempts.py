@@ -16,7 +16,7 @@ from gateway.backends.retry import Move, Standing, decide, delay
 from gateway.backends.routing import Route
 from gateway.capture import Tape
 from gateway.config.schema import Config
-from gateway.exchange.relay import timed_out
+from gateway.exchange.pump import timed_out
 from gateway.record import Record, Try
 from normalizers.codec import as_object
 from normalizers.errors import GatewayError, Relayed
@@ -30,7 +30,7 @@ Attempt = Callable[[Deployment, Traits], Awaitable[Result]]
 _ERROR_BYTES = 1 << 20
 
 
-class _NoChange(Exception):  # noqa: N818 - not an error.
+class _IdleCureError(Exception):
     """A cure left the request as it was when it failed."""
 
 
@@ -40,8 +40,8 @@ class Attempts:
         self._loop = asyncio.get_running_loop()
         self.deadline = self._loop.time() + config.timeouts.total
         self._admitted = record.repairs
-        self._opening: Message | None = None  # The first message of this attempt.
-        self._refused: Message | None = None  # And of the last one, if this attempt is its cure.
+        self._last_sent: Message | None = None
+        self._to_be_cured: Message | None = None
 
     async def run(self, route: Route, attempt: Attempt[Result]) -> Result:
         outcome = await self._try_each(attempt, route.in_order(self.request))
@@ -60,9 +60,9 @@ class Attempts:
         adapter, record, this = deployment.adapter, self.record, self.record.tries[-1]
         message = adapter.encode(request, record.repairs)
         if not this.sent:
-            if message == self._refused:
-                raise _NoChange
-            self._opening, this.sent = message, True
+            if message == self._to_be_cured:
+                raise _IdleCureError
+            self._last_sent, this.sent = message, True
         if tape := record.capture and Tape(request, message):
             this.tapes.append(tape)
         answer = await adapter.send(message, {"X-Request-Id": record.id, **record.trace.headers(this)})
@@ -111,13 +111,13 @@ class Attempts:
         self, attempt: Attempt[Result], deployment: Deployment, standing: Standing, error: GatewayError | None = None
     ) -> Result | GatewayError:
         """Stays with one target for as long as that is worth it. `error` is how it has just failed."""
-        self._refused = None
+        self._to_be_cured = None
         while error is None or await self._prepare_again(error, deployment, standing):
             try:
                 return await self._once(attempt, deployment, standing)
-            except _NoChange:
+            except _IdleCureError:
                 self.record.tries.pop()
-                self._opening = self._refused
+                self._last_sent = self._to_be_cured
             except GatewayError as failure:
                 error = failure
         return error
@@ -135,12 +135,12 @@ class Attempts:
             await asyncio.sleep(pause)
         elif error.cure:
             standing.cures |= {error.cure}
-        standing.previous, self._refused = error, self._opening if move is Move.CURE else None
+        standing.previous, self._to_be_cured = error, self._last_sent if move is Move.CURE else None
         return True
 
     async def _once(self, attempt: Attempt[Result], deployment: Deployment, standing: Standing) -> Result:
         record, backend = self.record, deployment.backend
-        record.repairs, self._opening = self._admitted.copy(), None
+        record.repairs, self._last_sent = self._admitted.copy(), None
         record.tries.append(this := Try(deployment, record.repairs, time.monotonic()))
         try:
             backend.breaker.began(this.began)

@@ -1,5 +1,6 @@
 """An accepted request's way to its answer: past the caller's limits, then the cache, then the backends."""
 
+from collections.abc import Awaitable
 from dataclasses import dataclass
 
 from gateway.access.keys import Caller
@@ -12,7 +13,7 @@ from gateway.exchange.counting import Counting
 from gateway.exchange.embedding import Embedded, Embedding
 from gateway.exchange.generation import Generating
 from gateway.exchange.origin import Origin
-from gateway.exchange.relay import Deliver
+from gateway.exchange.pump import Deliver
 from gateway.exchange.seals import Seals
 from gateway.exchange.tokens import Estimator
 from gateway.record import Record
@@ -57,10 +58,10 @@ class Exchange:
         capture = self.record.capture
         delivered = capture.events if capture else []
 
-        async def tee(events: list[Event]) -> None:
+        def tee(events: list[Event]) -> Awaitable[None] | None:
             assert deliver is not None
             delivered.extend(_said(events))
-            await deliver(events)
+            return deliver(events)
 
         async def work() -> list[Event]:
             attempts = Attempts(request, self.shared.config, self.record)

@@ -2,18 +2,15 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import partial
 
-import aiohttp
-
-from adapters.link import unreachable
 from gateway.backends.deployment import Deployment
 from gateway.exchange.attempts import Attempts
 from gateway.exchange.origin import Origin
 from gateway.exchange.passage import Copier, Passage
-from gateway.exchange.relay import Deliver, Relay
+from gateway.exchange.pump import Deliver, Pump
 from gateway.exchange.seals import Seals, in_place
 from gateway.exchange.tokens import Estimator, rough_usage
-from gateway.exchange.watchdog import Watchdog
 from normalizers.errors import GatewayError
 from normalizers.events import Event, Finish, Seal
 from normalizers.reply.pipeline import Pipeline
@@ -80,31 +77,19 @@ class Generating:
     async def _read(
         self, deployment: Deployment, sent: Generation, stages: Pipeline | Passage, deliver: Deliver | None
     ) -> list[Event]:
-        record = self.attempts.record
+        attempts, record, decoder = self.attempts, self.attempts.record, deployment.adapter.decoder(sent)
+        reader = Copier(decoder, sent.stream, deployment.adapter.wire) if isinstance(stages, Passage) else decoder
+        pump = Pump(reader, stages, record, attempts.config.timeouts, attempts.deadline)
         try:
-            relaying = self._relay(deployment, sent, stages, deliver)
-            # In a task of its own, a chunk wakes three coroutines. Here it would wake sixteen.
-            return await (asyncio.create_task(relaying) if stages.streamed else relaying) + stages.close()
+            pumping = pump.run(partial(attempts.post, deployment, sent), deliver)
+            # In a task of its own, a chunk wakes four coroutines. Here it would wake sixteen.
+            return await (asyncio.create_task(pumping) if stages.streamed else pumping) + stages.close()
         except BaseException as error:
             # A client pays for a reply that it walked out on, that broke in its hands, or that it ruled out itself.
             ruled_out = isinstance(error, GatewayError) and error.code == "tool_choice_ignored"
             if record.first_content or ruled_out or isinstance(error, asyncio.CancelledError):
                 record.usage = rough_usage(stages.usage, sent, stages.output)
             raise
-
-    async def _relay(
-        self, deployment: Deployment, sent: Generation, stages: Pipeline | Passage, deliver: Deliver | None
-    ) -> list[Event]:
-        attempts, decoder = self.attempts, deployment.adapter.decoder(sent)
-        reader = Copier(decoder, sent.stream, deployment.adapter.wire) if isinstance(stages, Passage) else decoder
-        relay = Relay(stages, reader, attempts.config.timeouts, attempts.deadline, attempts.record)
-        try:
-            with Watchdog(relay.next_deadline) as watchdog, await attempts.post(deployment, sent) as answer:
-                await relay.run(answer, watchdog, deliver)
-        except (TimeoutError, aiohttp.ClientError) as error:
-            if not relay.survives_hang_up():
-                raise unreachable(error) if isinstance(error, aiohttp.ClientError) else relay.timeout() from None
-        return relay.undelivered
 
 
 def _sealing(deliver: Deliver, issuer: str, seen: list[Seal]) -> Deliver:

@@ -48,7 +48,7 @@ class Origin:
     headers: Mapping[str, str] = field(default_factory=dict)
 
     def is_spoken_by(self, deployment: Deployment) -> bool:
-        return deployment.adapter.speaks == self.api
+        return deployment.adapter.speaks(self.api)
 
     def is_spoken_on(self, route: Route | None) -> bool:
         return bool(route and (any(map(self.is_spoken_by, route.deployments)) or self.is_spoken_on(route.on_overflow)))

@@ -1,7 +1,7 @@
 """A response of server-sent events. Its headers wait for content, so that an early failure gets a real status."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Self
 
@@ -41,29 +41,36 @@ class EventStream:
         if self._pinging:
             self._pinging.cancel()
 
-    async def write(self, data: bytes) -> None:
-        """Waits for a slow client, which in turn slows the backend."""
+    def send(self, data: bytes) -> Awaitable[None] | None:
+        """Returns what to wait for, if anything: the headers, or a slow client, which in turn slows the backend."""
+        if not self.begun:
+            return self._begin(data)
         connection, self._last_write = self._connection, self._loop.time()
         if self._record.capture:
             self._record.capture.written.append(data)
-        try:
-            if not self.begun:
-                await self._begin()
-            if (transport := connection.transport) is None or transport.is_closing():
-                raise ClientGoneError
-            if data:
-                transport.write(b"%x\r\n%b\r\n" % (len(data), data) if self._chunked else data)
-            if connection.writing_paused:
-                await self._request.writer.drain()
-        except ConnectionError:
-            raise ClientGoneError from None
+        if (transport := connection.transport) is None or transport.is_closing():
+            raise ClientGoneError
+        if data:
+            transport.write(b"%x\r\n%b\r\n" % (len(data), data) if self._chunked else data)
+        return self._wait(self._request.writer.drain()) if connection.writing_paused else None
 
-    async def _begin(self) -> None:
+    async def write(self, data: bytes) -> None:
+        if waiting := self.send(data):
+            await waiting
+
+    async def _begin(self, data: bytes) -> None:
         self.begun = True
         self.response.headers.update(self._record.headers())
         if not self._chunked:
             self.response.force_close()  # Only that can end it.
-        await self.response.prepare(self._request)
+        await self._wait(self.response.prepare(self._request))
+        await self.write(data)
+
+    async def _wait(self, writing: Awaitable[object]) -> None:
+        try:
+            await writing
+        except ConnectionError:
+            raise ClientGoneError from None
 
     def _keep(self) -> None:
         """Proxies cut a connection that is silent for long."""

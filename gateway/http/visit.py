@@ -12,7 +12,7 @@ from aiohttp import web
 
 from gateway.access.keys import ANYONE, Caller
 from gateway.exchange.exchange import Exchange
-from gateway.exchange.relay import Deliver
+from gateway.exchange.pump import Deliver
 from gateway.http.body import parse_json, read_body
 from gateway.http.stream import ClientGoneError, EventStream
 from gateway.record import Record
@@ -101,9 +101,9 @@ class Visit:
         self.record.stream = True
         with EventStream(self.http, self.record, self.edition.config.keep_alive, encoder.ping) as stream:
 
-            def deliver(events: list[Event]) -> Awaitable[None]:
+            def deliver(events: list[Event]) -> Awaitable[None] | None:
                 """While an encoder holds events back, the stream is silent and needs its pings."""
-                return stream.write(data) if (data := encoder.encode(events)) else asyncio.sleep(0)
+                return stream.send(data) if (data := encoder.encode(events)) else None
 
             try:
                 ending = await produce(deliver)

@@ -1,5 +1,6 @@
 """The fields that weir knows, and their types. A body is only checked against these; it is never rebuilt from them."""
 
+from functools import cache
 from typing import Annotated, Any, Literal, Required, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -132,10 +133,10 @@ class EmbeddingBody(TypedDict, total=False):
     dimensions: Count | None
 
 
-_SHAPES: dict[type[Request], TypeAdapter[Any]] = {
-    ChatRequest: TypeAdapter(ChatBody),
-    CompletionRequest: TypeAdapter(CompletionBody),
-    EmbeddingRequest: TypeAdapter(EmbeddingBody),
+_SHAPES: dict[type[Request], Any] = {
+    ChatRequest: ChatBody,
+    CompletionRequest: CompletionBody,
+    EmbeddingRequest: EmbeddingBody,
 }
 _TYPE_NAMES = {
     "string_type": "a string",
@@ -147,9 +148,14 @@ _TYPE_NAMES = {
 }
 
 
+@cache
+def _adapter(kind: type[Request]) -> TypeAdapter[Any]:
+    return TypeAdapter(_SHAPES[kind])
+
+
 def check(request: Request) -> None:
     try:
-        _SHAPES[type(request)].validator.validate_python(request.body, strict=True)
+        _adapter(type(request)).validator.validate_python(request.body, strict=True)
     except ValidationError as error:
         raise _refusal(error.errors(include_url=False), request.body) from None
     if isinstance(request, ChatRequest):

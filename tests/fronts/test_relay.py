@@ -14,7 +14,7 @@ from normalizers.request.kinds import RelayedRequest
 from tests.fronts.apis import LEAST, PATHS, TOOLS, anthropic_sdk, as_text, ask, gist, send
 from tests.fronts.samples import BUILTIN
 from tests.fronts.vendors import ANN, BOB, FAILURES, FRAMES, KEYS, KINDS, SECRET, WHOLE, mixed
-from tests.harness import HANG, HI, RESET, answer, fail, raw, say
+from tests.harness import HANG, HI, RESET, answer, events_on, fail, raw, say
 from tests.hosted.test_recordings import FOLDER
 from tests.hosted.vendors import either, through
 
@@ -50,7 +50,7 @@ def _adapter(kind, **section):
     ],
 )
 def test_who_is_taken_to_speak_an_api(kind, section, api):
-    assert _adapter(kind, **section).speaks == api
+    assert _adapter(kind, **section).own_api == api
 
 
 async def test_azure_can_be_declared_to(rig):
@@ -247,6 +247,6 @@ async def test_a_relayed_reply_is_captured(rig, api, stream, monkeypatch):
     monkeypatch.setattr(weir.service.telemetry, "ended", records.append)
     got = await relay(weir, api, stream=stream)
     (attempt,), record = records[0].tries, records[0]
-    taped = attempt.tapes[0].events(attempt.deployment.adapter.decoder(attempt.tapes[0].request))
+    taped = events_on(attempt.tapes[0], attempt.deployment.adapter.decoder(attempt.tapes[0].request))
     assert [capture.gist(events)[0]["content"] for events in (taped, record.capture.events)] == ["Hello."] * 2
     assert b"".join(record.capture.written).decode() == got.text

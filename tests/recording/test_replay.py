@@ -5,7 +5,7 @@ import json
 import pytest
 
 from adapters.openai.reply import ChunkDecoder
-from tests.harness import DONE, HANG, HI, RESET, WEATHER, answer, chunk, fail, raw, say, sse
+from tests.harness import DONE, HANG, HI, RESET, WEATHER, answer, chunk, events_on, fail, raw, say, sse
 from tests.hosted.vendors import KEY, VENDORS, called, through
 from tests.hosted.vendors import result as tool_result
 from tests.recording.studio import CALL_IN_TEXT, FROZEN, ask, result, tool_loop
@@ -182,7 +182,7 @@ async def test_a_tape_can_be_decoded_after_its_request_has_ended(studio, monkeyp
     (attempt,) = records[0].tries
     decoder = attempt.deployment.adapter.decoder(attempt.tapes[0].request)
     assert not isinstance(decoder, ChunkDecoder)
-    assert "Done." in [getattr(event, "text", "") for event in attempt.tapes[0].events(decoder)]
+    assert "Done." in [getattr(event, "text", "") for event in events_on(attempt.tapes[0], decoder)]
 
 
 async def test_the_recorded_models_are_listed(studio):

@@ -49,7 +49,8 @@ class ChunkEncoder:
             if self._choice_riders or self._top_riders or not (self._chat or type(event) is Text):
                 return self._chunk(event.choice, {TEXT_FIELDS[type(event)]: event.text})
             mold = self._molds.get((type(event), event.choice)) or self._mold(event)
-            return without_odd_breaks(dumps(event.text)).join(mold)
+            text = dumps(event.text)
+            return (text if text.isascii() else without_odd_breaks(text)).join(mold)
         match event:
             case CallDelta():
                 call = {"index": event.index} | call_body(event, opens=bool(event.id or event.name))

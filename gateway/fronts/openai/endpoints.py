@@ -5,7 +5,7 @@ from functools import partial
 from aiohttp import web
 
 from gateway.backends.routing import unknown_model
-from gateway.exchange.relay import Deliver
+from gateway.exchange.pump import Deliver
 from gateway.fronts.openai.bodies import embeddings_body, error_body, model_body, reply_body
 from gateway.fronts.openai.chunks import ChunkEncoder
 from gateway.http.visit import Endpoint, Visit

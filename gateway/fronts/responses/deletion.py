@@ -6,7 +6,7 @@ import aiohttp
 
 from adapters.link import segment, unreachable
 from adapters.settings import RemoteSettings
-from gateway.exchange.relay import timed_out
+from gateway.exchange.pump import timed_out
 from gateway.fronts.responses.archive import Entry
 from gateway.service import Edition
 from normalizers.repairs import Repairs
@@ -21,7 +21,7 @@ async def delete_at_vendor(entry: Entry, edition: Edition) -> None:
     backend, timeouts = edition.router.backends.get((entry.backend, "")), edition.config.timeouts
     if not (backend and entry.held_by_vendor and issubclass(backend.adapter.settings, RemoteSettings)):
         return
-    if (adapter := await backend.adapter.resolve()).speaks != "responses":
+    if not (adapter := await backend.adapter.resolve()).speaks("responses"):
         return
     request = RelayedRequest({"model": ""}, route=f"responses/{segment(entry.id)}", original={}, headers={})
     try:

@@ -76,11 +76,14 @@ class Blocks(ABC):
         block, value = self._calls[delta.index]
         if not delta.arguments or block.index < self._open or (block.whole and delta.arguments.isspace()):
             return
-        block.pieces.append(delta.arguments)
-        ended = value.feed(delta.arguments) is not None and not value.inside
-        block.whole = ended and not block.whole and as_object(block.text) is not None
+        piece = delta.arguments
+        ended = value.feed(piece) is not None and not value.inside
+        block.whole = ended and not block.whole and as_object(block.text + piece) is not None
+        if block.whole:
+            piece = piece.rstrip()  # As it would be, had the space come in a read of its own.
+        block.pieces.append(piece)
         if block.index == self._open:
-            self._grew(block, delta.arguments)
+            self._grew(block, piece)
             self._advance()
 
     def _add(self, kind: type[Text | Reasoning | Refusal | CallDelta], call_id: str = "", name: str = "") -> Block:

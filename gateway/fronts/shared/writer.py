@@ -8,7 +8,7 @@ from aiohttp import web
 from adapters.framing import ServerSentEvents
 from gateway.exchange.exchange import Exchange
 from gateway.exchange.origin import Origin
-from gateway.exchange.relay import Deliver
+from gateway.exchange.pump import Deliver
 from gateway.fronts.shared.blocks import Blocks
 from gateway.fronts.shared.draft import Draft
 from gateway.http.visit import Visit
