@@ -5,6 +5,7 @@ import json
 import signal
 import time
 from collections import Counter
+from types import SimpleNamespace
 
 import aiohttp
 import pytest
@@ -215,7 +216,7 @@ async def test_a_reload_keeps_an_unchanged_backend_and_closes_a_changed_one(rig)
 async def test_reloading_outlives_a_bug(tmp_path, log):
     config = load.from_data(config_for("127.0.0.1:1"))
     results, applied = iter([config, None, config]), []
-    reloader = Reloader(tmp_path, lambda: next(results))
+    reloader = Reloader(SimpleNamespace(path=tmp_path, files=list, config=lambda: next(results)))
     task = asyncio.create_task(reloader.run(applied.append))
     for count in (1, 2):
         reloader.asked.set()
