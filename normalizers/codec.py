@@ -58,7 +58,10 @@ def without_odd_breaks(data: bytes) -> bytes:
 
 def show(value: Any) -> str:
     """JSON as models write and read it: spaced, with letters unescaped."""
-    return json.dumps(value, ensure_ascii=False)
+    try:
+        return msgspec.json.format(_encode(value), indent=0).decode()
+    except (TypeError, UnicodeError):
+        return json.dumps(value, ensure_ascii=False)
 
 
 def as_object(data: bytes | str) -> Json | None:

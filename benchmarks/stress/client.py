@@ -70,7 +70,11 @@ class Outcome:
 
 
 async def ask(
-    session: aiohttp.ClientSession, order: Order, listener: Listener | None = None, body: object = None
+    session: aiohttp.ClientSession,
+    order: Order,
+    listener: Listener | None = None,
+    body: object = None,
+    before_judging: Listener | None = None,
 ) -> Outcome:
     """`body` is the order's own, if it has been made beforehand."""
     began, pieces, status, ending = time.monotonic(), [], 0, None
@@ -89,7 +93,10 @@ async def ask(
                     await asyncio.sleep(order.pause)
     except (aiohttp.ClientError, TimeoutError) as error:
         ending = (Verdict.LEFT, "") if patience.expired() else (Verdict.MALFORMED, repr(error))
-    seconds, raw = time.monotonic() - began, b"".join(pieces)
+    seconds = time.monotonic() - began
+    if before_judging:
+        await before_judging()
+    raw = b"".join(pieces)
     if others := set(MARK.findall(raw)) - {order.script.mark(order.key).encode()}:
         ending = Verdict.FOREIGN, f"it has the words of {others.pop().decode()}"
     verdict, detail = ending or _judge(order, status, raw)

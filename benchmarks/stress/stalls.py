@@ -90,12 +90,16 @@ async def _longest_silence(gateway: Gateway, order: Order) -> tuple[float, Outco
     body, ticks = order.body(), asyncio.Queue[float]()
     ticking = Order(Script(0, words=10_000, gap=_TICK), CHAT)
     ticker = asyncio.create_task(ask(gateway.session, ticking, lambda: ticks.put(time.monotonic())))
-    try:
-        heard = [await asyncio.wait_for(ticks.get(), 30)]
-        outcome = await ask(gateway.session, order, body=_in_pieces(body))
+
+    async def hear_out() -> None:
+        """Before the reply is parsed, which can stall this process for seconds."""
         end = time.monotonic() + 20 * _TICK  # What a request leaves behind takes time to free.
         while heard[-1] < end:
             heard.append(await asyncio.wait_for(ticks.get(), 30))
+
+    try:
+        heard = [await asyncio.wait_for(ticks.get(), 30)]
+        outcome = await ask(gateway.session, order, body=_in_pieces(body), before_judging=hear_out)
     finally:
         ticker.cancel()
     return max(later - earlier for earlier, later in pairwise(heard)), outcome

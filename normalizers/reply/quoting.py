@@ -8,6 +8,8 @@ import re
 _CODE_TOKEN = re.compile(r"`+|~+|\n+|[^`~\n]+")
 _JSON_TOKEN = re.compile(r'[{\[]+|[\\"}\]]')
 _LONGEST = 64
+_BATCH, _LARGE = 256, 1 << 14
+"""So many pieces, of at most this length, wait to be read."""
 
 
 class Code:
@@ -25,7 +27,7 @@ class Code:
 
     def feed(self, text: str) -> None:
         self._unread.append(text)
-        if len(self._unread) > 256:
+        if len(self._unread) > _BATCH or len(text) > _LARGE:
             self._catch_up()
 
     @property

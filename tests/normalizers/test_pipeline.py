@@ -2,6 +2,7 @@
 
 import base64
 import struct
+import tracemalloc
 
 import pytest
 
@@ -174,3 +175,16 @@ class TestEmbeddings:
             self.fit(self.NUMBERS, dimensions=3)
         with pytest.raises(GatewayError, match="1 embeddings for 2 inputs"):
             self.fit(self.NUMBERS, input=["a", "b"])
+
+
+def test_text_that_has_been_passed_on_is_kept_only_once():
+    pipeline, _ = stages()
+    size, pieces = 100_000, 100
+    tracemalloc.start()
+    try:
+        for _ in range(pieces):
+            assert pipeline.feed([Text(0, "x" * size)])
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert kept < 1.5 * size * pieces
