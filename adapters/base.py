@@ -58,7 +58,7 @@ class Decoder(ABC):
                     events.append(End())
                 elif frame:
                     self.progress += 1
-                    self._read(loads(frame), events)
+                    self._read_frame(frame, events)
         except GatewayError as error:
             events.append(Failure(error))
         except ValueError:
@@ -67,6 +67,9 @@ class Decoder(ABC):
             # Checking each field's type first would cost more than all else that is done to a chunk.
             events.append(Failure(broken("its JSON has the wrong shape")))
         return events
+
+    def _read_frame(self, frame: bytes, events: list[Event]) -> None:
+        self._read(loads(frame), events)
 
     @abstractmethod
     def _read(self, value: Any, events: list[Event]) -> None:

@@ -8,7 +8,8 @@ from adapters.base import Decoder, gave_up
 from adapters.framing import Frames
 from adapters.lookup import count_at, dig, list_at, string, text_at
 from adapters.openai.logprobs import chat_logprobs, completion_logprobs
-from normalizers.codec import Json, show
+from adapters.openai.mold import PIECES, Mold
+from normalizers.codec import Json, loads, show
 from normalizers.errors import GatewayError
 from normalizers.events import (
     CallDelta,
@@ -66,6 +67,20 @@ class ChunkDecoder(Decoder):
         self._chat = isinstance(request, ChatRequest)
         self._envelope: Json = {}
         self._started: set[int] = set()
+        self._may_mold = request.stream
+        self._mold: Mold | None = None
+        self._misfits = 0
+
+    def _read_frame(self, frame: bytes, events: list[Event]) -> None:
+        if self._mold and self._mold.read(frame, events):
+            self._misfits = 0
+            return
+        earlier, self._mold = len(events), None
+        self._read(loads(frame), events)
+        if self._may_mold and events and len(events) <= earlier + 1 and type(events[-1]) in PIECES:
+            self._misfits += 1
+            if self._misfits.bit_count() == 1:  # Some servers make every chunk differ, so the tries become rarer.
+                self._mold = Mold.of(frame, self._read)
 
     def _read(self, chunk: Any, events: list[Event]) -> None:
         if not _PLAIN_CHUNK.issuperset(chunk):
