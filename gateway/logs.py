@@ -14,7 +14,7 @@ import structlog
 from normalizers.codec import dumps
 
 _QUIET = 10
-_BATCH = 0.02
+_BATCH = 0.1
 _LAST_CHANCE = 2
 _MOST_WAITING = 10_000
 
