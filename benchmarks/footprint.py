@@ -9,7 +9,7 @@ import urllib.request
 
 from benchmarks.processes import configured, free_port, serving, weir
 
-_ROUNDS = 9
+_ROUNDS = 21
 # Only those that weir loads at every start: not OpenTelemetry, Prometheus's client, Redis's or tiktoken.
 _IMPORT = """
 import os, sys

@@ -65,6 +65,7 @@ def _run(work: Coroutine[Any, Any, int]) -> int:
     if sys.platform != "win32":
         from uvloop import new_event_loop as new_loop
     gc.freeze()  # What exists now lives for ever, so the collector need never look at it.
+    gc.set_threshold(5000, 2, 2)  # At the usual 700, it walks each request's JSON, which is freed without its help.
     with asyncio.Runner(loop_factory=new_loop) as runner:
         return runner.run(work)
 
@@ -120,6 +121,8 @@ def _status(args: argparse.Namespace) -> int:
         # Until it listens. As a container's first process, it would not hear a signal that has no handler.
         signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # To find them, it reads every package's metadata.
+    gc.set_threshold(0)  # Imports leave little to collect.
     from gateway.config.source import ConfigError
     from normalizers.errors import GatewayError
 
@@ -131,7 +134,6 @@ def _status(args: argparse.Namespace) -> int:
 
 
 def main() -> None:
-    gc.set_threshold(5000, 2, 2)  # At the usual 700, it walks each request's JSON, which is freed without its help.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
