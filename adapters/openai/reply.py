@@ -80,7 +80,8 @@ class ChunkDecoder(Decoder):
         if self._may_mold and events and len(events) <= earlier + 1 and type(events[-1]) in PIECES:
             self._misfits += 1
             if self._misfits.bit_count() == 1:  # Some servers make every chunk differ, so the tries become rarer.
-                self._mold = Mold.of(frame, self._read)
+                envelope = self._envelope  # The trial text may land in it.
+                self._mold, self._envelope = Mold.of(frame, self._read), envelope
 
     def _read(self, chunk: Any, events: list[Event]) -> None:
         if not _PLAIN_CHUNK.issuperset(chunk):
@@ -152,7 +153,7 @@ class ChunkDecoder(Decoder):
             if reasoning is not None or message.get("reasoning_content") == "":
                 events.append(Reasoning(index, string(reasoning)))
         if type(content) is list:
-            events += _read_parts(index, content)
+            _read_parts(index, content, events)
         elif content and type(last := events[-1] if events else None) is Text and last.choice == index:
             last.text += content  # Chunks that arrived together are handled together.
         elif content:
@@ -181,8 +182,7 @@ class ChunkDecoder(Decoder):
         return Finish(index, reason, raw, stop_reason if type(stop_reason) in (str, int) else None, natural)
 
 
-def _read_parts(index: int, parts: list[Any]) -> list[Event]:
-    events: list[Event] = []
+def _read_parts(index: int, parts: list[Any], events: list[Event]) -> None:
     for part in parts:
         if part.get("type") == "thinking":
             thought = part["thinking"]
@@ -190,10 +190,12 @@ def _read_parts(index: int, parts: list[Any]) -> list[Event]:
                 Reasoning(index, thought if type(thought) is str else "".join(text_at(p, "text") for p in thought))
             )
         elif text := text_at(part, "text"):
-            events.append(Text(index, text))
+            if events and type(last := events[-1]) is Text and last.choice == index:
+                last.text += text
+            else:
+                events.append(Text(index, text))
         elif part.get("type") != "text":
             events.append(Extra(index, "message", {"content_parts": [part]}))
-    return events
 
 
 def _read_call(choice: int, index: Any, call: Json, whole: bool) -> CallDelta:

@@ -33,6 +33,8 @@ ODD = [
     frame({"content": HOLE}, {"system_fingerprint": "b"}),
     frame({"content": HOLE}, {"usage": {"prompt_tokens": 1, "completion_tokens": 1}}),
     frame({"content": "fixed"}, {"meta": {"content": HOLE}}),
+    frame({"content": "fixed"}, {"citations": [{"text": HOLE}]}),
+    frame({"content": HOLE}, {"citations": [{"text": "fixed"}]}),
     frame({"content": HOLE}, finish_reason="stop"),
     frame({"role": "assistant", "content": HOLE}),
     frame({"reasoning": HOLE, "reasoning_content": "fixed"}),
@@ -77,17 +79,20 @@ RUNS = st.builds(
 )
 
 
-@given(st.lists(RUNS, min_size=1, max_size=4), st.sampled_from([ChatRequest, CompletionRequest]))
-def test_any_stream_reads_the_same(runs, kind):
+@given(st.lists(RUNS, min_size=1, max_size=4), st.sampled_from([ChatRequest, CompletionRequest]), st.booleans())
+def test_any_stream_reads_the_same(runs, kind, together):
     frames = [each for run in runs for each in run]
-    assert decoded(frames, kind, molding=True, together=False) == decoded(frames, kind, molding=False, together=False)
+    assert decoded(frames, kind, molding=True, together=together) == decoded(
+        frames, kind, molding=False, together=together
+    )
 
 
 @pytest.mark.parametrize("template", [*USUAL.values(), *ODD])
 @pytest.mark.parametrize("filling", FILLINGS)
-def test_a_frame_that_only_looks_as_if_it_fits_is_read_in_full(template, filling):
-    frames = [filled(template, each) for each in ('"a"', '"b"', filling, '"c"')]
-    assert decoded(frames, ChatRequest, True, together=False) == decoded(frames, ChatRequest, False, together=False)
+@pytest.mark.parametrize("together", [True, False])
+def test_a_frame_that_only_looks_as_if_it_fits_is_read_in_full(template, filling, together):
+    frames = [filled(template, each) for each in ('"a"', '"a"', '"a"', '"b"', filling, '"c"')]
+    assert decoded(frames, ChatRequest, True, together) == decoded(frames, ChatRequest, False, together)
 
 
 @pytest.fixture
