@@ -13,7 +13,7 @@ import redis
 from aiohttp import web
 
 from gateway.config.values import hashed
-from tests.harness import DONE, chunk, raw
+from tests.harness import DONE, HANG, chunk, raw
 from tests.processes import eventually, free_port, require, running
 
 KEY = {"Authorization": "Bearer secret"}
@@ -78,6 +78,7 @@ def backend_process(port):
 
 async def _generate(request):
     words = [step for _ in range(WORDS) for step in (0.01, chunk(content="w"))]
+    words = {"silent": [HANG], "halting": [chunk(content="w"), HANG]}.get((await request.json())["model"], words)
     return await raw(chunk(role="assistant"), 0.1, *words, chunk("stop"), DONE)(request, None)
 
 

@@ -47,10 +47,14 @@ async def test_killing_a_backend_loses_only_streams_that_had_begun(rig, start):
         name: {"type": "vllm", "url": f"127.0.0.1:{port}", "health_interval": 0.2, "breaker_cooldown": 0.5}
         for name, port in ports.items()
     }
-    _, client = start(
-        {"backends": backends, "models": {"m": {"targets": [{"backend": name, "weight": 1} for name in ports]}}}
-    )
+    models = {
+        "m": {"targets": [{"backend": name, "weight": 1} for name in ports]},
+        **{name: {"targets": [{"backend": "a"}, {"backend": "b", "model": "m"}]} for name in ("silent", "halting")},
+    }
+    _, client = start({"backends": backends, "models": models})
     replies, stop = [], asyncio.Event()
+    # The users can fall into step, so only these two make sure that the kill meets both kinds of stream.
+    waiting, begun = (asyncio.create_task(client.chat(stream=True, model=name)) for name in ("silent", "halting"))
 
     async def user(number):
         await asyncio.sleep(number / 100)
@@ -71,12 +75,15 @@ async def test_killing_a_backend_loses_only_streams_that_had_begun(rig, start):
     await until(lambda: served_by_a(revived))
     stop.set()
     await users
+    waiting, begun = await waiting, await begun
+    assert (waiting.done, waiting.headers["x-weir-backend"], begun.done) == (True, "b", False)
+    replies += [waiting, begun]
     broken = [reply for reply in replies if not reply.done]
     assert all((reply.content, reply.finish) == ("w" * WORDS, "stop") for reply in replies if reply.done)
     assert {(bool(reply.content), reply.error["code"], reply.finish) for reply in broken} == {
         (True, "broken_reply", None)
     }
-    assert any(reply.headers["x-weir-attempts"] == "2" for reply in replies)
+    assert waiting.headers["x-weir-attempts"] == "2"
 
 
 async def test_two_gateways_admit_exactly_the_limit_and_survive_a_restart_of_redis(rig, start, own_redis):
