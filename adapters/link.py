@@ -20,6 +20,7 @@ from normalizers.codec import Json, as_object, dumps
 from normalizers.errors import GatewayError, invalid
 
 PROBE_TIMEOUT = aiohttp.ClientTimeout(total=2)
+ERROR_BYTES = 1 << 20
 _PROBE_BYTES = 8 << 20
 _ENDPOINT = re.compile(
     r"(/(chat/completions|completions|embeddings|(?<=/v1/)models|responses|api/(chat|generate|embed|tags)))+$"

@@ -9,8 +9,10 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+import aiohttp
+
 from adapters.base import Message
-from adapters.link import Answer
+from adapters.link import ERROR_BYTES, Answer, unreachable
 from gateway.backends.deployment import Deployment
 from gateway.backends.retry import Move, Standing, decide, delay
 from gateway.backends.routing import Route
@@ -26,8 +28,6 @@ from normalizers.request.plan import Traits
 
 Result = TypeVar("Result")
 Attempt = Callable[[Deployment, Traits], Awaitable[Result]]
-
-_ERROR_BYTES = 1 << 20
 
 
 class _IdleCureError(Exception):
@@ -56,6 +56,14 @@ class Attempts:
             outcome.status, outcome.code, outcome.param = 404, "model_not_found", "model"
         raise outcome
 
+    async def fetch(self, deployment: Deployment, request: Request, limit: int) -> bytes:
+        """A whole reply, or as much of it as passes `limit`."""
+        try:
+            with await self.post(deployment, request) as answer:
+                return await answer.read_up_to(limit)
+        except aiohttp.ClientError as error:
+            raise unreachable(error) from None
+
     async def post(self, deployment: Deployment, request: Request) -> Answer:
         adapter, record, this = deployment.adapter, self.record, self.record.tries[-1]
         message = adapter.encode(request, record.repairs)
@@ -71,7 +79,7 @@ class Attempts:
         if answer.status == 200:
             return answer
         with answer:
-            body = await answer.read_up_to(_ERROR_BYTES)
+            body = await answer.read_up_to(ERROR_BYTES)
         error = adapter.error(request, answer.status, body, answer.headers)
         if isinstance(request, RelayedRequest):
             error.cure = None

@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass
 
-import aiohttp
-
-from adapters.link import unreachable
 from gateway.backends.deployment import Deployment
 from gateway.exchange.attempts import Attempts
 from gateway.exchange.origin import Origin
@@ -25,15 +22,8 @@ class Counting:
     async def attempt(self, deployment: Deployment, traits: Traits) -> bytes:
         if not self.origin.is_spoken_by(deployment):
             raise invalid("model", "This model's backend does not count tokens.", "unsupported_value")
-        body = await self.attempts.in_time(self._fetch(deployment))
+        sent = self.origin.relayed(self.request, deployment, self.attempts.record.repairs)
+        body = await self.attempts.in_time(self.attempts.fetch(deployment, sent, _LARGEST))
         if not (counts := as_object(body)) or "error" in counts:
             raise broken("it is not a count of tokens")
         return body
-
-    async def _fetch(self, deployment: Deployment) -> bytes:
-        sent = self.origin.relayed(self.request, deployment, self.attempts.record.repairs)
-        try:
-            with await self.attempts.post(deployment, sent) as answer:
-                return await answer.read_up_to(_LARGEST)
-        except aiohttp.ClientError as error:
-            raise unreachable(error) from None

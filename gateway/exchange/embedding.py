@@ -4,9 +4,6 @@ import asyncio
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import aiohttp
-
-from adapters.link import unreachable
 from gateway.backends.deployment import Deployment
 from gateway.exchange.attempts import Attempts
 from gateway.exchange.tokens import Estimator, rough_usage
@@ -60,11 +57,7 @@ class Embedding:
 
     async def _fetch(self, deployment: Deployment, batch: EmbeddingRequest) -> Embeddings:
         limit = self.attempts.config.limits.reply_bytes
-        try:
-            with await self.attempts.post(deployment, batch) as answer:
-                body = await answer.read_up_to(limit)
-        except aiohttp.ClientError as error:
-            raise unreachable(error) from None
+        body = await self.attempts.fetch(deployment, batch, limit)
         if len(body) > limit:
             raise broken(f"it is larger than {limit} bytes (`limits.reply_bytes`)", retryable=False)
         if (reply := as_object(body)) is None:

@@ -4,7 +4,7 @@ import asyncio
 
 import aiohttp
 
-from adapters.link import segment, unreachable
+from adapters.link import ERROR_BYTES, segment, unreachable
 from adapters.settings import RemoteSettings
 from gateway.exchange.pump import timed_out
 from gateway.fronts.responses.archive import Entry
@@ -13,7 +13,6 @@ from normalizers.repairs import Repairs
 from normalizers.request.kinds import RelayedRequest
 
 _NOTHING_TO_DELETE = (404, 405, 501)
-_ERROR_BYTES = 1 << 20
 
 
 async def delete_at_vendor(entry: Entry, edition: Edition) -> None:
@@ -27,7 +26,7 @@ async def delete_at_vendor(entry: Entry, edition: Edition) -> None:
     try:
         async with asyncio.timeout(timeouts.first_event):
             with await adapter.link.delete(adapter.encode(request, Repairs({})).path) as answer:
-                body = await answer.read_up_to(_ERROR_BYTES)
+                body = await answer.read_up_to(ERROR_BYTES)
     except aiohttp.ClientError as error:
         raise unreachable(error) from None
     except TimeoutError:
