@@ -1,0 +1,1 @@
+from tests.fixtures import log, rig  # noqa: F401
