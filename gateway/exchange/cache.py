@@ -8,7 +8,7 @@ import hashlib
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import Generic, NamedTuple, get_args
+from typing import Generic, NamedTuple
 
 from msgspec.structs import asdict
 
@@ -18,13 +18,31 @@ from gateway.record import Record
 from gateway.store.base import Store
 from normalizers.codec import dumps, loads
 from normalizers.errors import GatewayError
-from normalizers.events import Event
-from normalizers.request.kinds import Request
+from normalizers.events import CallDelta, Event, Extra, Finish, Logprobs, Reasoning, Refusal, Seal, Start, Text, Usage
+from normalizers.request.kinds import ChatRequest, CompletionRequest, EmbeddingRequest, Request
 
 _LARGEST = 8 << 20
 _POLL = 0.05
 _DELIVERY = ("stream", "stream_options")
-_EVENTS = {kind.__name__: kind for kind in get_args(Event)}
+# These names are a stored format: they stay, whatever the classes come to be called.
+_EVENTS: dict[str, type[Event]] = {
+    "Start": Start,
+    "Text": Text,
+    "Reasoning": Reasoning,
+    "Refusal": Refusal,
+    "CallDelta": CallDelta,
+    "Logprobs": Logprobs,
+    "Extra": Extra,
+    "Seal": Seal,
+    "Finish": Finish,
+    "Usage": Usage,
+}
+_EVENT_NAMES = {kind: name for name, kind in _EVENTS.items()}
+_REQUEST_NAMES: dict[type[Request], str] = {
+    ChatRequest: "ChatRequest",
+    CompletionRequest: "CompletionRequest",
+    EmbeddingRequest: "EmbeddingRequest",
+}
 
 
 class Job(NamedTuple, Generic[Result]):
@@ -39,12 +57,12 @@ def cache_key(caller: str, route: Route, request: Request) -> str:
     """Only the top level is sorted: below it, the order of keys can change the prompt."""
     fields = sorted((name, value) for name, value in request.body.items() if name not in _DELIVERY)
     targets = [(each.backend.name, each.model, each.target.profile) for each in route.deployments]
-    parts = [caller, type(request).__name__, targets, sorted(route.modes.items()), fields]
+    parts = [caller, _REQUEST_NAMES[type(request)], targets, sorted(route.modes.items()), fields]
     return hashlib.sha256(dumps(parts)).hexdigest()
 
 
 def pack_events(events: list[Event]) -> bytes:
-    return dumps([(type(event).__name__, asdict(event)) for event in events])
+    return dumps([(_EVENT_NAMES[type(event)], asdict(event)) for event in events])
 
 
 def unpack_events(data: bytes) -> list[Event]:
