@@ -13,7 +13,7 @@ test: .venv/has-test
 
 # On the machine's own Python, which needs the engine's libraries and pytest, but no pydantic and no network.
 test-gpu:
-	$(PYTHON) -m pytest --confcutdir tests/engine tests/engine/test_gpu.py
+	$(PYTHON) -m pytest --confcutdir tests/local_engine tests/local_engine/test_gpu.py
 	$(PYTHON) -m benchmarks.engine --device cuda --random-weights
 
 lint: .venv/has-test

@@ -2,17 +2,12 @@
 
 import time
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from adapters.base import Message
 from adapters.link import Answer
-from adapters.settings import SECRET_LENGTH
 from normalizers.codec import Json
 from normalizers.events import CallDelta, Event, Failure, Finish, Reasoning, Refusal, Text
 from normalizers.request.kinds import Request
-
-if TYPE_CHECKING:
-    from gateway.record import Try
 
 _MOST_BYTES = 16 << 20
 _PIECE_OVERHEAD = 128
@@ -75,12 +70,6 @@ class Capture:
     """The same, in the client's protocol."""
     key: str = ""
     """The client's, so that it can be removed from all else."""
-
-    def secrets(self, tries: list["Try"]) -> set[str]:
-        """All that may have been echoed. Ask now: later, a cloud's token has been renewed and forgotten."""
-        cookies = (cookie for each in tries for tape in each.tapes for cookie in tape.cookies)
-        of_backends = (secret for each in tries for secret in each.deployment.adapter.link.secrets)
-        return {self.key, *of_backends, *(cookie for cookie in cookies if len(cookie) >= SECRET_LENGTH)}
 
 
 def gist(events: list[Event]) -> list[Json]:

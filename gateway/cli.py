@@ -93,7 +93,7 @@ def _dispatch_configured(args: argparse.Namespace) -> int:
     environment = Environment(vars(args))
     if args.command == "serve":
         from gateway.config.reload import Reloader
-        from gateway.http.server import serve
+        from gateway.server.server import serve
 
         return _run(serve(Reloader(environment)))
     if not environment.names_a_source:

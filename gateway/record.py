@@ -8,14 +8,15 @@ import time
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
+from adapters.settings import SECRET_LENGTH
 from gateway.backends.deployment import Deployment
 from gateway.capture import Capture, Tape
 from gateway.config.schema import Price
-from gateway.telemetry.context import UNTRACED, Trace
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
 from normalizers.events import Usage
 from normalizers.repairs import Repairs
+from normalizers.request.kinds import Request
 from normalizers.request.plan import Traits
 
 CLIENT_GONE = 499
@@ -44,6 +45,24 @@ class Try:
     @property
     def error_kind(self) -> str:
         return self.error.kind if self.error else "" if self.succeeded else "cancelled"
+
+
+class Trace:
+    def __init__(self, trace_id: str | None, headers: dict[str, str]) -> None:
+        self.id, self._headers = trace_id, headers
+
+    def describe(self, request: Request) -> None:
+        pass
+
+    def headers(self, attempt: Try) -> dict[str, str]:
+        """For the backend."""
+        return self._headers
+
+    def end(self, record: "Record") -> None:
+        pass
+
+
+UNTRACED = Trace(None, {})
 
 
 @dataclass(slots=True)
@@ -97,6 +116,15 @@ class Record:
     @property
     def error_kind(self) -> str:
         return self.error.kind if self.error else "client_gone" if self.status == CLIENT_GONE else ""
+
+    def secrets(self) -> set[str]:
+        """All that a capture may hold. Ask now: later, a cloud's token has been renewed and forgotten."""
+        secrets = {self.capture.key} if self.capture else set()
+        for attempt in self.tries:
+            secrets.update(attempt.deployment.adapter.link.secrets)
+            for tape in attempt.tapes:
+                secrets.update(cookie for cookie in tape.cookies if len(cookie) >= SECRET_LENGTH)
+        return secrets
 
     def let_go(self) -> None:
         """An error and the frames that it passed hold each other, and the request's body, until the collector comes."""

@@ -16,10 +16,10 @@ from gateway.access.meter import Meter
 from gateway.backends.backend import Backend
 from gateway.backends.routing import Router
 from gateway.config.schema import Config, StoreSettings
-from gateway.exchange.cache import Cache
-from gateway.exchange.exchange import Exchange, Facilities
-from gateway.exchange.tokens import Estimator
 from gateway.record import Record
+from gateway.serving.cache import Cache
+from gateway.serving.exchange import Exchange, Facilities
+from gateway.serving.tokens import Estimator
 from gateway.store.base import Store
 from gateway.store.memory import MemoryStore
 from gateway.telemetry.reporting import Telemetry

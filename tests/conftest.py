@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from tests.fixtures import log, rig, stream  # noqa: F401
+
 
 def _forbid_skip(report):
     if report.skipped and os.environ.get("WEIR_NO_SKIPS") and not hasattr(report, "wasxfail"):

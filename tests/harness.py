@@ -13,7 +13,7 @@ import aiohttp
 from aiohttp import web
 
 from gateway.config import load
-from gateway.http.server import running
+from gateway.server.server import running
 from gateway.service import Service
 from tests.processes import ROOT, WEIR
 

@@ -8,8 +8,8 @@ from typing import Any
 from adapters.base import Decoder, gave_up
 from adapters.framing import Frames
 from adapters.gemini.arguments import OpenCall
+from adapters.logprobs import chat_logprobs
 from adapters.lookup import count_at, list_at, string, text_at
-from adapters.openai.logprobs import chat_logprobs
 from adapters.translation.blocks import usage_of
 from adapters.translation.names import own_name
 from adapters.translation.offer import ANSWER

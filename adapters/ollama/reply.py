@@ -5,8 +5,8 @@ from typing import Any
 
 from adapters.base import Decoder
 from adapters.framing import Frames
+from adapters.logprobs import chat_logprobs, completion_logprobs
 from adapters.lookup import count_at, dig, list_at, text_at
-from adapters.openai.logprobs import chat_logprobs, completion_logprobs
 from normalizers.codec import show
 from normalizers.errors import GatewayError, broken
 from normalizers.events import CallDelta, End, Event, Finish, Logprobs, Reasoning, Start, Text, Usage

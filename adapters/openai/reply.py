@@ -6,8 +6,8 @@ from typing import Any
 
 from adapters.base import Decoder, gave_up
 from adapters.framing import Frames
+from adapters.logprobs import chat_logprobs, completion_logprobs
 from adapters.lookup import count_at, dig, list_at, string, text_at
-from adapters.openai.logprobs import chat_logprobs, completion_logprobs
 from adapters.openai.mold import PIECES, Mold
 from normalizers.codec import Json, loads, show
 from normalizers.errors import GatewayError

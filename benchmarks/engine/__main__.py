@@ -19,7 +19,7 @@ from local_engine.model.files import locate, read_json, weight_files
 from local_engine.options import Options
 from local_engine.routes.check import divergence
 from local_engine.startup import load
-from tests.engine.models import write_model
+from tests.local_engine.models import write_model
 
 WORKLOADS = {
     "decode, batch 1": Workload(1, 16, 48),

@@ -14,12 +14,12 @@ from datetime import UTC, datetime, timedelta
 from gateway.access.keys import Caller
 from gateway.backends.routing import Route
 from gateway.config.schema import Budget, Key, Price
-from gateway.exchange.tokens import rough_usage
 from gateway.record import Record
 from gateway.store.base import WINDOW, Counts, Lease, Quota, Store
 from normalizers.errors import GatewayError
 from normalizers.events import Usage
 from normalizers.request.kinds import Generation, Request
+from normalizers.usage import rough_usage
 
 _MILLIONTHS = 1_000_000
 _UNSTATED_OUTPUT = 256

@@ -10,10 +10,10 @@ from adapters.registry import type_name
 from gateway.backends.deployment import Deployment
 from gateway.commands.checkups import CHECKUPS, Checkup
 from gateway.config.schema import Config
-from gateway.exchange.exchange import Exchange
 from gateway.fronts.openai.bodies import reply_body
 from gateway.record import Record
 from gateway.service import Service
+from gateway.serving.exchange import Exchange
 from normalizers.errors import GatewayError
 from normalizers.repairs import Repairs
 from normalizers.request.admit import AnyRequest

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from adapters.replay.files import UnusableError, read
-from gateway.recording.review import review
+from gateway.commands.review import review
 from normalizers.codec import Json, show
 from normalizers.errors import GatewayError
 from normalizers.request.history import calls_of

@@ -16,7 +16,7 @@ def problems(config: Config) -> Problems:
         way_out = "Add `keys` (`weir keys new` makes one), or set `allow_anonymous: true` (--allow-anonymous)."
         yield ("listen",), f"reaches beyond this machine, and anyone could use the gateway. {way_out}"
     if config.store.redis:
-        from gateway.store.redis import url_problem  # The client library is slow to load.
+        from gateway.config.redis_url import url_problem  # The client library is slow to load.
 
         if problem := url_problem(config.store.redis.get_secret_value(), config.store.cluster):
             yield ("store", "redis"), problem

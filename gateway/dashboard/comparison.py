@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from gateway.dashboard.captures import SAID_BYTES, Call, Kept
-from gateway.dashboard.excerpts import Excerpt, said
+from gateway.history.captures import SAID_BYTES, Call, Kept
+from gateway.history.excerpts import Excerpt, said
 from gateway.recording.secrets import Secrets
 from normalizers.codec import Json, loads
 from normalizers.errors import GatewayError

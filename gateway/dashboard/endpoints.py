@@ -7,12 +7,12 @@ from aiohttp import web
 
 from gateway.access.operators import admit_operator
 from gateway.dashboard.assets import HEADERS, asset
-from gateway.dashboard.entries import Entry
 from gateway.dashboard.explanations import EXPLANATIONS
 from gateway.dashboard.overview import overview
-from gateway.dashboard.timeline import SPANS
 from gateway.fronts.openai.bodies import error_body
 from gateway.fronts.openai.endpoints import generate
+from gateway.history.entries import Entry
+from gateway.history.timeline import SPANS
 from gateway.http.visit import Endpoint, Visit
 from normalizers.codec import Json
 from normalizers.errors import GatewayError, invalid, quoted

@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 
 from gateway.backends.backend import Backend
-from gateway.dashboard.timeline import SPANS, Step, Tally, total
+from gateway.history.timeline import SPANS, Step, Tally, total
 from gateway.service import Service
 from normalizers.codec import Json
 

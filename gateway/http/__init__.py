@@ -1,1 +1,1 @@
-"""The side that faces clients: listening, reading bodies, and writing responses."""
+"""One client's connection: reading a body, and writing JSON or a stream."""

@@ -7,7 +7,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from gateway.config.schema import Limits
-from gateway.exchange.watchdog import Watchdog
+from gateway.serving.watchdog import Watchdog
 from normalizers.codec import Json, TooDeepError, loads_within
 from normalizers.errors import GatewayError, invalid, quoted
 

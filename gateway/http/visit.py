@@ -11,12 +11,12 @@ import structlog
 from aiohttp import web
 
 from gateway.access.keys import ANYONE, Caller
-from gateway.exchange.exchange import Exchange
-from gateway.exchange.pump import Deliver
 from gateway.http.body import parse_json, read_body
 from gateway.http.stream import ClientGoneError, EventStream
 from gateway.record import Record
 from gateway.service import Edition, Service
+from gateway.serving.exchange import Exchange
+from gateway.serving.pump import Deliver
 from normalizers.codec import Json, dumps
 from normalizers.errors import GatewayError
 from normalizers.events import Event

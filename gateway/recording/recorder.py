@@ -47,7 +47,7 @@ class Recorder:
 
         if not worth_recording(record):
             return
-        draft = Draft(record, capture.request, capture.secrets(record.tries))
+        draft = Draft(record, capture.request, record.secrets())
         with self._lock:
             if has_room := not self._waiting or self._waiting_bytes + draft.size <= QUEUE_BYTES:
                 self._waiting, self._waiting_bytes = self._waiting + 1, self._waiting_bytes + draft.size

@@ -8,10 +8,9 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import quote
 
-from redis.asyncio import ConnectionPool, Redis, RedisCluster
+from redis.asyncio import Redis, RedisCluster
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import RedisError
 
 from gateway.store.base import PERIOD_TTL, WINDOW, Counts, Lease
 
@@ -20,18 +19,6 @@ _CONNECTIONS = 32
 
 def _name(lease: Lease) -> str:
     return f"{lease.id}:{lease.tokens}:{lease.cost}"
-
-
-def url_problem(url: str, cluster: bool) -> str | None:
-    """The library's own messages can quote the password."""
-    try:
-        pool = ConnectionPool.from_url(url.strip())
-        pool.connection_class(**pool.connection_kwargs)
-    except (ValueError, TypeError, RedisError):
-        return "must be a Redis URL, such as redis://localhost:6379/0, with a valid port and options."
-    if cluster and (pool.connection_kwargs.get("db") or not pool.connection_kwargs.get("host")):
-        return "must name a host, and no database but 0, for a cluster."
-    return None
 
 
 class RedisStore:

@@ -10,7 +10,7 @@ import structlog
 
 from gateway.config.schema import Config
 from gateway.config.source import ConfigError
-from gateway.dashboard.journal import Journal
+from gateway.history.journal import Journal
 from gateway.record import Record
 from gateway.recording.recorder import Recorder
 from gateway.telemetry.context import passed_on

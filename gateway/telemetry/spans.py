@@ -12,9 +12,8 @@ from opentelemetry.context import Context
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from gateway.capture import Capture
-from gateway.record import Record, Try
+from gateway.record import Record, Trace, Try
 from gateway.telemetry import content
-from gateway.telemetry.context import Trace
 from normalizers.codec import Json
 from normalizers.repairs import Repairs
 from normalizers.request.kinds import Generation, Request

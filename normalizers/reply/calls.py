@@ -14,8 +14,8 @@ from normalizers.errors import broken
 from normalizers.events import CallDelta, Event
 from normalizers.repairs import Repair, Repairs
 from normalizers.reply.fragments import Draft, Fragments
-from normalizers.reply.reading import Reading
 from normalizers.request.kinds import ChatRequest
+from normalizers.request.reading import Reading
 
 MAX_CALLS = 1024
 MAX_NAME = 1024

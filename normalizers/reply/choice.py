@@ -5,10 +5,10 @@ from normalizers.events import CallDelta, ChoiceEvent, Event, Finish, Reasoning,
 from normalizers.needs import Need
 from normalizers.repairs import Repair, Repairs
 from normalizers.reply.calls import Calls
-from normalizers.reply.reading import Reading
 from normalizers.reply.scanner import Scanner
 from normalizers.reply.stops import Stops
 from normalizers.reply.transcript import Transcript
+from normalizers.request.reading import Reading
 
 _INTERRUPTED = ("length", "content_filter")
 

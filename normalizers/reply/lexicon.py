@@ -5,7 +5,7 @@ from functools import lru_cache
 from normalizers.dialects.catalog import BARE_JSON
 from normalizers.profiles.profile import Profile, Thinking
 from normalizers.reply.markers import Markers
-from normalizers.reply.reading import Reading
+from normalizers.request.reading import Reading
 
 
 class Lexicon:

@@ -23,7 +23,7 @@ from normalizers.events import (
 )
 from normalizers.repairs import Repair, Repairs
 from normalizers.reply.choice import Choice
-from normalizers.reply.reading import Reading
+from normalizers.request.reading import Reading
 
 _CONTENT = frozenset({Text, Reasoning, Refusal, CallDelta})
 

@@ -17,8 +17,8 @@ from normalizers.profiles.profile import Thinking
 from normalizers.repairs import Repair, Repairs
 from normalizers.reply.calls import Calls
 from normalizers.reply.lexicon import lexicon_for
-from normalizers.reply.reading import Reading
 from normalizers.reply.transcript import Transcript
+from normalizers.request.reading import Reading
 
 MAX_WORK = 500_000
 """In a cursor's reads. A choice that needs more is a model in a loop, and the rest of it is passed on unread."""

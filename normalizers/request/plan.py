@@ -8,11 +8,11 @@ from normalizers.profiles.choice import foreign_tokens
 from normalizers.profiles.families import CLOSED
 from normalizers.profiles.profile import Profile, Thinking
 from normalizers.repairs import Repair, Repairs
-from normalizers.reply.reading import Reading
 from normalizers.request import emulation, history
 from normalizers.request.admit import AnyRequest
 from normalizers.request.history import Messages
 from normalizers.request.kinds import ChatRequest, CompletionRequest, Generation
+from normalizers.request.reading import Reading
 
 Step = tuple[Repair, Callable[[Messages], Messages]]
 

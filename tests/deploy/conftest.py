@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 
 from tests.deploy import images
-from tests.fixtures import log, rig  # noqa: F401
 
 
 def _open_folder():
@@ -25,6 +24,6 @@ def image(image_folder):
 
 @pytest.fixture(scope="package")
 def tiny_model(tmp_path_factory):
-    from tests.engine.models import write_model  # torch is slow to load.
+    from tests.local_engine.models import write_model  # torch is slow to load.
 
     return write_model(tmp_path_factory.mktemp("tiny"), max_position_embeddings=2048)

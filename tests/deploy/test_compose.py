@@ -10,8 +10,8 @@ import yaml
 
 from tests.deploy import images
 from tests.deploy.containers import Container, open_ports
+from tests.gateway.store.servers import Redis
 from tests.processes import ROOT, require
-from tests.sharing.servers import Redis
 
 KEYS = {"WEIR_API_KEY": "client-key", "WEIR_ADMIN_KEY": "admin-key"}
 

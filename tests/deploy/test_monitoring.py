@@ -15,9 +15,9 @@ import pytest
 import yaml
 
 from tests.deploy.manifests import CHART
+from tests.gateway.store.servers import Redis
 from tests.harness import HANG, HI, RESET, Client, chunk, fail, raw, say
 from tests.processes import ROOT, free_port, running, weir
-from tests.sharing.servers import Redis
 
 ALERTS, CASES = CHART / "files/alerts.yaml", Path(__file__).with_name("alert_cases.yaml")
 (GROUP,) = yaml.safe_load(ALERTS.read_text())["groups"]

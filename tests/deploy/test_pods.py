@@ -10,9 +10,9 @@ import redis
 from tests.deploy import images
 from tests.deploy.containers import PodContainer, address, open_ports
 from tests.deploy.manifests import EXAMPLES, find, render
+from tests.gateway.store.servers import Redis
 from tests.harness import DONE, WEATHER, chunk, raw, say
 from tests.processes import eventually, free_port, require
-from tests.sharing.servers import Redis
 
 QUICK = {"shutdown": {"delay": 0}}
 PATIENT = {"config": {"store": {"timeout": 30}}}  # On a busy machine, Redis must not count as down.

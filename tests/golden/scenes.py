@@ -3,9 +3,9 @@
 import json
 import re
 
-from tests.fronts.vendors import ANN, FRAMES, KEYS, WHOLE
+from tests.adapters.hosted.vendors import VENDORS, either
+from tests.gateway.fronts.vendors import ANN, FRAMES, KEYS, WHOLE
 from tests.harness import HI, USAGE, WEATHER, answer, say
-from tests.hosted.vendors import VENDORS, either
 
 CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
 _CALL = {"id": "call_1", "type": "function", "function": {"name": "get_weather", "arguments": '{"city": "Oslo"}'}}

@@ -16,11 +16,11 @@ from normalizers.dialects.catalog import DIALECTS
 from normalizers.needs import Need
 from normalizers.profiles.families import PROFILES
 from normalizers.repairs import Repair
-from tests.fronts.vendors import ANN
+from tests.adapters.hosted.vendors import signature
+from tests.gateway.fronts.vendors import ANN
+from tests.gateway.recording.studio import CALL_IN_TEXT, Studio
 from tests.golden.scenes import CACHED, CHAT, OTHERS, play, send, stage, steady
 from tests.harness import HI, WEATHER, fail, say
-from tests.hosted.vendors import signature
-from tests.recording.studio import CALL_IN_TEXT, Studio
 
 HERE = Path(__file__).parent
 

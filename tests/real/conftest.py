@@ -1,7 +1,6 @@
 import openai
 import pytest
 
-from tests.fixtures import stream  # noqa: F401
 from tests.processes import weir
 from tests.real import servers
 

@@ -7,8 +7,6 @@ from aiohttp import web
 
 from adapters.lookup import text_at
 from gateway.backends.routing import unknown_model
-from gateway.exchange.exchange import Exchange
-from gateway.exchange.origin import Origin
 from gateway.fronts.messages import threads
 from gateway.fronts.messages.reply import MessageWriter, error_body
 from gateway.fronts.messages.request import decode
@@ -18,6 +16,8 @@ from gateway.fronts.openai.endpoints import model_names
 from gateway.fronts.shared.draft import Draft
 from gateway.fronts.shared.writer import accept, answer
 from gateway.http.visit import Endpoint, Visit
+from gateway.serving.exchange import Exchange
+from gateway.serving.origin import Origin
 from normalizers.codec import Json
 from normalizers.request.kinds import ChatRequest
 

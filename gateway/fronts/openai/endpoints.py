@@ -5,10 +5,10 @@ from functools import partial
 from aiohttp import web
 
 from gateway.backends.routing import unknown_model
-from gateway.exchange.pump import Deliver
 from gateway.fronts.openai.bodies import embeddings_body, error_body, model_body, reply_body
 from gateway.fronts.openai.chunks import ChunkEncoder
 from gateway.http.visit import Endpoint, Visit
+from gateway.serving.pump import Deliver
 from normalizers.request.admit import settle_search
 from normalizers.request.kinds import ChatRequest, CompletionRequest, EmbeddingRequest, Generation
 

@@ -6,9 +6,9 @@ import aiohttp
 
 from adapters.link import ERROR_BYTES, segment, unreachable
 from adapters.settings import RemoteSettings
-from gateway.exchange.pump import timed_out
 from gateway.fronts.responses.archive import Entry
 from gateway.service import Edition
+from gateway.serving.pump import timed_out
 from normalizers.repairs import Repairs
 from normalizers.request.kinds import RelayedRequest
 

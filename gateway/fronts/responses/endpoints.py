@@ -2,7 +2,6 @@
 
 from aiohttp import web
 
-from gateway.exchange.origin import Origin
 from gateway.fronts.openai.bodies import error_body
 from gateway.fronts.responses.archive import Archive, Entry
 from gateway.fronts.responses.conversation import Conversation
@@ -12,6 +11,7 @@ from gateway.fronts.responses.request import decode
 from gateway.fronts.shared.node import Node
 from gateway.fronts.shared.writer import accept, answer
 from gateway.http.visit import Endpoint, Visit
+from gateway.serving.origin import Origin
 from normalizers.errors import GatewayError, invalid, quoted
 
 

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from gateway.exchange.origin import Losses
 from gateway.fronts.shared.node import Node
+from gateway.serving.origin import Losses
 from normalizers.codec import Json
 from normalizers.errors import GatewayError, invalid, quoted
 from normalizers.repairs import Repair

@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from adapters.framing import ServerSentEvents
-from gateway.exchange.exchange import Exchange
-from gateway.exchange.origin import Origin
-from gateway.exchange.pump import Deliver
 from gateway.fronts.shared.blocks import Blocks
 from gateway.fronts.shared.draft import Draft
 from gateway.http.visit import Visit
+from gateway.serving.exchange import Exchange
+from gateway.serving.origin import Origin
+from gateway.serving.pump import Deliver
 from normalizers.codec import Json, as_object, dumps, without_odd_breaks
 from normalizers.errors import GatewayError
 from normalizers.events import Event, Verbatim

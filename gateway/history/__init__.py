@@ -1,0 +1,1 @@
+"""Recent requests, kept in memory for the dashboard."""

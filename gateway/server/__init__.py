@@ -1,0 +1,1 @@
+"""The server: its ports and paths, the way of each request through them, and how it stops."""

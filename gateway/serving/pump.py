@@ -1,0 +1,91 @@
+"""The hot path: one read from the backend, one synchronous pass, one write to the client."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import Literal
+
+import aiohttp
+
+from adapters.base import Decoder
+from adapters.link import Answer, unreachable
+from gateway.config.schema import Timeouts
+from gateway.record import Record
+from gateway.serving.passage import Copier, Passage
+from gateway.serving.watchdog import Watchdog
+from normalizers.errors import GatewayError
+from normalizers.events import Event
+from normalizers.reply.pipeline import Pipeline
+
+Deliver = Callable[[list[Event]], Awaitable[None] | None]
+"""Sends events to the client. If the client is behind, it returns what must be awaited."""
+Timeout = Literal["first_event", "idle", "total"]
+
+_LINGER = 0.1
+"""Seconds to read on once the reply is settled: for its usage, and so that the connection can be used again."""
+
+
+def timed_out(which: Timeout, timeouts: Timeouts) -> GatewayError:
+    what = {"first_event": "sent nothing for", "idle": "fell silent for", "total": "did not finish in"}[which]
+    cause = f"{what} {getattr(timeouts, which):g} s (`timeouts.{which}`)"
+    return GatewayError(504, f"The backend {cause}.", code="backend_timeout", cause=cause, retryable=which != "total")
+
+
+class Pump:
+    __slots__ = ("_decoder", "_end", "_now", "_record", "_running_out", "_stages", "_timeouts", "_undelivered")
+
+    def __init__(
+        self, decoder: Decoder | Copier, stages: Pipeline | Passage, record: Record, timeouts: Timeouts, end: float
+    ) -> None:
+        """`end` is the deadline of the whole request."""
+        self._decoder, self._stages, self._record = decoder, stages, record
+        self._timeouts, self._end, self._now = timeouts, end, asyncio.get_running_loop().time
+        self._running_out: Timeout = "first_event" if stages.streamed else "total"  # A whole reply comes all at once.
+        self._undelivered: list[Event] = []
+
+    async def run(self, ask: Callable[[], Awaitable[Answer]], deliver: Deliver | None) -> list[Event]:
+        """Returns the events that it did not deliver."""
+        first = min(self._now() + self._timeouts.first_event, self._end) if self._stages.streamed else self._end
+        try:
+            with Watchdog(first) as watchdog, await ask() as answer:
+                await self._pump(answer, deliver, watchdog, first)
+        except aiohttp.ClientError as error:
+            if not self._was_whole():
+                raise unreachable(error) from None
+        except TimeoutError:
+            if not self._was_whole():
+                raise timed_out("total" if self._now() >= self._end else self._running_out, self._timeouts) from None
+        return self._undelivered
+
+    async def _pump(self, answer: Answer, deliver: Deliver | None, watchdog: Watchdog, deadline: float) -> None:
+        stages, decoder, record, read = self._stages, self._decoder, self._record, answer.read
+        idle, end, progress, settled = self._timeouts.idle, self._end, 0, False
+        while True:
+            data = await read()
+            events = stages.feed(decoder.feed(data))
+            if stages.failure and not record.first_content:
+                raise stages.failure
+            if events and deliver:
+                record.first_content = record.first_content or time.monotonic()
+                if slow_client := deliver(events):
+                    watchdog.set(end)  # That is not the backend's fault.
+                    await slow_client
+            else:
+                self._undelivered += events
+            if stages.failure:
+                raise stages.failure
+            if not data:
+                return
+            if not settled:
+                if settled := stages.ended or stages.cut:
+                    self._running_out, deadline = "total", self._now() + _LINGER
+                elif decoder.progress != progress and (stages.output or record.first_content):
+                    self._running_out, deadline, progress = "idle", self._now() + idle, decoder.progress
+            watchdog.set(min(end, deadline))
+
+    def _was_whole(self) -> bool:
+        """When the connection failed, or time ran out."""
+        if not self._stages.complete:
+            return False
+        self._undelivered += self._stages.feed(self._decoder.feed(b""))
+        return not self._stages.failure

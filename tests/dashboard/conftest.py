@@ -1,1 +1,0 @@
-from tests.fixtures import log, rig, stream  # noqa: F401

@@ -1,0 +1,40 @@
+"""One Chromium for a whole module, which therefore runs in one event loop."""
+
+import pytest
+import pytest_asyncio
+
+from tests.gateway.dashboard.chromium import PROGRAM, chromium
+from tests.harness import Rig
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    if not PROGRAM:
+        pytest.skip("chromium is not on PATH. Get it with `apt-get install chromium`.")
+    async with chromium() as browser:
+        yield browser
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def rig(log):
+    async with Rig() as rig:
+        yield rig
+    assert not [line for line in log if line["event"] == "bug"]
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def page(browser, rig):
+    """It fails its test on a script error, a console message, a dialog or a request to a second origin.
+
+    Chromium logs every failed load. A test that provokes one names a part of that line in `page.expected`.
+    """
+    page, complaints, origins = await browser.new_page(viewport={"width": 1200, "height": 800}), [], set()
+    page.expected = []
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", lambda error: complaints.append(f"{error}"))
+    page.on("dialog", lambda dialog: complaints.append(f"a dialog: {dialog.message}"))
+    page.on("request", lambda request: origins.add("/".join(request.url.split("/")[:3])))
+    yield page
+    await page.close()
+    assert [line for line in complaints if not any(part in line for part in page.expected)] == []
+    assert len(origins) == 1

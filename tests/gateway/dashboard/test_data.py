@@ -1,0 +1,147 @@
+"""What the page is told of the traffic."""
+
+import asyncio
+import json
+
+import pytest
+
+from adapters.base import Load
+from gateway.dashboard.explanations import EXPLANATIONS
+from gateway.history.journal import RECENT
+from gateway.history.timeline import Tally, Timeline, bin_of, quantile, total
+from gateway.record import Record
+from normalizers.repairs import Repair, Repairs
+from tests.gateway.dashboard.reading import LEAKY, data, pair
+from tests.harness import DONE, HANG, HI, RESET, WEATHER, chunk, fail, raw, say
+
+
+def test_every_repair_has_a_sentence():
+    assert set(EXPLANATIONS) == set(Repair)
+    assert all(each["text"].endswith(".") and each["text"].count("`") % 2 == 0 for each in EXPLANATIONS.values())
+
+
+async def test_a_failover_counts_against_one_backend_and_its_repairs_against_the_other(rig, stream):
+    weir = await pair(rig, fail(503, "Busy."), say("Four.<|im_end|>"))
+    assert (await weir.chat(stream=stream)).status == 200
+    await weir.chat(model="unknown")
+    seen = await data(weir, "overview")
+    first, second = seen["backends"]
+    assert seen["total"].items() >= {"repaired": 1, "refused": 1, "prompt_tokens": 11, "completion_tokens": 7}.items()
+    assert sum(step.get("repaired", 0) for step in seen["steps"]) == 1
+    assert (first["total"]["failed"], first["faults"], first["last_fault"]) == (1, {"backend_error": 1}, "answered 503")
+    assert (first["total"]["p50"], second["total"]["count"], second["total"]["repaired"]) == (None, 1, 1)
+    assert bool(second["total"]["first_p50"]) == stream
+    assert seen["repairs"] == [{"name": "end_of_turn", "mode": "on", "backend": "second", "model": "m", "count": 1}]
+    request = await data(weir, "requests/1")
+    failed, answered = request["attempts"]
+    assert (failed["backend"], failed["error"], answered["error"]) == ("first", "backend_error", "")
+    assert 0 <= failed["began"] < failed["ended"] <= answered["began"] < answered["ended"] <= request["ended"]
+
+
+async def test_latency_is_the_backends_own(rig):
+    weir = await rig.weir(raw(0.3, chunk(role="assistant", content="Hi"), 0.3, chunk("stop"), DONE))
+    await weir.chat(stream=True)
+    seen = (await data(weir, "overview"))["backends"][0]["total"]
+    assert 0.27 < seen["first_p50"] < seen["p50"] - 0.15
+
+
+async def test_a_bad_request_is_not_the_backends_failure(rig):
+    weir = await rig.weir(fail(400, "No."))
+    await weir.chat()
+    (backend,) = (await data(weir, "overview"))["backends"]
+    assert (backend["total"]["count"], backend["faults"], backend["last_fault"]) == (1, {}, None)
+
+
+async def test_an_open_breaker_a_queue_and_an_engines_load_show(rig):
+    settings = {"breaker_failures": 1, "concurrency": 1}
+    weir = await rig.weir(fail(503, "Busy."), raw(HANG), settings=settings, retries={"count": 0})
+    await weir.chat()
+    waiting = [asyncio.create_task(weir.chat()) for _ in range(3)]
+    weir.service.backends[0].load = Load(running=4, waiting=2, kv_usage=0.5, preemptions=0)
+    async with asyncio.timeout(10):
+        while (backend := (await data(weir, "overview"))["backends"][0])["queued"] < 2:
+            continue
+    assert (backend["state"], backend["active"]) == ("breaker_open", 1)
+    assert backend["engine"] == {"running": 4, "waiting": 2, "kv_usage": 0.5}
+    for task in waiting:
+        task.cancel()
+
+
+async def test_a_stream_that_broke_has_failed_whatever_its_status(rig):
+    weir = await rig.weir(raw(chunk(role="assistant", content="Hel"), RESET))
+    await weir.chat(stream=True)
+    assert (await data(weir, "requests/1")).items() >= {"status": 200, "outcome": "failed"}.items()
+
+
+@pytest.mark.parametrize(
+    ("query", "numbers"),
+    [
+        ({}, [3, 2, 1]),
+        ({"show": "errors"}, [3]),
+        ({"show": "repaired"}, [2]),
+        ({"backend": "b"}, [2, 1]),
+        ({"repair": "text_tool_call"}, [2]),
+        ({"repair": "text"}, []),
+        ({"q": "404 NOBODY"}, [3]),
+        ({"q": "same-id"}, [2, 1]),
+        ({"q": "same-id", "show": "errors"}, []),
+    ],
+)
+async def test_requests_can_be_filtered(rig, query, numbers):
+    weir = await rig.weir(say("Hello."), say(LEAKY))
+    for _ in range(2):
+        await weir.post("/v1/chat/completions", {"x-request-id": "same-id"}, messages=HI, tools=[WEATHER])
+    await weir.chat(model="nobody")
+    assert [each["number"] for each in (await data(weir, "requests", **query))["requests"]] == numbers
+
+
+async def test_an_error_outlasts_a_busy_minute(rig):
+    weir = await rig.weir()
+    await weir.chat()
+    await weir.chat(model="nobody")
+    for _ in range(RECENT):
+        weir.service.telemetry.journal.add(Record("id", Repairs({})))
+    listed = await data(weir, "requests", show="errors")
+    assert (listed["kept"], [each["model"] for each in listed["requests"]]) == (RECENT + 1, ["nobody"])
+    assert (await weir.send("GET", "/ui/data/requests/1")).error["code"] == "not_kept"
+
+
+async def test_a_wildcards_models_are_told_apart_up_to_a_point(rig):
+    weir = await rig.weir(models={"*": {"targets": [{"backend": "b"}]}})
+    for number in range(50):
+        await weir.chat(model=f"model-{number}", stop="END")
+    counts = {each["model"]: each["count"] for each in (await data(weir, "overview"))["repairs"]}
+    assert (counts["model-0"], counts["*"], len(counts)) == (1, 18, 33)
+
+
+@pytest.mark.parametrize(
+    ("path", "status"),
+    [("overview?span=week", 400), ("requests/x", 404), (f"requests/{'9' * 5000}", 404), ("wire/1", 404)],
+    ids=["span", "word", "huge", "uncaptured"],
+)
+async def test_a_bad_question_gets_a_plain_error(rig, path, status):
+    weir = await rig.weir()
+    await weir.chat()
+    reply = await weir.send("GET", f"/ui/data/{path}")
+    assert (reply.status, len(json.dumps(reply.error)) < 300) == (status, True)
+
+
+def test_each_span_forgets_what_is_older_than_it():
+    timeline = Timeline()
+    for second in range(0, 2 * 86400, 20):
+        timeline.at(second)[None].sums["ok"] += 1
+
+    def count(span, now):
+        return total(timeline.steps(span, now))[None].sums["ok"]
+
+    assert [count(span, 2 * 86400 - 1) for span in ("5m", "1h", "24h")] == [15, 180, 4320]
+    assert [count(span, 2 * 86400 + 3599) for span in ("5m", "1h")] == [0, 0]
+    assert all(len(steps) <= 60 for steps in timeline._spans.values())
+
+
+@pytest.mark.parametrize("share", [0.5, 0.95])
+def test_a_quantile_is_within_a_tenth(share):
+    tally, values = Tally(), [0.001 * 1.01**power for power in range(1000)]
+    for value in values:
+        tally.latency[bin_of(value)] += 1
+    assert quantile(tally.latency, share) == pytest.approx(values[int(1000 * share)], rel=0.1)

@@ -1,0 +1,1 @@
+from tests.adapters.hosted.conftest import offline  # noqa: F401

@@ -1,0 +1,94 @@
+"""No traffic makes the dashboard hold much memory, or the event loop for long."""
+
+import gc
+import time
+import tracemalloc
+from contextlib import contextmanager
+
+import pytest
+
+from gateway.capture import Capture
+from gateway.history import captures
+from gateway.history.journal import RECENT, TROUBLED, Journal
+from gateway.record import Record
+from normalizers.errors import GatewayError
+from normalizers.events import CallDelta, Text
+from normalizers.repairs import Repair, Repairs
+from tests.gateway.dashboard.reading import CAPTURE, data
+from tests.harness import DONE, chunk, fail, raw
+
+MIB = 1 << 20
+
+
+@contextmanager
+def retaining_less_than(limit):
+    tracemalloc.start()
+    try:
+        yield
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] < limit
+    finally:
+        tracemalloc.stop()
+
+
+def test_endless_names_do_not_grow_it():
+    journal = Journal()
+    with retaining_less_than(3 * MIB):
+        for number in range(10_000):
+            name = f"{number}{'x' * 10_000}"
+            record = Record(str(number), Repairs({}), name, model=name, model_label="*", finish_reasons=[name])
+            record.ended, record.error = record.began, GatewayError(400, name, code=name) if number < 5000 else None
+            record.repairs.fire(Repair.ROLE)
+            journal.add(record)
+    assert len(journal.entries()) == RECENT + TROUBLED
+
+
+@pytest.mark.parametrize(
+    ("path", "capture"), [("/v1/chat/completions", False), ("/v1/chat/completions", True), ("/v1/messages", True)]
+)
+async def test_a_large_request_that_failed_is_let_go(rig, path, capture):
+    weir = await rig.weir(fail(400, "No."), kind="anthropic", admin={"capture": capture})
+    await weir.chat()
+    with retaining_less_than(12 * MIB):  # The connections hold on to the last one.
+        for _ in range(8):
+            await weir.post(path, messages=[{"role": "user", "content": "word " * (MIB // 2)}], max_tokens=9)
+        await weir.chat()
+        del weir.backend.requests[1:]
+    assert (await data(weir, "requests", backend="b", q="400"))["found"] == 10
+
+
+def test_old_captures_make_room(monkeypatch):
+    monkeypatch.setattr(captures, "SHELF_BYTES", 8 * MIB)
+    journal = Journal()
+    journal.captures = True
+    with retaining_less_than(9 * MIB):
+        for number in range(40):
+            capture = Capture(b" " * MIB, events=[Text(0, f"{number} " * MIB)], written=[b" " * (4 * MIB + number)])
+            journal.add(Record("id", Repairs({}), capture=capture))
+        del capture
+    assert list(journal.shelf.kept) == [38, 39, 40]
+
+
+@pytest.mark.parametrize(
+    "event", [lambda at: Text(0, "word "), lambda at: CallDelta(0, at, name="f")], ids=["words", "calls"]
+)
+def test_a_huge_reply_is_kept_quickly(event):
+    journal = Journal()
+    journal.captures = True
+    capture = Capture(b" " * 64 * MIB, events=list(map(event, range(500_000))), written=[b" " * 200] * 500_000)
+    gc.collect()
+    began = time.thread_time()
+    journal.add(Record("id", Repairs({}), capture=capture))
+    assert time.thread_time() - began < 0.1
+    assert journal.shelf.kept[1].said.whole is False
+
+
+async def test_a_long_exchange_is_shown_in_part_and_says_so(rig):
+    pieces = (chunk(role="assistant"), chunk(content="word " * 200) * 3000, chunk("stop"), DONE)
+    weir = await rig.weir(raw(*pieces), admin=CAPTURE)
+    await weir.chat(messages=[{"role": "user", "content": "word " * MIB}], stream=True)
+    capture, wire = (await data(weir, "requests/1"))["capture"], await data(weir, "wire/1")
+    assert capture["whole"] is False
+    assert all(capture[side][0]["content"].startswith("word word") for side in ("before", "after"))
+    parts = (wire["body"], wire["written"], wire["calls"][0]["sent"], wire["calls"][0]["received"])
+    assert all(0 < len(part["text"]) <= captures.REPLY_BYTES and not part["whole"] for part in parts)

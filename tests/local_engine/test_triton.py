@@ -1,0 +1,163 @@
+"""What can be known about the CUDA route with no GPU: not races, not real capture, and not speed."""
+
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
+
+triton = pytest.importorskip("triton", reason="needs Triton: pip install triton")
+
+from local_engine.core.choice import Choice, Draw, Sampling  # noqa: E402
+from local_engine.core.sampler import draw_on_device  # noqa: E402
+from local_engine.model.batch import Batch, Chunk  # noqa: E402
+from local_engine.routes.cuda import kernels  # noqa: E402
+from local_engine.routes.cuda.ops import TritonOps  # noqa: E402
+from local_engine.text.grammar import Grammar  # noqa: E402
+from tests.local_engine import kernel_checks  # noqa: E402
+from tests.local_engine.models import blueprint_of  # noqa: E402
+
+KERNELS = [name for name, value in vars(kernels).items() if isinstance(value, triton.JITFunction) and name[0] != "_"]
+POINTERS = {torch.bfloat16: "*bf16", torch.float16: "*fp16", torch.float32: "*fp32", torch.int32: "*i32"}
+SHARED_MEMORY = 99 * 1024  # The least that a block may have on sm_80 and later.
+
+
+@pytest.fixture(scope="module")
+def interpreted():
+    """Calls a function in a process where Triton interprets, which it decides when it is imported."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("TRITON_INTERPRET", "1")
+            process.submit(os.getpid).result()
+        yield lambda *call: process.submit(*call).result()
+
+
+# The interpreter's bf16 arithmetic is wrong, so bf16 is only compiled.
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+@pytest.mark.parametrize("shape", kernel_checks.SHAPES, ids=str)
+@pytest.mark.parametrize("batch", kernel_checks.BATCHES)
+def test_kernels_match_torch_in_the_interpreter(interpreted, variant, dtype, shape, batch):
+    interpreted(kernel_checks.kernels_match_torch, variant("llama"), "cpu", dtype, shape, batch)
+
+
+@pytest.mark.parametrize(
+    ("name", "capture", "broken_op", "route"),
+    [
+        ("qwen3", kernel_checks.run_again, None, "triton graphs"),
+        ("llama biases", kernel_checks.never_run_largest, None, "triton"),
+        ("mistral", kernel_checks.run_again, "attend", "torch"),
+    ],
+)
+def test_the_check_at_load_falls_back_only_on_a_mismatch(interpreted, variant, name, capture, broken_op, route):
+    assert interpreted(kernel_checks.route_chosen, variant(name), capture, broken_op) == route
+
+
+class Trace(TorchDispatchMode):
+    """Records a step as a graph would, and refuses what cannot be captured. Meta tensors refuse reads by the host."""
+
+    def __init__(self, monkeypatch):
+        super().__init__()
+        self.calls, self.launches = [], []
+        for name in KERNELS:
+            monkeypatch.setattr(getattr(kernels, name), "run", partial(self._launch, name))
+
+    def _launch(self, name, *arguments, grid, warmup, **options):
+        self.launches.append((name, arguments, options))
+        self._record(name, grid, arguments, options)
+
+    def __torch_dispatch__(self, op, types, arguments=(), options=None):
+        assert op is not torch.ops.aten.lift_fresh.default, "a tensor is made from host data"
+        assert not {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(op.tags), op
+        self._record(op, arguments, options)
+        return op(*arguments, **(options or {}))
+
+    def _record(self, *call):
+        def layout(tensor):
+            assert tensor.is_meta, "a host tensor is mixed in"
+            return tensor.shape, tensor.stride(), tensor.storage_offset()
+
+        self.calls.append(tree_map_only(torch.Tensor, layout, call))
+
+
+def traced(monkeypatch, blueprint, chunks, dtype=torch.bfloat16, ops=TritonOps):
+    model, cache = kernel_checks.dense_model(blueprint, "meta", dtype)
+    # How long the block tables are is not a part of a launch, which passes only their address.
+    batch = Batch.of(chunks, "meta")
+    batch = replace(batch, tables=batch.tables[:1])
+    ops = ops(blueprint.config, blueprint.rotation("meta"))
+    with Trace(monkeypatch) as trace:
+        model.forward(ops, cache, batch)
+    return trace
+
+
+def capturable(monkeypatch, blueprint, ops=TritonOps):
+    early = traced(monkeypatch, blueprint, [Chunk([1], 0, [0])] * 2, ops=ops)
+    late = traced(monkeypatch, blueprint, [Chunk([7], 40, [3, 4, 5]), Chunk([9], 17, [1, 2])], ops=ops)
+    assert early.calls == late.calls
+
+
+@pytest.mark.parametrize("name", ["llama biases", "qwen3"])
+def test_the_decode_step_is_safe_to_capture(monkeypatch, variant, name):
+    capturable(monkeypatch, blueprint_of(variant(name)))
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda cache, batch: batch.positions.max().item(),
+        lambda cache, batch: batch.positions.tolist(),
+        lambda cache, batch: batch.positions.nonzero(),
+        lambda cache, batch: cache * torch.ones(()),
+        lambda cache, batch: torch.tensor([1]).to(cache.device),
+        lambda cache, batch: cache[:, : batch.chunks[0].end],
+    ],
+    ids=["item", "tolist", "nonzero", "host tensor", "upload", "baked-in length"],
+)
+def test_the_capture_check_catches_faults(monkeypatch, variant, fault):
+    class Faulty(TritonOps):
+        def attend(self, queries, cache, batch):
+            fault(cache, batch)
+            return super().attend(queries, cache, batch)
+
+    with pytest.raises((AssertionError, NotImplementedError, RuntimeError)):
+        capturable(monkeypatch, blueprint_of(variant("llama")), Faulty)
+
+
+def test_sampling_reads_nothing_back_before_its_one_copy(tiny):
+    penalties = {"repetition_penalty": 1.2, "presence_penalty": 1, "logit_bias": {4: 1}}
+    settings = [penalties, {"temperature": 0}, {"top_p": 0.5, "top_k": 5, "min_p": 0.1, "logprobs": 3}]
+    choices = [Choice([5], Sampling(9, **each), tiny.tokenizer) for each in settings]
+    choices[0].append(Draw(6))
+    choices[1].grammar = Grammar.for_schema({}, tiny.tokenizer)
+    assert draw_on_device(torch.empty(3, 288, device="meta"), choices).shape == (3, 2 + 2 * 3)
+
+
+@pytest.mark.parametrize("capability", [80, 90])
+@pytest.mark.parametrize(("name", "dtype"), [("qwen3", torch.bfloat16), ("mistral", torch.float16)], ids=str)
+def test_every_launch_compiles(monkeypatch, variant, capability, name, dtype):
+    blueprint = blueprint_of(variant(name))
+    steps = [traced(monkeypatch, blueprint, chunks, dtype) for chunks in kernel_checks.BATCHES.values()]
+    launches = [launch for step in steps for launch in step.launches]
+    assert {kernel for kernel, _, _ in launches} == set(KERNELS)
+    for kernel, arguments, options in launches:
+        compiled = compile_launch(getattr(kernels, kernel), arguments, options, capability)
+        assert compiled.asm["cubin"]
+        assert compiled.metadata.shared <= SHARED_MEMORY
+        assert ("mma" in compiled.asm["ptx"]) == (kernel == "attend")
+
+
+def compile_launch(kernel, arguments, options, capability):
+    given = dict(zip(kernel.arg_names, arguments, strict=False)) | options
+    constants = {name: given[name] for name in kernel.arg_names if not torch.is_tensor(given[name])}
+    signature = {name: "constexpr" if name in constants else POINTERS[given[name].dtype] for name in kernel.arg_names}
+    aligned = {(at,): [["tt.divisibility", 16]] for at, name in enumerate(kernel.arg_names) if name not in constants}
+    return triton.compile(
+        triton.compiler.ASTSource(kernel, signature, constants, aligned),
+        target=triton.backends.compiler.GPUTarget("cuda", capability, 32),
+        options={name: value for name, value in options.items() if name not in signature},
+    )
