@@ -7,7 +7,7 @@ import aiohttp
 from yarl import URL
 
 from adapters.base import Adapter
-from adapters.link import Wire
+from adapters.client import TransportLimits
 from adapters.llamacpp import LlamaCpp
 from adapters.lookup import text_at
 from adapters.ollama.adapter import Ollama
@@ -20,9 +20,9 @@ _OWNERS = {"vllm": VLLM, "llamacpp": LlamaCpp}
 class Auto(Host):
     """Asks at the first request, not at start-up. Until the server answers, it is taken for a compatible host."""
 
-    def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
-        super().__init__(settings, session, wire, model)
-        self._arguments: tuple[Any, ...] = (settings, session, wire, model)
+    def __init__(self, settings: Any, session: aiohttp.ClientSession, limits: TransportLimits, model: str) -> None:
+        super().__init__(settings, session, limits, model)
+        self._arguments: tuple[Any, ...] = (settings, session, limits, model)
         self._found: Adapter | None = None
 
     async def resolve(self) -> Adapter:
@@ -33,7 +33,7 @@ class Auto(Host):
     async def _identify(self) -> Adapter | None:
         settings, *rest = self._arguments
         versioned, ollama = VLLM(settings, *rest), Ollama(settings, *rest)
-        entries, tags = await asyncio.gather(versioned.listing(), self.link.probe(f"{ollama.api}/tags"))
+        entries, tags = await asyncio.gather(versioned.listing(), self.client.probe(f"{ollama.api}/tags"))
         # llama-server imitates Ollama's listing, so the owner counts first.
         if kind := _OWNERS.get(text_at(entries, 0, "owned_by")):
             return kind(settings, *rest)

@@ -7,9 +7,9 @@ from urllib.parse import quote
 import aiohttp
 from pydantic import field_validator, model_validator
 
-from adapters.base import Message
+from adapters.base import BackendRequest
+from adapters.client import TransportLimits, base_path, segment
 from adapters.credentials import Credentials, Grant
-from adapters.link import Wire, base_path, segment
 from adapters.openai.host import Host, RelaySettings
 from adapters.openai.presets import OPENAI
 from normalizers.repairs import Repairs
@@ -57,16 +57,16 @@ class Azure(Host):
     settings = AzureSettings
     key_header = "api-key"
 
-    def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
-        super().__init__(settings, session, wire, model)
+    def __init__(self, settings: Any, session: aiohttp.ClientSession, limits: TransportLimits, model: str) -> None:
+        super().__init__(settings, session, limits, model)
         self.preset, self.needs = OPENAI, OPENAI.needs
-        self.link.credentials = None if settings.authorized else EntraCredentials()
-        root, self._deployment, *_ = _PASTED.split(base_path(self.link.url), maxsplit=1)
+        self.client.credentials = None if settings.authorized else EntraCredentials()
+        root, self._deployment, *_ = _PASTED.split(base_path(self.client.url), maxsplit=1)
         self.api = f"{root}/openai/v1"
-        version = settings.api_version or self.link.url.query.get("api-version", "")
+        version = settings.api_version or self.client.url.query.get("api-version", "")
         self._version = version if version[:1].isdigit() else _DEFAULT_VERSION if self._deployment else ""
 
-    def encode(self, request: Request, repairs: Repairs) -> Message:
+    def encode(self, request: Request, repairs: Repairs) -> BackendRequest:
         message = super().encode(request, repairs)
         if self._version and not isinstance(request, RelayedRequest):
             base = f"{self.api.removesuffix('/v1')}/deployments/{self._deployment or segment(request.model)}"

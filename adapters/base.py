@@ -7,22 +7,22 @@ from typing import Any, ClassVar, NamedTuple
 
 import aiohttp
 
-from adapters.failures import Complaint, judge, read_complaint
+from adapters.client import BackendClient, BackendResponse, TransportLimits
+from adapters.failures import BackendError, classify, read_error
 from adapters.framing import DONE, Frames
-from adapters.link import Answer, Link, Wire
 from adapters.settings import RemoteSettings, Settings
 from normalizers.codec import Json, loads
 from normalizers.errors import GatewayError, broken, invalid
 from normalizers.events import End, Event, Failure
 from normalizers.needs import Needs
-from normalizers.profiles.choice import Report
+from normalizers.profiles.choice import ServerReport
 from normalizers.repairs import Repairs
 from normalizers.reply.embeddings import Embeddings
 from normalizers.request.kinds import EmbeddingRequest, Generation, Request
 
 
 @dataclass(slots=True)
-class Message:
+class BackendRequest:
     """A request as the server takes it."""
 
     path: str
@@ -96,12 +96,12 @@ class Adapter(ABC):
 
     issuer: str | None = None
     """Who can read the seals that this backend's replies carry. Without one, it must emit none."""
-    link: Link
+    client: BackendClient
 
-    def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
+    def __init__(self, settings: Any, session: aiohttp.ClientSession, limits: TransportLimits, model: str) -> None:
         """Makes no network call."""
-        self.wire = wire
-        self.link = Link.to(settings, session, self.key_header)
+        self.limits = limits
+        self.client = BackendClient.to(settings, session, self.key_header)
 
     async def resolve(self) -> "Adapter":
         """The adapter that does the work, for one that has to find out first."""
@@ -126,11 +126,11 @@ class Adapter(ABC):
         return None
 
     @abstractmethod
-    def encode(self, request: Request, repairs: Repairs) -> Message: ...
+    def encode(self, request: Request, repairs: Repairs) -> BackendRequest: ...
 
-    async def send(self, message: Message, headers: dict[str, str]) -> Answer:
+    async def send(self, message: BackendRequest, headers: dict[str, str]) -> BackendResponse:
         """`headers` are the gateway's: the request's id and its trace."""
-        return await self.link.post(message.path, message.body, {**headers, **(message.headers or {})})
+        return await self.client.post(message.path, message.body, {**headers, **(message.headers or {})})
 
     @abstractmethod
     def decoder(self, request: Generation) -> Decoder: ...
@@ -153,7 +153,7 @@ class Adapter(ABC):
         """None if the server cannot say."""
 
     @abstractmethod
-    async def describe(self, model: str) -> Report | None:
+    async def describe(self, model: str) -> ServerReport | None:
         """None if the server cannot say now, and should be asked again soon."""
 
     async def render(self, chat: Json) -> str | None:
@@ -161,24 +161,24 @@ class Adapter(ABC):
         return ""
 
     def error(self, request: Request, status: int, body: Any, headers: Mapping[str, str] | None = None) -> GatewayError:
-        said = self._complaint(status, body)
-        redact = self.link.redact
+        said = self._read_error(status, body)
+        redact = self.client.redact
         said = replace(said, message=redact(said.message), code=redact(said.code)[:100], param=redact(said.param)[:200])
-        error = judge(said, headers or {})
+        error = classify(said, headers or {})
         self._reconsider(error, said, request)
         return error
 
     def redact(self, body: bytes) -> bytes:
-        return self.link.redact(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        return self.client.redact(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
-    def _complaint(self, status: int, body: Any) -> Complaint:
-        return read_complaint(status, body)
+    def _read_error(self, status: int, body: Any) -> BackendError:
+        return read_error(status, body)
 
-    def _reconsider(self, error: GatewayError, said: Complaint, request: Request) -> None:  # noqa: B027 - optional.
+    def _reconsider(self, error: GatewayError, said: BackendError, request: Request) -> None:  # noqa: B027 - optional.
         """Corrects the general verdict with what is known of this server."""
 
     def _frames(self, json_lines: bool = False) -> Frames:
-        return Frames(self.wire.event_bytes, self.wire.reply_bytes, json_lines)
+        return Frames(self.limits.event_bytes, self.limits.reply_bytes, json_lines)
 
 
 def gave_up(reason: str) -> GatewayError:

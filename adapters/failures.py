@@ -76,7 +76,7 @@ _CURES = [
 
 
 @dataclass(frozen=True)
-class Complaint:
+class BackendError:
     """What a backend said, unwrapped."""
 
     status: int
@@ -88,13 +88,13 @@ class Complaint:
     """How long it asks weir to stay away, if the body says."""
 
 
-def read_complaint(status: int, body: Any) -> Complaint:
+def read_error(status: int, body: Any) -> BackendError:
     """`status` is 200 for an error inside a reply. `body` is bytes, or JSON."""
     if isinstance(body, bytes):
         try:
             body = loads(body)
         except ValueError:
-            return Complaint(status, _visible_text(body.decode(errors="replace")))
+            return BackendError(status, _visible_text(body.decode(errors="replace")))
     code = kind = param = ""
     for _ in range(6):
         body = body[0] if isinstance(body, list) and body else body
@@ -107,7 +107,9 @@ def read_complaint(status: int, body: Any) -> Complaint:
         code, kind = text_at(body, "code") or code, text_at(body, "type") or kind
         param = text_at(body, "param") or param
         body = _inner(body)
-    return Complaint(status, "" if body is None else body if isinstance(body, str) else show(body), code, kind, param)
+    return BackendError(
+        status, "" if body is None else body if isinstance(body, str) else show(body), code, kind, param
+    )
 
 
 def _inner(envelope: dict[str, Any]) -> Any:
@@ -143,40 +145,40 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     return None
 
 
-def _cure(words: str, complaint: Complaint) -> Need | Without | None:
+def _cure(words: str, said: BackendError) -> Need | Without | None:
     if need := next((need for pattern, need in _CURES if pattern.search(words)), None):
         return need
-    if 400 <= complaint.status < 500 and _REJECTED_FIELD.search(words):
-        named = [complaint.param, *re.findall(r"""(?:['"`]|body\.|: )(\w+)(?:['"`:]|$)""", complaint.message)]
+    if 400 <= said.status < 500 and _REJECTED_FIELD.search(words):
+        named = [said.param, *re.findall(r"""(?:['"`]|body\.|: )(\w+)(?:['"`:]|$)""", said.message)]
         if "max_completion_tokens" in named:
             return Need.MAX_TOKENS
         return next((Without(name) for name in named if name in DISPENSABLE), None)
     return None
 
 
-def judge(complaint: Complaint, headers: Mapping[str, str]) -> GatewayError:
-    status, message = complaint.status, complaint.message[:_MAX_MESSAGE]
+def classify(said: BackendError, headers: Mapping[str, str]) -> GatewayError:
+    status, message = said.status, said.message[:_MAX_MESSAGE]
     # A template's complaint comes last, after an excerpt of the template that may hold all its other complaints.
-    _, template, verdict = _ECHO.split(complaint.message, maxsplit=1)[0].rpartition("Jinja Exception")
-    words = f"{complaint.code} {complaint.kind} {template}{verdict[:_MAX_MESSAGE]}"
+    _, template, verdict = _ECHO.split(said.message, maxsplit=1)[0].rpartition("Jinja Exception")
+    words = f"{said.code} {said.kind} {template}{verdict[:_MAX_MESSAGE]}"
     cause = f"answered {status}" if status != 200 else "reported an error"
     error = GatewayError(
         502,
         f"The backend {cause}: {message}" if message else f"The backend {cause}.",
         code="backend_error",
         cause=cause,
-        retry_after=complaint.wait or _retry_after(headers),
-        cure=_cure(words, complaint),
+        retry_after=said.wait or _retry_after(headers),
+        cure=_cure(words, said),
     )
 
     def blame_request(status: int, code: str | None) -> None:
-        error.status, error.code, error.param = status, code, complaint.param or None
+        error.status, error.code, error.param = status, code, said.param or None
         error.message = message or error.message
 
     if status in (401, 402, 403) or (status == 400 and _BAD_ACCOUNT.search(words)):
         error.code = "backend_unauthorized"
     elif status == 429:
-        blame_request(429, "insufficient_quota" if complaint.code == "insufficient_quota" else "rate_limit_exceeded")
+        blame_request(429, "insufficient_quota" if said.code == "insufficient_quota" else "rate_limit_exceeded")
         error.retryable = error.code != "insufficient_quota"
     elif status not in (502, 503, 504) and _OVERFLOW.search(words) and "out of memory" not in words:
         blame_request(400, "context_length_exceeded")
@@ -185,13 +187,13 @@ def judge(complaint: Complaint, headers: Mapping[str, str]) -> GatewayError:
     elif status in (404, 405) or 300 <= status < 400:
         error.code = "backend_not_found"
     elif 400 <= status < 500 and status not in (407, 408, 409, 424, 499):
-        blame_request(status if status in (413, 422) else 400, complaint.code or None)
+        blame_request(status if status in (413, 422) else 400, said.code or None)
     elif (
         _BAD_REQUEST.search(words)
         or error.cure not in (None, Need.TOOLS_IN_PROMPT)
-        or (status == 200 and complaint.kind == "invalid_request_error")
+        or (status == 200 and said.kind == "invalid_request_error")
     ):
-        blame_request(400, complaint.code or None)
+        blame_request(400, said.code or None)
     else:
         error.status = {503: 503, 529: 503, 504: 504, 408: 504}.get(status, 502)
         error.retryable = status != 501

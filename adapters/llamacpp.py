@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from adapters.base import cannot
-from adapters.failures import Complaint
+from adapters.failures import BackendError
 from adapters.lookup import count_at, dig, text_at
 from adapters.openai.adapter import OpenAI
 from adapters.openai.reply import ChunkDecoder
@@ -11,7 +11,7 @@ from normalizers.codec import Json
 from normalizers.errors import GatewayError
 from normalizers.events import Usage
 from normalizers.needs import Need
-from normalizers.profiles.choice import Report
+from normalizers.profiles.choice import ServerReport
 from normalizers.repairs import Repair, Repairs
 from normalizers.request.kinds import ChatRequest, Generation, Request
 from normalizers.request.plan import reasoning_under, respelled
@@ -55,22 +55,22 @@ class LlamaCpp(OpenAI):
                 request = request.changed(stream=True, stream_options={"include_usage": True})
         return respelled(request, {"repetition_penalty": "repeat_penalty"}, repairs)
 
-    def _reconsider(self, error: GatewayError, said: Complaint, request: Request) -> None:
+    def _reconsider(self, error: GatewayError, said: BackendError, request: Request) -> None:
         if error.code == "context_length_exceeded" and "has been exceeded" in said.message:
             error.retryable = True  # The slots share a cache, and others may have filled it.
         elif "logprobs is not supported with tools" in said.message:
             error.cure = Need.TOOLS_IN_PROMPT
 
-    async def describe(self, model: str) -> Report | None:
+    async def describe(self, model: str) -> ServerReport | None:
         # In router mode the server would load the model just to answer.
-        props = await self.link.probe(f"{self.root}/props", model=model, autoload="false")
+        props = await self.client.probe(f"{self.root}/props", model=model, autoload="false")
         if props is None:
             return None
         listed = None if props.get("model_path") else await super().describe(model)
         abilities = [dig(props, "chat_template_caps", name) for name in ("supports_tools", "supports_tool_calls")]
         known = None not in abilities and not props.get("chat_template_tool_use")
         name = listed.model if listed else text_at(props, "model_path")
-        return Report(name, text_at(props, "chat_template"), all(abilities) if known else None)
+        return ServerReport(name, text_at(props, "chat_template"), all(abilities) if known else None)
 
     async def render(self, chat: Json) -> str | None:
         return await self._prompt_from("/apply-template", chat)

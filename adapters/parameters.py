@@ -61,7 +61,7 @@ class Fitting:
     repairs: Repairs
 
 
-class Fate(ABC):
+class ParameterRule(ABC):
     @abstractmethod
     def fields(self, name: str, value: Any, fitting: Fitting) -> Json:
         """What the parameter adds to the body that is sent."""
@@ -72,7 +72,7 @@ class Fate(ABC):
 
 
 @dataclass(frozen=True)
-class Sent(Fate):
+class Sent(ParameterRule):
     to: str = ""
     """A dotted path, if the parameter does not keep its name."""
     most: float | None = None
@@ -102,7 +102,7 @@ class Native(Sent):
 
 
 @dataclass(frozen=True)
-class Stops(Fate):
+class Stops(ParameterRule):
     """weir enforces every stop string, so a backend is spared those that it would refuse or would cut off."""
 
     to: str
@@ -120,7 +120,7 @@ class Stops(Fate):
 
 
 @dataclass(frozen=True)
-class Renamed(Fate):
+class Renamed(ParameterRule):
     """For a host that speaks OpenAI's protocol, but not this word of it."""
 
     to: str
@@ -135,7 +135,7 @@ class Renamed(Fate):
 
 
 @dataclass(frozen=True)
-class Translated(Fate):
+class Translated(ParameterRule):
     """The adapter's own code reads it."""
 
     into: str
@@ -147,7 +147,7 @@ class Translated(Fate):
         return self.into
 
 
-class Dropped(Fate):
+class Dropped(ParameterRule):
     def fields(self, name: str, value: Any, fitting: Fitting) -> Json:
         return {} if _is_idle(name, value) or fitting.repairs.fire(Repair.FIELD_DROPPED) else {name: value}
 
@@ -156,7 +156,7 @@ class Dropped(Fate):
 
 
 @dataclass(frozen=True)
-class Refused(Fate):
+class Refused(ParameterRule):
     way_out: str = "Leave it out"
 
     def fields(self, name: str, value: Any, fitting: Fitting) -> Json:
@@ -172,31 +172,31 @@ SENT, DROPPED, REFUSED, BY_WEIR = Sent(), Dropped(), Refused(), Translated("by w
 ONE_CHOICE = Refused("Send one request for each choice")
 
 
-def each(fate: Fate, names: str) -> dict[str, Fate]:
+def each(fate: ParameterRule, names: str) -> dict[str, ParameterRule]:
     return dict.fromkeys(names.split(), fate)
 
 
 @dataclass(frozen=True)
 class Parameters:
     server: str
-    fates: Mapping[str, Fate]
+    fates: Mapping[str, ParameterRule]
     """Where two parameters have one destination, the later one here wins."""
-    others: Fate = DROPPED
+    others: ParameterRule = DROPPED
 
     def fit(self, given: Json, repairs: Repairs) -> Json:
         fitting = Fitting(self.server, given, repairs)
         names = [*(name for name in given if name not in self.fates), *filter(given.__contains__, self.fates)]
         return merged(*(self.fate(n).fields(n, given[n], fitting) for n in names if given[n] is not None))
 
-    def fate(self, name: str) -> Fate:
+    def fate(self, name: str) -> ParameterRule:
         return self.fates.get(name, self.others)
 
-    def but(self, fates: Mapping[str, Fate]) -> "Parameters":
+    def but(self, fates: Mapping[str, ParameterRule]) -> "Parameters":
         return Parameters(self.server, {**self.fates, **fates}, self.others)
 
 
 # Where every backend with a protocol of its own starts from. Without any of the refused, the answer would be another.
-FOREIGN: Mapping[str, Fate] = {
+FOREIGN: Mapping[str, ParameterRule] = {
     **each(Translated("translated"), "model messages stream"),
     **each(BY_WEIR, "stream_options include_stop_str_in_output parallel_tool_calls"),
     "n": ONE_CHOICE,
@@ -206,4 +206,7 @@ FOREIGN: Mapping[str, Fate] = {
     **each(Refused("Use `response_format`"), "structured_outputs guided_json guided_regex guided_choice"),
     **each(Refused("Use `response_format`"), "guided_grammar grammar json_schema"),
 }
-FOREIGN_EMBEDDINGS: Mapping[str, Fate] = {**each(Translated("translated"), "model input"), "encoding_format": BY_WEIR}
+FOREIGN_EMBEDDINGS: Mapping[str, ParameterRule] = {
+    **each(Translated("translated"), "model input"),
+    "encoding_format": BY_WEIR,
+}

@@ -3,7 +3,7 @@
 import re
 from typing import ClassVar
 
-from adapters.failures import Complaint
+from adapters.failures import BackendError
 from adapters.lookup import list_at
 from adapters.openai.adapter import OpenAI
 from normalizers.codec import Json
@@ -37,7 +37,7 @@ class VLLM(OpenAI):
             request = request.changed(add_generation_prompt=False)
         return reasoning_under("reasoning", request, repairs)
 
-    def _reconsider(self, error: GatewayError, said: Complaint, request: Request) -> None:
+    def _reconsider(self, error: GatewayError, said: BackendError, request: Request) -> None:
         if error.code == "context_length_exceeded":
             window, prompt = _WINDOW.search(said.message), _PROMPT.search(said.message)
             if _LIMIT_ALONE.search(said.message) or (window and prompt and int(prompt[1]) < int(window[1])):
@@ -47,6 +47,6 @@ class VLLM(OpenAI):
             error.cure, error.guessed = Need.TOOLS_IN_PROMPT, True
 
     async def render(self, chat: Json) -> str | None:
-        if not (answer := await self.link.probe(f"{self.root}/tokenize", chat)):
+        if not (answer := await self.client.probe(f"{self.root}/tokenize", chat)):
             return None if answer is None else ""
         return await self._prompt_from("/detokenize", {"model": chat["model"], "tokens": list_at(answer, "tokens")})

@@ -3,8 +3,8 @@
 import time
 from dataclasses import dataclass, field
 
-from adapters.base import Message
-from adapters.link import Answer
+from adapters.base import BackendRequest
+from adapters.client import BackendResponse
 from normalizers.codec import Json
 from normalizers.events import CallDelta, Event, Failure, Finish, Reasoning, Refusal, Text
 from normalizers.request.kinds import Request
@@ -14,12 +14,12 @@ _PIECE_OVERHEAD = 128
 
 
 @dataclass(slots=True)
-class Tape:
+class BackendCapture:
     """One HTTP exchange with a backend. It may hold secrets that the backend echoed."""
 
     request: Request
     """As it was fitted to the deployment."""
-    message: Message
+    message: BackendRequest
     began: float = field(default_factory=time.monotonic)
     status: int | None = None
     """None if no answer came."""
@@ -41,24 +41,24 @@ class Tape:
         """The memory that the pieces take."""
         return min(self.size, _MOST_BYTES)
 
-    def listen(self, answer: Answer) -> None:
+    def listen(self, answer: BackendResponse) -> None:
         self.status, self.headers, read = answer.status, dict(answer.headers), answer.read
         cookies = (value for name, value in answer.headers.items() if name.lower() == "set-cookie")
         self.cookies = [cookie.partition(";")[0].partition("=")[2].strip(' "') for cookie in cookies]
 
-        async def taped() -> bytes:
+        async def captured() -> bytes:
             piece = await read()
             self.ended, self.size = not piece, self.size + len(piece) + _PIECE_OVERHEAD
             if piece and not self.overflowed:
                 self.pieces.append((time.monotonic() - self.began, piece))
             return piece
 
-        answer.read = taped
+        answer.read = captured
 
 
 @dataclass(slots=True)
 class Capture:
-    """The client's side. The backends' side is each try's tapes."""
+    """The client's side. The backends' side is each attempt's exchanges."""
 
     body: bytes = b""
     """As the client sent it, in its own protocol."""
@@ -72,7 +72,7 @@ class Capture:
     """The client's, so that it can be removed from all else."""
 
 
-def gist(events: list[Event]) -> list[Json]:
+def summarize(events: list[Event]) -> list[Json]:
     """Each choice's words, calls and ending, for a person to read. The events need not be legal."""
     choices: dict[int, Json] = {}
 

@@ -93,9 +93,9 @@ def _dispatch_configured(args: argparse.Namespace) -> int:
     environment = Environment(vars(args))
     if args.command == "serve":
         from gateway.config.reload import Reloader
-        from gateway.server.server import serve
+        from gateway.server.server import run_server
 
-        return _run(serve(Reloader(environment)))
+        return _run(run_server(Reloader(environment)))
     if not environment.names_a_source:
         raise ConfigError(f"weir {args.command} needs one of --config, --backend and --local.")
     if args.command == "check":

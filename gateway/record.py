@@ -1,6 +1,6 @@
 """What happened to one request. Headers, the log line, metrics and spans are all made from it.
 
-Only `capture`, the tapes and the errors' messages can hold a prompt or a reply.
+Only `capture`, the attempts' exchanges and the errors' messages can hold a prompt or a reply.
 """
 
 import re
@@ -10,14 +10,14 @@ from urllib.parse import quote
 
 from adapters.settings import SECRET_LENGTH
 from gateway.backends.deployment import Deployment
-from gateway.capture import Capture, Tape
+from gateway.capture import BackendCapture, Capture
 from gateway.config.schema import Price
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
 from normalizers.events import Usage
 from normalizers.repairs import Repairs
 from normalizers.request.kinds import Request
-from normalizers.request.plan import Traits
+from normalizers.request.plan import DeploymentTraits
 
 CLIENT_GONE = 499
 
@@ -28,19 +28,19 @@ def _label(text: str | None) -> str | None:
 
 
 @dataclass(slots=True, eq=False)
-class Try:
+class AttemptRecord:
     """One attempt, on one deployment."""
 
     deployment: Deployment
     repairs: Repairs
     began: float
     ended: float = 0
-    traits: Traits | None = None
+    traits: DeploymentTraits | None = None
     sent: bool = False
     """It got as far as calling the backend."""
     succeeded: bool = False
     error: GatewayError | None = None
-    tapes: list[Tape] = field(default_factory=list)
+    exchanges: list[BackendCapture] = field(default_factory=list)
 
     @property
     def error_kind(self) -> str:
@@ -54,7 +54,7 @@ class Trace:
     def describe(self, request: Request) -> None:
         pass
 
-    def headers(self, attempt: Try) -> dict[str, str]:
+    def headers(self, attempt: AttemptRecord) -> dict[str, str]:
         """For the backend."""
         return self._headers
 
@@ -85,7 +85,7 @@ class Record:
     """The name in the config that it matched, which may be a wildcard."""
     operation: str = ""
     stream: bool | None = None
-    tries: list[Try] = field(default_factory=list)
+    attempts: list[AttemptRecord] = field(default_factory=list)
     first_content: float | None = None
     finish_reasons: list[str] = field(default_factory=list)
     usage: Usage | None = None
@@ -99,19 +99,19 @@ class Record:
 
     @property
     def backend(self) -> str | None:
-        return self.tries[-1].deployment.backend.name if self.tries else None
+        return self.attempts[-1].deployment.backend.name if self.attempts else None
 
     @property
     def price(self) -> Price | None:
-        return self.tries[-1].deployment.target.price if self.tries else None
+        return self.attempts[-1].deployment.target.price if self.attempts else None
 
     @property
     def cost(self) -> float | None:
         return round(price.of(self.usage) / 1e6, 9) if self.usage and (price := self.price) else None
 
     @property
-    def attempts(self) -> int:
-        return sum([attempt.sent for attempt in self.tries])
+    def attempts_sent(self) -> int:
+        return sum([attempt.sent for attempt in self.attempts])
 
     @property
     def error_kind(self) -> str:
@@ -120,16 +120,16 @@ class Record:
     def secrets(self) -> set[str]:
         """All that a capture may hold. Ask now: later, a cloud's token has been renewed and forgotten."""
         secrets = {self.capture.key} if self.capture else set()
-        for attempt in self.tries:
-            secrets.update(attempt.deployment.adapter.link.secrets)
-            for tape in attempt.tapes:
-                secrets.update(cookie for cookie in tape.cookies if len(cookie) >= SECRET_LENGTH)
+        for attempt in self.attempts:
+            secrets.update(attempt.deployment.adapter.client.secrets)
+            for exchange in attempt.exchanges:
+                secrets.update(cookie for cookie in exchange.cookies if len(cookie) >= SECRET_LENGTH)
         return secrets
 
     def let_go(self) -> None:
         """An error and the frames that it passed hold each other, and the request's body, until the collector comes."""
         error: BaseException | None
-        for error in (self.error, *[attempt.error for attempt in self.tries]):
+        for error in (self.error, *[attempt.error for attempt in self.attempts]):
             while error:
                 error.__traceback__, error.__context__, error = None, None, error.__context__
 
@@ -137,7 +137,7 @@ class Record:
         headers = {"x-request-id": self.id, **self.extra_headers}
         if backend := self.backend:
             headers["x-weir-backend"] = quote(backend, errors="replace")
-            headers["x-weir-attempts"] = str(self.attempts)
+            headers["x-weir-attempts"] = str(self.attempts_sent)
         if self.cache:
             headers["x-weir-cache"] = self.cache
         if made := self.repairs.made:
@@ -148,8 +148,8 @@ class Record:
 
     def fields(self) -> Json:
         """For the log."""
-        traits = self.tries[-1].traits if self.tries else None
-        failed = [(each.deployment.backend.name, each.error.cause) for each in self.tries if each.error]
+        traits = self.attempts[-1].traits if self.attempts else None
+        failed = [(each.deployment.backend.name, each.error.cause) for each in self.attempts if each.error]
         fields = {
             "path": self.path[:200],
             "request_id": self.id,
@@ -161,7 +161,7 @@ class Record:
             "stream": self.stream,
             "backend": self.backend,
             "profile": traits and traits.profile.name,
-            "attempts": self.attempts or None,
+            "attempts": self.attempts_sent or None,
             "first_content_ms": self.first_content and round((self.first_content - self.began) * 1000, 1),
             "finish_reason": ",".join(dict.fromkeys(self.finish_reasons))[:100] or None,
             "prompt_tokens": self.usage and self.usage.prompt,

@@ -1,7 +1,7 @@
 """The gateway without its HTTP, for the server and the commands alike.
 
-Each config makes an edition. A request keeps the edition that it began with, so a reload drops none. A backend stops
-when no edition uses it any more.
+Each config makes a snapshot. A request keeps the snapshot that it began with, so a reload drops none. A backend stops
+when no snapshot uses it any more.
 """
 
 import asyncio
@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 
-from adapters.link import Wire
+from adapters.client import TransportLimits
 from gateway.access.keys import ANYONE, Caller, Keys
 from gateway.access.meter import Meter
 from gateway.backends.backend import Backend
@@ -28,7 +28,7 @@ from normalizers.request.admit import AnyRequest, Bounds, admit
 from normalizers.request.shapes import missing
 
 
-class Edition:
+class Snapshot:
     def __init__(self, shared: Facilities, connect: Callable[[str, str], Backend]) -> None:
         self.config = config = shared.config
         self.router, self.keys = Router(config, connect), Keys(config)
@@ -62,10 +62,10 @@ def _open_store(settings: StoreSettings) -> Store:
 
 class Service:
     def __init__(self, config: Config) -> None:
-        self.hopeless = asyncio.get_running_loop().create_future()
+        self.fatal_error = asyncio.get_running_loop().create_future()
         """Done when no backend can ever answer."""
         self.started, self.stopping = int(time.time()), False
-        self._editions: list[Edition] = []
+        self._snapshots: list[Snapshot] = []
         self.telemetry = Telemetry(config, self)
         self.store = _open_store(config.store)
         self._meter, self._cache = Meter(self.store, config.store.lease), Cache(self.store, config.store.lease)
@@ -88,12 +88,12 @@ class Service:
             await service.store.close()
 
     @property
-    def edition(self) -> Edition:
-        return self._editions[-1]
+    def snapshot(self) -> Snapshot:
+        return self._snapshots[-1]
 
     @property
     def backends(self) -> list[Backend]:
-        return [backend for edition in self._editions[-1:] for backend in list(edition.router.backends.values())]
+        return [backend for snapshot in self._snapshots[-1:] for backend in list(snapshot.router.backends.values())]
 
     @property
     def store_up(self) -> bool:
@@ -107,32 +107,32 @@ class Service:
     def ready(self) -> bool:
         """Start-up waits for every engine that can run. Afterwards, one that restarts does not stop the rest."""
         backends = self.backends
-        self._warm = self._warm or all(backend.adapter.up or backend.hopeless for backend in backends)
+        self._warm = self._warm or all(backend.adapter.up or backend.fatal_error for backend in backends)
         return self._warm and not self.stopping and any(backend.adapter.up for backend in backends)
 
     def load(self, config: Config) -> None:
         shared = Facilities(config, self.store, self._meter, self._cache, Estimator(config.tokenizer))
-        self._editions.append(Edition(shared, partial(self._connect, config)))
+        self._snapshots.append(Snapshot(shared, partial(self._connect, config)))
         self.telemetry.load(config)
         self._sweep()
 
-    def borrow(self) -> Edition:
-        """The edition for a request, until it is given back."""
-        edition = self.edition
-        edition.requests += 1
-        return edition
+    def borrow(self) -> Snapshot:
+        """The snapshot for a request, until it is given back."""
+        snapshot = self.snapshot
+        snapshot.requests += 1
+        return snapshot
 
-    def give_back(self, edition: Edition) -> None:
-        edition.requests -= 1
-        if not edition.requests and edition is not self.edition:
+    def give_back(self, snapshot: Snapshot) -> None:
+        snapshot.requests -= 1
+        if not snapshot.requests and snapshot is not self.snapshot:
             self._sweep()
 
     def _connect(self, config: Config, name: str, model: str) -> Backend:
-        wire = Wire(config.timeouts.connect, config.limits.event_bytes, config.limits.reply_bytes)
-        identity = (name, config.backends[name], wire, model)
-        for edition in self._editions:
-            known = edition.router.backends.get((name, model))
-            if known and known.identity == identity and not known.hopeless:
+        limits = TransportLimits(config.timeouts.connect, config.limits.event_bytes, config.limits.reply_bytes)
+        identity = (name, config.backends[name], limits, model)
+        for snapshot in self._snapshots:
+            known = snapshot.router.backends.get((name, model))
+            if known and known.identity == identity and not known.fatal_error:
                 return known
         backend = Backend(*identity)
         task = self._backends[backend] = asyncio.create_task(backend.run())
@@ -142,12 +142,12 @@ class Service:
 
     def _stopped(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
-        at_start = not self._warm and not self.hopeless.done()
-        if at_start and all(backend.hopeless for backend in self.backends):
-            self.hopeless.set_result(None)
+        at_start = not self._warm and not self.fatal_error.done()
+        if at_start and all(backend.fatal_error for backend in self.backends):
+            self.fatal_error.set_result(None)
 
     def _sweep(self) -> None:
-        self._editions = [edition for edition in self._editions if edition.requests or edition is self.edition]
-        used = {backend for edition in self._editions for backend in edition.router.backends.values()}
+        self._snapshots = [snapshot for snapshot in self._snapshots if snapshot.requests or snapshot is self.snapshot]
+        used = {backend for snapshot in self._snapshots for backend in snapshot.router.backends.values()}
         for backend in self._backends.keys() - used:
             asyncio.get_running_loop().call_soon(self._backends.pop(backend).cancel)

@@ -81,8 +81,8 @@ def say(text, finish="stop", **message):
     return reply
 
 
-def events_on(tape, decoder):
-    return [event for piece in [*(piece for _, piece in tape.pieces), b""] for event in decoder.feed(piece)]
+def events_on(exchange, decoder):
+    return [event for piece in [*(piece for _, piece in exchange.pieces), b""] for event in decoder.feed(piece)]
 
 
 @dataclass

@@ -9,8 +9,8 @@ from pydantic import model_validator
 
 from adapters.anthropic.reply import MessageDecoder
 from adapters.anthropic.request import SERVER, encode
-from adapters.base import Decoder, Message
-from adapters.link import Wire, base_path
+from adapters.base import BackendRequest, Decoder
+from adapters.client import TransportLimits, base_path
 from adapters.lookup import list_at, text_at
 from adapters.settings import RemoteSettings
 from adapters.translation.adapter import Translator
@@ -47,19 +47,19 @@ class Anthropic(Translator):
     statuses = _STATUSES
     key_header = "x-api-key"
 
-    def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
-        super().__init__(settings, session, wire, model)
-        self.link.add_header("anthropic-version", "2023-06-01")
-        self.issuer = self.link.issuer("anthropic", "anthropic.com")
-        self.api = re.sub(r"(/v1)?(/messages)?$", "", base_path(self.link.url)) + "/v1"
+    def __init__(self, settings: Any, session: aiohttp.ClientSession, limits: TransportLimits, model: str) -> None:
+        super().__init__(settings, session, limits, model)
+        self.client.add_header("anthropic-version", "2023-06-01")
+        self.issuer = self.client.issuer("anthropic", "anthropic.com")
+        self.api = re.sub(r"(/v1)?(/messages)?$", "", base_path(self.client.url)) + "/v1"
         self.own_api = "messages" if settings.relay else ""
 
-    def _chat(self, request: ChatRequest, repairs: Repairs) -> Message:
+    def _chat(self, request: ChatRequest, repairs: Repairs) -> BackendRequest:
         if isinstance(request, RelayedRequest):
-            return Message(f"{self.api}/{request.route}", request.original, request.headers)
-        return Message(f"{self.api}/messages", encode(request, repairs))
+            return BackendRequest(f"{self.api}/{request.route}", request.original, request.headers)
+        return BackendRequest(f"{self.api}/messages", encode(request, repairs))
 
-    def _embed(self, request: EmbeddingRequest, repairs: Repairs) -> Message:
+    def _embed(self, request: EmbeddingRequest, repairs: Repairs) -> BackendRequest:
         raise self._lacks("makes no embeddings")
 
     def decoder(self, request: Generation) -> Decoder:
@@ -69,5 +69,5 @@ class Anthropic(Translator):
         raise self._lacks("makes no embeddings")
 
     async def models(self) -> list[str] | None:
-        answer = await self.link.probe(f"{self.api}/models", limit="1000")
+        answer = await self.client.probe(f"{self.api}/models", limit="1000")
         return None if answer is None else [name for entry in list_at(answer, "data") if (name := text_at(entry, "id"))]

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from adapters.lookup import count_at, text_at
-from adapters.parameters import DROPPED, Fate, an_object, each
+from adapters.parameters import DROPPED, ParameterRule, an_object, each
 from adapters.translation.conversation import Conversation
 from adapters.translation.effort import BUDGETS, effort_of, nearest
-from adapters.translation.offer import Offer
+from adapters.translation.tools import OfferedTools
 from normalizers.codec import Json
 from normalizers.repairs import Repair, Repairs
 from normalizers.request.kinds import ChatRequest
@@ -57,7 +57,7 @@ class Claude:
     def limit(self, request: ChatRequest, thinking: Thinking) -> int:
         return request.max_tokens or max(self.default_limit, count_at(thinking.setting, "budget_tokens") + 4096)
 
-    def thinking(self, request: ChatRequest, talk: Conversation, offer: Offer, repairs: Repairs) -> Thinking:
+    def thinking(self, request: ChatRequest, talk: Conversation, offer: OfferedTools, repairs: Repairs) -> Thinking:
         """A client's own `thinking` counts for more than `reasoning_effort`."""
         own, effort = request.body.get("thinking"), effort_of(request)
         if own is not None:
@@ -88,7 +88,7 @@ class Claude:
             budget = max(limit // 2, _LEAST_BUDGET)
         return Thinking({"type": "enabled", "budget_tokens": budget})
 
-    def sampling(self, request: ChatRequest, thinking: Thinking) -> dict[str, Fate]:
+    def sampling(self, request: ChatRequest, thinking: Thinking) -> dict[str, ParameterRule]:
         """The parameters that it would refuse in this request."""
         if self.version >= 4.7 or thinking.on:
             return each(DROPPED, "temperature top_p top_k")

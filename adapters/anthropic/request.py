@@ -19,9 +19,9 @@ from adapters.parameters import (
     each,
     merged,
 )
-from adapters.translation.conversation import CachePoint, Call, Conversation, Manners, Part, Result, Turn
+from adapters.translation.conversation import CachePoint, Call, Conversation, ConversationRules, Part, Result, Turn
 from adapters.translation.media import Media
-from adapters.translation.offer import ANSWER, Function, Offer
+from adapters.translation.tools import ANSWER, Function, OfferedTools
 from normalizers.codec import Json
 from normalizers.repairs import Repair, Repairs
 from normalizers.request.kinds import ChatRequest
@@ -61,11 +61,13 @@ _NAMES = "[a-zA-Z0-9_-]{1,128}"
 
 def encode(request: ChatRequest, repairs: Repairs) -> Json:
     claude = Claude.named(request.model)
-    offer = Offer.of(request, SERVER, _NAMES, True, repairs).constrained(SERVER, claude.enforces_schemas, repairs)
-    manners = Manners(
+    offer = OfferedTools.of(request, SERVER, _NAMES, True, repairs).constrained(
+        SERVER, claude.enforces_schemas, repairs
+    )
+    rules = ConversationRules(
         SERVER, _MEDIA, _NAMES, prefill=claude.prefills, calls=bool(offer.functions), call_id="[a-zA-Z0-9_-]+"
     )
-    talk = Conversation(request, manners, repairs)
+    talk = Conversation(request, rules, repairs)
     thinking = claude.thinking(request, talk, offer, repairs)
     fields = {
         "max_tokens": claude.limit(request, thinking),
@@ -121,7 +123,7 @@ def _tool(function: Function) -> Json:
     return merged(function.declared(input_schema=function.schema, **strict), *map(_cached, function.cached))
 
 
-def _choice(offer: Offer, single: bool) -> Json | None:
+def _choice(offer: OfferedTools, single: bool) -> Json | None:
     if offer.mode == "none":
         return {"type": "none"} if offer.functions else None
     kind = "any" if offer.mode == "required" else "auto"

@@ -9,15 +9,15 @@ from typing import Any, Self
 import aiohttp
 from pydantic import model_validator
 
-from adapters.base import Decoder, Message
+from adapters.base import BackendRequest, Decoder
 from adapters.bedrock import embeddings
 from adapters.bedrock.credentials import AwsCredentials
 from adapters.bedrock.framing import EventStream
 from adapters.bedrock.reply import ConverseDecoder
 from adapters.bedrock.request import SERVER, encode
-from adapters.failures import Complaint
+from adapters.client import TransportLimits, base_path, segment
+from adapters.failures import BackendError
 from adapters.framing import Frames
-from adapters.link import Wire, base_path, segment
 from adapters.settings import Region, RemoteSettings
 from adapters.translation.adapter import Translator
 from normalizers.codec import Json
@@ -77,24 +77,24 @@ class Bedrock(Translator):
     server = SERVER
     statuses = _STATUSES
 
-    def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
-        super().__init__(settings, session, wire, model)
-        self.link.credentials = None if settings.authorized else AwsCredentials(settings.region, settings.profile)
-        self.issuer = self.link.issuer("bedrock", "amazonaws.com")
-        self.api = re.sub(r"(/v1|/model/.+/(converse|converse-stream|invoke))$", "", base_path(self.link.url))
+    def __init__(self, settings: Any, session: aiohttp.ClientSession, limits: TransportLimits, model: str) -> None:
+        super().__init__(settings, session, limits, model)
+        self.client.credentials = None if settings.authorized else AwsCredentials(settings.region, settings.profile)
+        self.issuer = self.client.issuer("bedrock", "amazonaws.com")
+        self.api = re.sub(r"(/v1|/model/.+/(converse|converse-stream|invoke))$", "", base_path(self.client.url))
 
-    def _chat(self, request: ChatRequest, repairs: Repairs) -> Message:
+    def _chat(self, request: ChatRequest, repairs: Repairs) -> BackendRequest:
         action = "converse-stream" if request.stream else "converse"
-        return Message(f"{self.api}/model/{segment(request.model)}/{action}", encode(request, repairs))
+        return BackendRequest(f"{self.api}/model/{segment(request.model)}/{action}", encode(request, repairs))
 
-    def _embed(self, request: EmbeddingRequest, repairs: Repairs) -> Message:
-        return Message(f"{self.api}/model/{segment(request.model)}/invoke", embeddings.encode(request, repairs))
+    def _embed(self, request: EmbeddingRequest, repairs: Repairs) -> BackendRequest:
+        return BackendRequest(f"{self.api}/model/{segment(request.model)}/invoke", embeddings.encode(request, repairs))
 
     def _batch_size(self, model: str) -> int:
         return embeddings.batch_size(model)
 
     def decoder(self, request: Generation) -> Decoder:
-        frames = Frames(self.wire.event_bytes, self.wire.reply_bytes, events=EventStream)
+        frames = Frames(self.limits.event_bytes, self.limits.reply_bytes, events=EventStream)
         return ConverseDecoder(request, frames, partial(self.error, request, 200))
 
     def embeddings(self, reply: Json) -> Embeddings:
@@ -105,7 +105,7 @@ class Bedrock(Translator):
         kind = (headers or {}).get("x-amzn-errortype", "").partition(":")[0].lower()
         return super().error(request, 429 if _STATUSES.get(kind) == 429 else status, body, headers)
 
-    def _reconsider(self, error: GatewayError, said: Complaint, request: Request) -> None:
+    def _reconsider(self, error: GatewayError, said: BackendError, request: Request) -> None:
         if _NO_SUCH_MODEL.search(said.message):
             error.status, error.code = 502, "backend_not_found"
         error.cure = next((cure for words, cure in _CURES.items() if words in said.message), error.cure)

@@ -6,10 +6,19 @@ from itertools import count
 
 from adapters.anthropic.claude import Claude
 from adapters.parameters import DROPPED, FOREIGN, Native, Parameters, Sent, Stops, Translated, UnlessIdle, each, merged
-from adapters.translation.conversation import NO_MESSAGE, CachePoint, Call, Conversation, Manners, Part, Result, Turn
+from adapters.translation.conversation import (
+    NO_MESSAGE,
+    CachePoint,
+    Call,
+    Conversation,
+    ConversationRules,
+    Part,
+    Result,
+    Turn,
+)
 from adapters.translation.effort import effort_of, nearest
 from adapters.translation.media import Media
-from adapters.translation.offer import Offer
+from adapters.translation.tools import OfferedTools
 from normalizers.codec import Json, dumps
 from normalizers.repairs import Repair, Repairs
 from normalizers.request.kinds import ChatRequest
@@ -53,10 +62,10 @@ def encode(request: ChatRequest, repairs: Repairs) -> Json:
     maker, nova = maker_of(request.model), "amazon.nova" in request.model
     claude = Claude.named(request.model) if maker == "anthropic" else None
     caches = claude is not None and claude.caches_on_bedrock
-    offer = Offer.of(request, SERVER, _NAMES, caches, repairs)
+    offer = OfferedTools.of(request, SERVER, _NAMES, caches, repairs)
     offer = offer.constrained(SERVER, claude.enforces_schemas if claude else not nova, repairs)
     # Converse cannot forbid calls, so then it is offered no tools. Without tools it takes no past calls either.
-    manners = Manners(
+    rules = ConversationRules(
         SERVER,
         "|".join(_FORMATS),
         _NAMES,
@@ -66,7 +75,7 @@ def encode(request: ChatRequest, repairs: Repairs) -> Json:
         calls=offer.mode != "none",
         call_id=_NAMES,
     )
-    talk, writer = Conversation(request, manners, repairs), _Writer(repairs)
+    talk, writer = Conversation(request, rules, repairs), _Writer(repairs)
     for turn in talk.turns:
         turn.seals = [seal for seal in turn.seals if seal.get("maker") == maker]
     body: Json = {"messages": list(map(writer.message, talk.turns))}
@@ -83,7 +92,9 @@ def encode(request: ChatRequest, repairs: Repairs) -> Json:
     return merged(body, _reasoning(request, maker, repairs), fields)
 
 
-def _for_claude(claude: Claude, request: ChatRequest, talk: Conversation, offer: Offer, repairs: Repairs) -> Json:
+def _for_claude(
+    claude: Claude, request: ChatRequest, talk: Conversation, offer: OfferedTools, repairs: Repairs
+) -> Json:
     thinking = claude.thinking(request, talk, offer, repairs)
     fields = {
         _OWN: thinking.setting and {"thinking": thinking.setting},
@@ -109,7 +120,7 @@ def _reasoning(request: ChatRequest, maker: str, repairs: Repairs) -> Json:
     return {} if repairs.fire(Repair.FIELD_DROPPED) else {_OWN: {"reasoning_effort": effort}}
 
 
-def _tools(offer: Offer) -> Json:
+def _tools(offer: OfferedTools) -> Json:
     tools: list[Json] = []
     for function in offer.functions:
         strict = {"strict": True} if function.strict else {}

@@ -8,15 +8,15 @@ from typing import Annotated, Any, Self
 import aiohttp
 from pydantic import Field, model_validator
 
-from adapters.base import Decoder, Message
-from adapters.failures import Complaint
+from adapters.base import BackendRequest, Decoder
+from adapters.client import TransportLimits, base_path, segment
+from adapters.failures import BackendError
 from adapters.framing import Frames
 from adapters.gemini import embeddings
 from adapters.gemini.credentials import GoogleCredentials
 from adapters.gemini.framing import GoogleEvents
 from adapters.gemini.reply import CandidateDecoder
 from adapters.gemini.request import SERVER, encode
-from adapters.link import Wire, base_path, segment
 from adapters.lookup import list_at, text_at
 from adapters.settings import Region, RemoteSettings
 from adapters.translation.adapter import Translator
@@ -63,44 +63,44 @@ class Gemini(Translator):
     server = SERVER
     key_header = "x-goog-api-key"
 
-    def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
-        super().__init__(settings, session, wire, model)
+    def __init__(self, settings: Any, session: aiohttp.ClientSession, limits: TransportLimits, model: str) -> None:
+        super().__init__(settings, session, limits, model)
         self._vertex = settings.project is not None
-        self.issuer = self.link.issuer("vertex" if self._vertex else "gemini", "googleapis.com")
-        root, version, *_ = _PASTED.split(base_path(self.link.url), maxsplit=1)
+        self.issuer = self.client.issuer("vertex" if self._vertex else "gemini", "googleapis.com")
+        root, version, *_ = _PASTED.split(base_path(self.client.url), maxsplit=1)
         self.api = f"{root}/{version or ('v1' if self._vertex else 'v1beta')}"
         if self._vertex:
             self.api += f"/projects/{segment(settings.project)}/locations/{settings.location or 'global'}"
             self.api += "/publishers/google"
-            self.link.credentials = None if settings.authorized else GoogleCredentials()
+            self.client.credentials = None if settings.authorized else GoogleCredentials()
 
-    def _chat(self, request: ChatRequest, repairs: Repairs) -> Message:
+    def _chat(self, request: ChatRequest, repairs: Repairs) -> BackendRequest:
         method = "streamGenerateContent?alt=sse" if request.stream else "generateContent"
-        return Message(f"{self.api}/{_resource(request.model)}:{method}", encode(request, repairs))
+        return BackendRequest(f"{self.api}/{_resource(request.model)}:{method}", encode(request, repairs))
 
-    def _embed(self, request: EmbeddingRequest, repairs: Repairs) -> Message:
+    def _embed(self, request: EmbeddingRequest, repairs: Repairs) -> BackendRequest:
         model = _resource(request.model)
         method, body = embeddings.encode(request, model, self._vertex, repairs)
-        return Message(f"{self.api}/{model}:{method}", body)
+        return BackendRequest(f"{self.api}/{model}:{method}", body)
 
     def _batch_size(self, model: str) -> int:
         return embeddings.batch_size(model, self._vertex)
 
     def decoder(self, request: Generation) -> Decoder:
-        frames = Frames(self.wire.event_bytes, self.wire.reply_bytes, events=GoogleEvents)
+        frames = Frames(self.limits.event_bytes, self.limits.reply_bytes, events=GoogleEvents)
         return CandidateDecoder(request, frames, partial(self.error, request, 200))
 
     def embeddings(self, reply: Json) -> Embeddings:
         return embeddings.decode(reply)
 
-    def _complaint(self, status: int, body: Any) -> Complaint:
+    def _read_error(self, status: int, body: Any) -> BackendError:
         envelope = as_object(body.strip().strip(b"[]")) if isinstance(body, bytes) else body
         delays = (text_at(detail, "retryDelay") for detail in list_at(envelope, "error", "details"))
         waits = (float(delay[:-1]) for delay in delays if re.fullmatch(r"\d{1,9}(\.\d+)?s", delay, re.ASCII))
-        return replace(super()._complaint(status, body), wait=next(waits, None))
+        return replace(super()._read_error(status, body), wait=next(waits, None))
 
     async def models(self) -> list[str] | None:
-        answer = {} if self._vertex else await self.link.probe(f"{self.api}/models", pageSize="1000")
+        answer = {} if self._vertex else await self.client.probe(f"{self.api}/models", pageSize="1000")
         names = (text_at(entry, "name").removeprefix("models/") for entry in list_at(answer, "models"))
         return None if answer is None else list(filter(None, names))
 

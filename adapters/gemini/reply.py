@@ -12,7 +12,7 @@ from adapters.logprobs import chat_logprobs
 from adapters.lookup import count_at, list_at, string, text_at
 from adapters.translation.blocks import usage_of
 from adapters.translation.names import own_name
-from adapters.translation.offer import ANSWER
+from adapters.translation.tools import ANSWER
 from normalizers.codec import Json, show
 from normalizers.errors import GatewayError, broken
 from normalizers.events import CallDelta, Event, Extra, Finish, Logprobs, Reasoning, Seal, Start, Text, Usage

@@ -18,11 +18,11 @@ from adapters.parameters import (
     each,
     merged,
 )
-from adapters.translation.conversation import Call, Conversation, Manners, Part, Result, Turn
+from adapters.translation.conversation import Call, Conversation, ConversationRules, Part, Result, Turn
 from adapters.translation.effort import BUDGETS, effort_of, nearest
 from adapters.translation.media import Media
-from adapters.translation.offer import Offer
 from adapters.translation.schemas import rewritten
+from adapters.translation.tools import OfferedTools
 from normalizers.codec import Json
 from normalizers.repairs import Repair, Repairs
 from normalizers.request.kinds import ChatRequest
@@ -54,7 +54,7 @@ PARAMETERS = Parameters(
     },
 )
 _NAMES = "[A-Za-z_][A-Za-z0-9_.:-]{0,127}"
-_MANNERS = Manners(SERVER, "(image|audio|video|text)/.+|application/(pdf|json)", _NAMES, caches=False)
+_MANNERS = ConversationRules(SERVER, "(image|audio|video|text)/.+|application/(pdf|json)", _NAMES, caches=False)
 _MODES = {"none": "NONE", "auto": "AUTO", "required": "ANY"}
 
 
@@ -84,9 +84,9 @@ def _version(model: str) -> float | None:
     return float(found[1]) if found else None
 
 
-def _offer(request: ChatRequest, recent: bool, repairs: Repairs) -> Offer:
+def _offer(request: ChatRequest, recent: bool, repairs: Repairs) -> OfferedTools:
     """Gemini refuses a JSON answer beside a forced call, and before version 3 beside any tool."""
-    offer = Offer.of(request, SERVER, _NAMES, False, repairs)
+    offer = OfferedTools.of(request, SERVER, _NAMES, False, repairs)
     if not recent:
         offer = offer.lenient(repairs)
     if offer.answer is None or (recent and offer.mode != "required"):
@@ -150,7 +150,7 @@ def _media(media: Media) -> Json:
     return {"inlineData": {"mimeType": media.mime, "data": media.data}}
 
 
-def _tools(offer: Offer) -> Json:
+def _tools(offer: OfferedTools) -> Json:
     strict = offer.mode == "auto" and any(function.strict for function in offer.functions)
     config: Json = {"mode": "VALIDATED" if strict else _MODES[offer.mode]}
     if offer.forced:

@@ -6,7 +6,7 @@ import aiohttp
 from yarl import URL
 
 from adapters.base import Load
-from adapters.link import Link, Wire
+from adapters.client import BackendClient, TransportLimits
 from adapters.local.child import Child
 from adapters.openai.adapter import OpenAI
 from adapters.settings import Count, Settings
@@ -37,14 +37,14 @@ class Local(OpenAI):
     needs = frozenset({Need.FORCE_BY_SCHEMA})
     advice: ClassVar = {"tools": "The engine leaves tool calls to weir. A larger model makes better ones."}
 
-    def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
+    def __init__(self, settings: Any, session: aiohttp.ClientSession, limits: TransportLimits, model: str) -> None:
         options = settings.model_dump(include=set(LocalSettings.model_fields) - {"type"}, exclude_none=True) | {
             "model": model
         }
-        self.wire = wire
+        self.limits = limits
         self._child = Child([f"--{name.replace('_', '-')}={value}" for name, value in options.items()], model)
-        own = wire.session(aiohttp.UnixConnector(self._child.socket, limit=0))
-        self.link = Link(own, URL("http://engine"), {}, [])
+        own = limits.session(aiohttp.UnixConnector(self._child.socket, limit=0))
+        self.client = BackendClient(own, URL("http://engine"), {}, [])
 
     @property
     def up(self) -> bool:
@@ -54,11 +54,11 @@ class Local(OpenAI):
         await self._child.wait_until_up(patient)
 
     async def supervise(self) -> None:
-        async with self.link.session:
+        async with self.client.session:
             await self._child.supervise()
 
     async def load(self) -> Load | None:
-        if not (stats := self.up and await self.link.probe("/stats")):
+        if not (stats := self.up and await self.client.probe("/stats")):
             return None
         used = stats["kv_blocks_used"] / stats["kv_blocks_total"]
         return Load(stats["running"], stats["waiting"], used, stats["preemptions"])

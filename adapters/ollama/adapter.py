@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import aiohttp
 from pydantic import Field
 
-from adapters.base import Adapter, Decoder, Message
-from adapters.failures import Complaint
-from adapters.link import Wire, base_path
+from adapters.base import Adapter, BackendRequest, Decoder
+from adapters.client import TransportLimits, base_path
+from adapters.failures import BackendError
 from adapters.lookup import count_at, list_at, text_at
 from adapters.ollama.reply import LineDecoder
 from adapters.ollama.request import encode
@@ -17,7 +17,7 @@ from adapters.settings import Count, RemoteSettings
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
 from normalizers.needs import Need, Without
-from normalizers.profiles.choice import Report
+from normalizers.profiles.choice import ServerReport
 from normalizers.repairs import Repairs
 from normalizers.reply.embeddings import Embeddings
 from normalizers.request.kinds import Generation, Request
@@ -37,17 +37,17 @@ class Ollama(Adapter):
         "reasoning": "Use a build of the model whose template renders .Thinking.",
     }
 
-    def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
-        super().__init__(settings, session, wire, model)
+    def __init__(self, settings: Any, session: aiohttp.ClientSession, limits: TransportLimits, model: str) -> None:
+        super().__init__(settings, session, limits, model)
         self._defaults = settings.model_dump(include={"num_ctx", "keep_alive"}, exclude_none=True)
 
     @cached_property
     def api(self) -> str:
-        return re.sub(r"/(v1|api)$", "", base_path(self.link.url)) + "/api"
+        return re.sub(r"/(v1|api)$", "", base_path(self.client.url)) + "/api"
 
-    def encode(self, request: Request, repairs: Repairs) -> Message:
+    def encode(self, request: Request, repairs: Repairs) -> BackendRequest:
         route, body = encode(request.with_defaults(**self._defaults), repairs)
-        return Message(f"{self.api}/{route}", body)
+        return BackendRequest(f"{self.api}/{route}", body)
 
     def decoder(self, request: Generation) -> Decoder:
         return LineDecoder(request, self._frames(json_lines=request.stream), partial(self.error, request, 200))
@@ -55,7 +55,7 @@ class Ollama(Adapter):
     def embeddings(self, reply: Json) -> Embeddings:
         return Embeddings(list_at(reply, "embeddings"), count_at(reply, "prompt_eval_count") or None)
 
-    def _reconsider(self, error: GatewayError, said: Complaint, request: Request) -> None:
+    def _reconsider(self, error: GatewayError, said: BackendError, request: Request) -> None:
         if "does not support thinking" in said.message:
             error.cure = Without("reasoning_effort")
         elif error.code == "context_length_exceeded":
@@ -64,19 +64,19 @@ class Ollama(Adapter):
             error.status, error.retryable, error.code, error.param = 400, False, "invalid_value", "options"
 
     async def models(self) -> list[str] | None:
-        answer = await self.link.probe(f"{self.api}/tags")
+        answer = await self.client.probe(f"{self.api}/tags")
         return (
             None
             if answer is None
             else [name for entry in list_at(answer, "models") if (name := text_at(entry, "name"))]
         )
 
-    async def describe(self, model: str) -> Report | None:
-        if (shown := await self.link.probe(f"{self.api}/show", {"model": model})) is None:
+    async def describe(self, model: str) -> ServerReport | None:
+        if (shown := await self.client.probe(f"{self.api}/show", {"model": model})) is None:
             return None
         name = text_at(shown, "model_info", "general.basename") or text_at(shown, "model_info", "general.name")
         abilities = list_at(shown, "capabilities")
         # A tag such as `qwen3:4b-thinking-2507` says more than the file does, so the file's name only adds to it.
-        return Report(
+        return ServerReport(
             f"{model} {name}".strip(), text_at(shown, "template"), "tools" in abilities if abilities else None
         )

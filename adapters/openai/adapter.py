@@ -3,12 +3,12 @@
 from functools import cached_property, partial
 from typing import ClassVar
 
-from adapters.base import Adapter, Decoder, Message
-from adapters.link import base_path
+from adapters.base import Adapter, BackendRequest, Decoder
+from adapters.client import base_path
 from adapters.lookup import count_at, dig, list_at, text_at
 from adapters.openai.reply import ChunkDecoder
 from normalizers.codec import Json
-from normalizers.profiles.choice import Report
+from normalizers.profiles.choice import ServerReport
 from normalizers.repairs import Repairs
 from normalizers.reply.embeddings import Embeddings
 from normalizers.request.kinds import ChatRequest, CompletionRequest, EmbeddingRequest, Generation, Request
@@ -23,15 +23,15 @@ class OpenAI(Adapter):
     @cached_property
     def root(self) -> str:
         """Where a self-hosted server's own routes begin."""
-        return base_path(self.link.url).removesuffix("/v1")
+        return base_path(self.client.url).removesuffix("/v1")
 
     @cached_property
     def api(self) -> str:
         """Hosts put OpenAI's routes under all sorts of paths, so one that is given is trusted."""
-        return f"{self.root}/v1" if self.self_hosted else base_path(self.link.url) or "/v1"
+        return f"{self.root}/v1" if self.self_hosted else base_path(self.client.url) or "/v1"
 
-    def encode(self, request: Request, repairs: Repairs) -> Message:
-        return Message(self.api + _PATHS[type(request)], self._fit(request, repairs).body)
+    def encode(self, request: Request, repairs: Repairs) -> BackendRequest:
+        return BackendRequest(self.api + _PATHS[type(request)], self._fit(request, repairs).body)
 
     def _fit(self, request: Request, repairs: Repairs) -> Request:
         """Sees to one server's departures from the protocol."""
@@ -46,21 +46,21 @@ class OpenAI(Adapter):
         return Embeddings([dig(row, "embedding") for row in rows], tokens or None)
 
     async def _prompt_from(self, route: str, body: Json) -> str | None:
-        answer = await self.link.probe(self.root + route, body)
+        answer = await self.client.probe(self.root + route, body)
         return None if answer is None else text_at(answer, "prompt")
 
     async def listing(self) -> list[Json] | None:
-        answer = await self.link.probe(f"{self.api}/models")
+        answer = await self.client.probe(f"{self.api}/models")
         return None if answer is None else [entry for entry in list_at(answer, "data") if text_at(entry, "id")]
 
     async def models(self) -> list[str] | None:
         entries = await self.listing()
         return None if entries is None else [entry["id"] for entry in entries]
 
-    async def describe(self, model: str) -> Report | None:
+    async def describe(self, model: str) -> ServerReport | None:
         if (entries := await self.listing()) is None:
             return None
         by_id = {entry["id"]: entry for entry in entries}
         entry = by_id.get(model) or (entries[0] if len(entries) == 1 else {})
         entry = by_id.get(text_at(entry, "parent"), entry)  # An adapter's habits are its base model's.
-        return Report(text_at(entry, "root") or text_at(entry, "id"))
+        return ServerReport(text_at(entry, "root") or text_at(entry, "id"))

@@ -8,9 +8,9 @@ import aiohttp
 from pydantic import model_validator
 from yarl import URL
 
-from adapters.base import Decoder, Message
-from adapters.failures import Complaint
-from adapters.link import Wire, base_path
+from adapters.base import BackendRequest, Decoder
+from adapters.client import TransportLimits, base_path
+from adapters.failures import BackendError
 from adapters.openai.adapter import OpenAI
 from adapters.openai.presets import PRESETS, Preset
 from adapters.openai.responses import ResponseDecoder
@@ -19,7 +19,7 @@ from adapters.parameters import DROPPED
 from adapters.settings import RemoteSettings, Settings
 from normalizers.errors import GatewayError
 from normalizers.needs import Need, Without
-from normalizers.profiles.choice import Report
+from normalizers.profiles.choice import ServerReport
 from normalizers.repairs import Repair, Repairs
 from normalizers.request.history import short_ids, without_hint
 from normalizers.request.kinds import ChatRequest, Generation, RelayedRequest, Request
@@ -56,8 +56,8 @@ class Host(OpenAI):
 
     settings: ClassVar[type[Settings]] = HostSettings
 
-    def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
-        super().__init__(settings, session, wire, model)
+    def __init__(self, settings: Any, session: aiohttp.ClientSession, limits: TransportLimits, model: str) -> None:
+        super().__init__(settings, session, limits, model)
         self.preset_name = _preset_name(settings.type, settings.url)
         self.preset: Preset | None = PRESETS.get(self.preset_name or "")
         relays = self.preset_name == "openai" if settings.relay is None else settings.relay
@@ -65,17 +65,17 @@ class Host(OpenAI):
         if self.preset_name and self.preset:
             self.needs = self.preset.needs
             if self.preset.sealed:
-                self.issuer = self.link.issuer(self.preset_name, URL(self.preset.url).host or "")
+                self.issuer = self.client.issuer(self.preset_name, URL(self.preset.url).host or "")
 
     @cached_property
     def api(self) -> str:
         home = URL(self.preset.url) if self.preset else None
-        usual = home.path if home and home.host == self.link.url.host else "/v1"
-        return base_path(self.link.url) or usual
+        usual = home.path if home and home.host == self.client.url.host else "/v1"
+        return base_path(self.client.url) or usual
 
-    def encode(self, request: Request, repairs: Repairs) -> Message:
+    def encode(self, request: Request, repairs: Repairs) -> BackendRequest:
         if isinstance(request, RelayedRequest):
-            return Message(f"{self.api}/{request.route}", request.original, request.headers)
+            return BackendRequest(f"{self.api}/{request.route}", request.original, request.headers)
         return super().encode(request, repairs)
 
     def _fit(self, request: Request, repairs: Repairs) -> Request:
@@ -104,7 +104,7 @@ class Host(OpenAI):
             return SealingDecoder(self.preset, request, self._frames(), partial(self.error, request, 200))
         return super().decoder(request)
 
-    def _reconsider(self, error: GatewayError, said: Complaint, request: Request) -> None:
+    def _reconsider(self, error: GatewayError, said: BackendError, request: Request) -> None:
         """Hosts blame the request for faults of their own. And only errors tell which parameters a model takes."""
         if said.status == _NO_CAPACITY:
             error.status, error.code, error.retryable = 503, "backend_error", True
@@ -119,6 +119,6 @@ class Host(OpenAI):
         elif "Unexpected role 'system' after role" in said.message:
             error.cure = Need.SYSTEM_FIRST
 
-    async def describe(self, model: str) -> Report | None:
+    async def describe(self, model: str) -> ServerReport | None:
         """A vendor's catalogue says nothing that the model's name does not."""
-        return Report() if self.preset and self.preset.is_public else await super().describe(model)
+        return ServerReport() if self.preset and self.preset.is_public else await super().describe(model)

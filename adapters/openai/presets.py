@@ -11,7 +11,7 @@ from adapters.parameters import (
     ONE_CHOICE,
     REFUSED,
     SENT,
-    Fate,
+    ParameterRule,
     Parameters,
     Refused,
     Renamed,
@@ -27,9 +27,9 @@ class Preset:
     server: str
     url: str
     key_variable: str
-    fates: Mapping[str, Fate] = field(default_factory=dict)
+    fates: Mapping[str, ParameterRule] = field(default_factory=dict)
     """Of a chat's parameters. Any other is sent."""
-    by_model: Mapping[str, Mapping[str, Fate]] = field(default_factory=dict)
+    by_model: Mapping[str, Mapping[str, ParameterRule]] = field(default_factory=dict)
     """More of them, for the models that match a pattern."""
     needs: Needs = frozenset()
     longest_call_id: int | None = None

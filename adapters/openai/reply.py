@@ -8,7 +8,7 @@ from adapters.base import Decoder, gave_up
 from adapters.framing import Frames
 from adapters.logprobs import chat_logprobs, completion_logprobs
 from adapters.lookup import count_at, dig, list_at, string, text_at
-from adapters.openai.mold import PIECES, Mold
+from adapters.openai.chunk_template import PIECES, ChunkTemplate
 from normalizers.codec import Json, loads, show
 from normalizers.errors import GatewayError
 from normalizers.events import (
@@ -68,20 +68,20 @@ class ChunkDecoder(Decoder):
         self._envelope: Json = {}
         self._started: set[int] = set()
         self._may_mold = request.stream
-        self._mold: Mold | None = None
+        self._template: ChunkTemplate | None = None
         self._misfits = 0
 
     def _read_frame(self, frame: bytes, events: list[Event]) -> None:
-        if self._mold and self._mold.read(frame, events):
+        if self._template and self._template.read(frame, events):
             self._misfits = 0
             return
-        earlier, self._mold = len(events), None
+        earlier, self._template = len(events), None
         self._read(loads(frame), events)
         if self._may_mold and events and len(events) <= earlier + 1 and type(events[-1]) in PIECES:
             self._misfits += 1
             if self._misfits.bit_count() == 1:  # Some servers make every chunk differ, so the tries become rarer.
                 envelope = self._envelope  # The trial text may land in it.
-                self._mold, self._envelope = Mold.of(frame, self._read), envelope
+                self._template, self._envelope = ChunkTemplate.of(frame, self._read), envelope
 
     def _read(self, chunk: Any, events: list[Event]) -> None:
         if not _PLAIN_CHUNK.issuperset(chunk):

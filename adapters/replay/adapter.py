@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, Any
 
 import aiohttp
 
-from adapters.base import Adapter, Decoder, Message
-from adapters.link import Answer, Wire
+from adapters.base import Adapter, BackendRequest, Decoder
+from adapters.client import BackendResponse, TransportLimits
 from adapters.settings import Place, Settings
 from normalizers.codec import Json, dumps
 from normalizers.errors import GatewayError
-from normalizers.profiles.choice import Report
+from normalizers.profiles.choice import ServerReport
 from normalizers.repairs import Repairs
 from normalizers.reply.embeddings import Embeddings
 from normalizers.request.kinds import EmbeddingRequest, Generation, RelayedRequest, Request
-from normalizers.request.plan import Traits
+from normalizers.request.plan import DeploymentTraits
 
 if TYPE_CHECKING:
     from adapters.replay.playback import Playback, Server
@@ -51,13 +51,13 @@ class Replay(Adapter):
     settings = ReplaySettings
     self_hosted = False
 
-    def __init__(self, settings: Any, session: aiohttp.ClientSession, wire: Wire, model: str) -> None:
+    def __init__(self, settings: Any, session: aiohttp.ClientSession, limits: TransportLimits, model: str) -> None:
         from adapters.replay.library import Library  # Most gateways never need these.
         from adapters.replay.playback import Offline, stand_in
 
-        self.wire = wire
-        self.link = link = Offline(session)
-        self.stand_in = cache(partial(stand_in, link=link, wire=wire))
+        self.limits = limits
+        self.client = client = Offline(session)
+        self.stand_in = cache(partial(stand_in, client=client, limits=limits))
         self._library, self._loaded = Library(settings.path), asyncio.Event()
         self._servers: dict[int, Server] = {}
 
@@ -74,7 +74,7 @@ class Replay(Adapter):
     async def wait_until_up(self, patient: bool) -> None:
         await self._loaded.wait()
 
-    async def cue(self, request: Request, model: str) -> Traits:
+    async def cue(self, request: Request, model: str) -> DeploymentTraits:
         """A retry gets the same recording again."""
         if not ((cue := self._cue) and cue.request is request):
             _CUE.set(cue := _Cue(self, request, model, await self._find(request, model)))
@@ -112,12 +112,12 @@ class Replay(Adapter):
     def batches(self, request: EmbeddingRequest) -> list[EmbeddingRequest]:
         return self._playback.batches(request)
 
-    def encode(self, request: Request, repairs: Repairs) -> Message:
+    def encode(self, request: Request, repairs: Repairs) -> BackendRequest:
         message, cue = self._playback.encode(request, repairs), _CUE.get()
         cue.relayed = request if isinstance(request, RelayedRequest) else None
         return message
 
-    async def send(self, message: Message, headers: dict[str, str]) -> Answer:
+    async def send(self, message: BackendRequest, headers: dict[str, str]) -> BackendResponse:
         """A relayed request is known in full only now, so it is looked up once more."""
         from adapters.replay.matching import relayed_essence
 
@@ -154,5 +154,5 @@ class Replay(Adapter):
         await self._library.refresh()
         return self._library.models
 
-    async def describe(self, model: str) -> Report | None:
-        return Report()
+    async def describe(self, model: str) -> ServerReport | None:
+        return ServerReport()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from adapters.replay.files import ForeignError, UnusableError, read
 from adapters.replay.format import Attempt, Recording
-from adapters.replay.matching import Sketch, essence, fingerprint, relayed_essence
+from adapters.replay.matching import RequestDigest, essence, fingerprint, relayed_essence
 from normalizers.codec import Json
 from normalizers.request.kinds import Request
 
@@ -18,7 +18,7 @@ class Entry:
     stamp: tuple[int, int]
     key: bytes = b""
     """Empty if the file's request is not known."""
-    sketch: Sketch | None = None
+    sketch: RequestDigest | None = None
     models: tuple[str, ...] = ()
     """The client's name for it comes first."""
     stream: bool = False
@@ -81,7 +81,7 @@ def load(entry: Entry) -> Entry:
         request, entry.problem = error.request, str(error)
     if request:
         body = essence(request)
-        entry.key, entry.sketch = fingerprint(body), Sketch(body)
+        entry.key, entry.sketch = fingerprint(body), RequestDigest(body)
         entry.models, entry.stream = (request.model, *entry.models), request.body.get("stream") is True
     return entry
 

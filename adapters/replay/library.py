@@ -13,7 +13,7 @@ import structlog
 from adapters.replay.files import UnusableError, read
 from adapters.replay.format import Recording
 from adapters.replay.index import Entry, indexed, load, original_of, read_if_unchanged, survey
-from adapters.replay.matching import Sketch, differences, essence, fingerprint
+from adapters.replay.matching import RequestDigest, differences, essence, fingerprint
 from adapters.replay.playback import not_found, unusable
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
@@ -105,7 +105,7 @@ class Library:
 
     def _not_found(self, request: Request, model: str, relayed: Json | None) -> GatewayError:
         body, entries = essence(request), list(self._entries.values())
-        sketch, names = Sketch(body), {request.model, model}
+        sketch, names = RequestDigest(body), {request.model, model}
 
         def nearness(entry: Entry) -> tuple[float, bool]:
             return sketch.likeness(entry.sketch) if entry.sketch else -1, not names.isdisjoint(entry.models)

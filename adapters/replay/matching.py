@@ -82,7 +82,7 @@ def fingerprint(body: Json) -> bytes:
     return hashlib.sha256(_spelled(body).encode()).digest()[:16]
 
 
-class Sketch:
+class RequestDigest:
     """Enough of a request to rank many without their files."""
 
     __slots__ = ("_parts", "_words")
@@ -94,7 +94,7 @@ class Sketch:
         self._parts = array("q", {hash(_spelled(part)) for part in parts})
         self._words = array("q", set(map(hash, re.findall(r"\w+", last[-1000:])[-_MOST_WORDS:])))
 
-    def likeness(self, other: "Sketch") -> float:
+    def likeness(self, other: "RequestDigest") -> float:
         return _overlap(self._parts, other._parts) + _overlap(self._words, other._words)
 
 

@@ -12,8 +12,8 @@ from multidict import CIMultiDict
 from pydantic import SecretStr
 from yarl import URL
 
-from adapters.base import Adapter, Decoder, Message
-from adapters.link import Answer, Link, Wire
+from adapters.base import Adapter, BackendRequest, Decoder
+from adapters.client import BackendClient, BackendResponse, TransportLimits
 from adapters.registry import TYPES
 from adapters.replay.format import MASK, Attempt, Exchange
 from adapters.replay.traits import recalled
@@ -21,13 +21,13 @@ from adapters.settings import RemoteSettings
 from normalizers.errors import GatewayError, quoted
 from normalizers.repairs import Repairs
 from normalizers.request.kinds import EmbeddingRequest, Generation, RelayedRequest, Request
-from normalizers.request.plan import Traits
+from normalizers.request.plan import DeploymentTraits
 
 _NOWHERE = "http://replay.invalid"
 _MASKED = re.compile(re.escape(MASK) + r"\*+")
 
 
-class Offline(Link):
+class Offline(BackendClient):
     def __init__(self, session: aiohttp.ClientSession) -> None:
         super().__init__(session, URL(_NOWHERE), {}, [])
 
@@ -46,17 +46,17 @@ def unusable(name: str, problem: str) -> GatewayError:
     return GatewayError(502, message, code="recording_unusable", cause="has an unusable recording of the request")
 
 
-def stand_in(kind: str, link: Offline, wire: Wire) -> Adapter | None:
+def stand_in(kind: str, client: Offline, limits: TransportLimits) -> Adapter | None:
     """None if this release has no such type of backend."""
     if kind == "replay" or not (adapter_type := TYPES.get(kind)):
         return None
     given: dict[str, Any] = {"type": kind, "url": _NOWHERE, "api_key": SecretStr("none")}
     if adapter_type.runs_model:  # Its own constructor would prepare a process.
         adapter = adapter_type.__new__(adapter_type)
-        Adapter.__init__(adapter, RemoteSettings.model_construct(**given), link.session, wire, "")
+        Adapter.__init__(adapter, RemoteSettings.model_construct(**given), client.session, limits, "")
     else:
-        adapter = adapter_type(adapter_type.settings.model_construct(**given), link.session, wire, "")
-    adapter.link = link
+        adapter = adapter_type(adapter_type.settings.model_construct(**given), client.session, limits, "")
+    adapter.client = client
     return adapter
 
 
@@ -95,7 +95,7 @@ class Playback:
         self._name, self._attempt = name, attempt
         self._exchanges = iter(attempt.exchanges)
 
-    def begin(self) -> Traits:
+    def begin(self) -> DeploymentTraits:
         """Goes back to the start, and returns what was known of the server."""
         attempt, traits = self._attempt, recalled(self._attempt)
         self._exchanges = iter(attempt.exchanges)
@@ -111,18 +111,18 @@ class Playback:
         ends = accumulate((exchange.inputs or len(inputs) for exchange in self._attempt.exchanges), initial=0)
         return [request.changed(input=inputs[start:end]) for start, end in pairwise(ends) if start < len(inputs)]
 
-    def encode(self, request: Request, repairs: Repairs) -> Message:
+    def encode(self, request: Request, repairs: Repairs) -> BackendRequest:
         """Nobody receives it, but making it is where some repairs fire."""
         if self._attempt.only_counts and not isinstance(request, RelayedRequest):
             raise not_found(f"The nearest is {self._name}, which only counts its tokens.")
         return self.server.adapter.encode(self.server.as_asked(request), repairs)
 
-    def answer(self) -> Answer:
+    def answer(self) -> BackendResponse:
         if (exchange := next(self._exchanges, None)) is None:
             raise unusable(self._name, "is cut off: it lacks one of the exchanges")
         if exchange.status is None:
             raise self._interruption()
-        return Answer(exchange.status, CIMultiDict(exchange.headers), self._reader(exchange), lambda: None)
+        return BackendResponse(exchange.status, CIMultiDict(exchange.headers), self._reader(exchange), lambda: None)
 
     def _reader(self, exchange: Exchange) -> Callable[[], Awaitable[bytes]]:
         pieces = filter(None, (chunk.data for chunk in exchange.chunks))

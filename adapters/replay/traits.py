@@ -12,16 +12,16 @@ from adapters.replay.format import Attempt
 from normalizers.codec import Json
 from normalizers.dialects.catalog import DIALECTS
 from normalizers.needs import Need, Needs, Without
-from normalizers.profiles.choice import Report, choose, is_closed
+from normalizers.profiles.choice import ServerReport, choose, is_closed
 from normalizers.profiles.families import CLOSED, PROFILES
 from normalizers.profiles.profile import Profile, Thinking
-from normalizers.request.plan import Traits
+from normalizers.request.plan import DeploymentTraits
 
 _WITHOUT = "without:"
 _NOT_HABITS = ("models", "needs")  # The one only chooses the profile, and the others are among the attempt's needs.
 
 
-def noted(traits: Traits) -> Json:
+def noted(traits: DeploymentTraits) -> Json:
     """An attempt's fields."""
     name = traits.profile.name
     changes: Json = {}
@@ -45,16 +45,16 @@ def _changes(base: Profile, own: Profile) -> Json:
     return msgspec.to_builtins(changes)  # type: ignore[no-any-return]
 
 
-def recalled(attempt: Attempt) -> Traits:
+def recalled(attempt: Attempt) -> DeploymentTraits:
     """Raises ValueError if the profile's changes make no sense. Names that this release lacks are passed over."""
     if not (profile := PROFILES.get(attempt.profile or "")):
-        profile = CLOSED if is_closed(attempt.model) else choose(attempt.model, Report())[0]
+        profile = CLOSED if is_closed(attempt.model) else choose(attempt.model, ServerReport())[0]
     if attempt.profile_changes:
         profile = _changed(profile, attempt.profile_changes)
     opened = next((block for block in profile.thinking if block.opener == attempt.opened), None)
     if attempt.profile is None and profile.always_thinks and profile.thinking:
         opened = profile.thinking[0]
-    return Traits(profile, _needs(attempt.needs), opened)
+    return DeploymentTraits(profile, _needs(attempt.needs), opened)
 
 
 def _needs(names: list[str]) -> Needs:

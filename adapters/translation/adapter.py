@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from adapters.base import Adapter, Message, cannot
-from adapters.failures import Complaint
+from adapters.base import Adapter, BackendRequest, cannot
+from adapters.failures import BackendError
 from normalizers.errors import GatewayError, invalid
-from normalizers.profiles.choice import Report
+from normalizers.profiles.choice import ServerReport
 from normalizers.repairs import Repairs
 from normalizers.request.kinds import ChatRequest, EmbeddingRequest, Request
 
@@ -21,7 +21,7 @@ class Translator(Adapter):
     statuses: ClassVar[Mapping[str, int]] = {}
     """By an error's type, in lower case. In mid-stream it has no status of its own."""
 
-    def encode(self, request: Request, repairs: Repairs) -> Message:
+    def encode(self, request: Request, repairs: Repairs) -> BackendRequest:
         if isinstance(request, ChatRequest):
             return self._chat(request, repairs)
         if isinstance(request, EmbeddingRequest):
@@ -29,21 +29,21 @@ class Translator(Adapter):
         raise self._lacks("continues no raw prompt: use `/v1/chat/completions`")
 
     @abstractmethod
-    def _chat(self, request: ChatRequest, repairs: Repairs) -> Message: ...
+    def _chat(self, request: ChatRequest, repairs: Repairs) -> BackendRequest: ...
 
     @abstractmethod
-    def _embed(self, request: EmbeddingRequest, repairs: Repairs) -> Message: ...
+    def _embed(self, request: EmbeddingRequest, repairs: Repairs) -> BackendRequest: ...
 
-    def _complaint(self, status: int, body: Any) -> Complaint:
-        said = super()._complaint(status, body)
+    def _read_error(self, status: int, body: Any) -> BackendError:
+        said = super()._read_error(status, body)
         return replace(said, status=self.statuses.get(said.kind.lower(), 200)) if said.status == 200 else said
 
     def _lacks(self, which: str) -> GatewayError:
         return invalid("model", f"This model is served by {self.server}, which {which}.", "unsupported_value")
 
-    async def describe(self, model: str) -> Report | None:
+    async def describe(self, model: str) -> ServerReport | None:
         """The model's name is all there is to know."""
-        return Report()
+        return ServerReport()
 
 
 def only_texts(server: str, field: str, inputs: list[Any]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 from adapters.base import Decoder, gave_up
 from adapters.framing import Frames
 from adapters.translation.names import own_name
-from adapters.translation.offer import ANSWER
+from adapters.translation.tools import ANSWER
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
 from normalizers.events import CallDelta, Event, Finish, Reasoning, Seal, Text, Usage

@@ -54,7 +54,7 @@ class Turn:
 
 
 @dataclass(frozen=True, slots=True)
-class Manners:
+class ConversationRules:
     """What a model takes, on one backend."""
 
     server: str
@@ -82,10 +82,10 @@ def cache_points(holder: Json, allowed: bool, repairs: Repairs) -> list[CachePoi
 
 
 class Conversation:
-    def __init__(self, request: ChatRequest, manners: Manners, repairs: Repairs) -> None:
+    def __init__(self, request: ChatRequest, rules: ConversationRules, repairs: Repairs) -> None:
         self.system: list[Part] = []
         self.turns: list[Turn] = []
-        self._manners, self._repairs = manners, repairs
+        self._rules, self._repairs = rules, repairs
         self._ids: set[str] = set()
         self._awaited: list[tuple[str, Call]] = []
         leading = len(list(takewhile(lambda message: message["role"] in _SYSTEM, request.messages)))
@@ -107,7 +107,7 @@ class Conversation:
     def _read(self, message: Json, param: str, leading: bool) -> None:
         role, repairs = message["role"], self._repairs
         if role == "function" or message.get("function_call"):
-            raise cannot(self._manners.server, param, "Use `tool_calls` and the role `tool`")
+            raise cannot(self._rules.server, param, "Use `tool_calls` and the role `tool`")
         if message.get("name") and role != "tool":
             repairs.fire(Repair.FIELD_DROPPED)
         parts = self._content(message, param, takes_media=not leading and role != "assistant")
@@ -122,7 +122,7 @@ class Conversation:
         if not parts and not leading and repairs.fire(Repair.HISTORY_CONTENT) and role == "user":
             parts = [NO_MESSAGE]
         if parts:
-            parts += cache_points(message, self._manners.caches, repairs)
+            parts += cache_points(message, self._rules.caches, repairs)
         if leading:
             self.system += parts
         elif parts and role == "assistant":
@@ -149,65 +149,65 @@ class Conversation:
             elif (text := text_at(part, part["type"])).strip():
                 parts.append(text)
             if parts:
-                parts += cache_points(part, self._manners.caches, self._repairs)
+                parts += cache_points(part, self._rules.caches, self._repairs)
         return parts
 
     def _media(self, part: Json, param: str, allowed: bool) -> Media:
-        media, manners = read_media(part, param, self._repairs), self._manners
+        media, rules = read_media(part, param, self._repairs), self._rules
         if not allowed:
             problem = "takes only text from this role"
-        elif media.url and not manners.links:
+        elif media.url and not rules.links:
             problem = "takes no link, and weir fetches none: send a base64 `data:` URL"
-        elif not re.fullmatch(manners.media, media.mime):
+        elif not re.fullmatch(rules.media, media.mime):
             problem = f"does not take {quoted(media.mime)}"
         else:
             if text_at(part, "image_url", "detail") not in ("", "auto"):
                 self._repairs.fire(Repair.FIELD_DROPPED)
             return media
-        raise invalid(param, f"`{param}` cannot be sent: {manners.server} {problem}.", "unsupported_value")
+        raise invalid(param, f"`{param}` cannot be sent: {rules.server} {problem}.", "unsupported_value")
 
     def _calls(self, message: Json, param: str) -> list[Part]:
         self._awaited = [(call["id"], self._call(call, param)) for call in calls_of(message)]
-        if self._awaited and not self._manners.calls and self._repairs.fire(Repair.HISTORY_CONTENT):
+        if self._awaited and not self._rules.calls and self._repairs.fire(Repair.HISTORY_CONTENT):
             return [f"Tool call: {call.name}({show(call.arguments)})" for _, call in self._awaited]
         return [call for _, call in self._awaited]
 
     def _call(self, call: Json, param: str) -> Call:
         if "function" not in call:
-            raise cannot(self._manners.server, f"{param}.tool_calls", "Send only calls of functions")
+            raise cannot(self._rules.server, f"{param}.tool_calls", "Send only calls of functions")
         given = dig(call, "function", "arguments")
         arguments = as_object(given) if isinstance(given, str) else given
         if arguments is None:
             self._repairs.fire(Repair.HISTORY_ARGUMENTS)
-        call_id, pattern = call["id"], self._manners.call_id
+        call_id, pattern = call["id"], self._rules.call_id
         unfit = pattern and (call_id in self._ids or not re.fullmatch(pattern, call_id))
         if unfit and self._repairs.fire(Repair.HISTORY_CALL_IDS):
             call_id = "call_" + hashlib.sha256(f"{len(self._ids)} {call_id}".encode(errors="replace")).hexdigest()[:24]
         self._ids.add(call_id)
-        return Call(call_id, sent_name(tool_name(call), self._manners.names, self._repairs), arguments or {})
+        return Call(call_id, sent_name(tool_name(call), self._rules.names, self._repairs), arguments or {})
 
     def _result(self, call_id: str, parts: list[Part], param: str) -> list[Part]:
         at = next((at for at, (given, _) in enumerate(self._awaited) if given == call_id), None)
         if at is None:
             raise invalid(f"{param}.tool_call_id", f"`{param}` answers no call of the message before it.")
         _, call = self._awaited.pop(at)
-        if not self._manners.calls and self._repairs.fire(Repair.HISTORY_CONTENT):
+        if not self._rules.calls and self._repairs.fire(Repair.HISTORY_CONTENT):
             return [f"Tool result of {call.name}:", *parts]
         content = [part for part in parts if isinstance(part, str | Media)]
         return [Result(call, content), *(part for part in parts if isinstance(part, CachePoint))]
 
     def _end(self, request: ChatRequest) -> None:
-        last, manners, repairs = self.turns[-1], self._manners, self._repairs
-        if last.role == "assistant" and manners.prefill:
+        last, rules, repairs = self.turns[-1], self._rules, self._repairs
+        if last.role == "assistant" and rules.prefill:
             last.seals = []
             at = max(at for at, part in enumerate(last.parts) if not isinstance(part, CachePoint))
             if isinstance(text := last.parts[at], str) and text != text.rstrip() and repairs.fire(Repair.PREFILL):
                 last.parts[at] = text.rstrip()
         elif last.role == "assistant" and request.body.get("continue_final_message"):
-            raise cannot(f"This model on {manners.server}", "continue_final_message")
+            raise cannot(f"This model on {rules.server}", "continue_final_message")
         elif last.role == "assistant" and repairs.fire(Repair.PREFILL):
             self.turns.append(Turn("user", ["(continue)"]))
         parts = [*self.system, *(part for turn in self.turns for part in turn.parts)]
         implied = request.body.get("prompt_cache_key") and not any(isinstance(part, CachePoint) for part in parts)
         hint = {"cache_control": request.body.get("cache_control") or implied}
-        self.turns[-1].parts += cache_points(hint, manners.caches, repairs)
+        self.turns[-1].parts += cache_points(hint, rules.caches, repairs)

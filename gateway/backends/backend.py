@@ -7,9 +7,11 @@ import aiohttp
 import structlog
 
 from adapters.base import Load
-from adapters.link import Wire
+from adapters.client import TransportLimits
 from adapters.registry import TYPES
-from gateway.backends.guards import Breaker, Gate, RetryBudget
+from gateway.backends.breaker import Breaker
+from gateway.backends.queue import RequestQueue
+from gateway.backends.retry import RetryBudget
 from gateway.config.schema import BackendPolicy
 from normalizers.errors import GatewayError
 
@@ -19,19 +21,19 @@ _LOAD_INTERVAL = 1
 
 
 class Backend:
-    def __init__(self, name: str, settings: BackendPolicy, wire: Wire, model: str) -> None:
+    def __init__(self, name: str, settings: BackendPolicy, limits: TransportLimits, model: str) -> None:
         """`model` is for a type of backend that starts a process for each."""
-        self.identity = (name, settings, wire, model)
+        self.identity = (name, settings, limits, model)
         self.name, self._settings = name, settings
         # Servers close idle connections after as little as 5 s, and a request on a closing one fails.
-        self._session = wire.session(aiohttp.TCPConnector(limit=0, keepalive_timeout=4))
-        self.adapter = TYPES[settings.type](settings, self._session, wire, model)
-        self.gate = Gate(settings.concurrency, settings.queue, settings.queue_timeout)
+        self._session = limits.session(aiohttp.TCPConnector(limit=0, keepalive_timeout=4))
+        self.adapter = TYPES[settings.type](settings, self._session, limits, model)
+        self.queue = RequestQueue(settings.concurrency, settings.queue, settings.queue_timeout)
         self.breaker = Breaker(settings.breaker_failures, settings.breaker_cooldown)
         self.retry_budget = RetryBudget()
         self.has_alternative = False
         """Some model has another target. Otherwise its health would change nothing, and is not checked."""
-        self.hopeless: GatewayError | None = None
+        self.fatal_error: GatewayError | None = None
         self.load: Load | None = None
         self._missed_checks = 0
         self._log = structlog.get_logger().bind(backend=name)
@@ -66,7 +68,7 @@ class Backend:
                 await self.adapter.supervise()
                 await self._check_health()
             except GatewayError as error:
-                self.hopeless = error
+                self.fatal_error = error
             finally:
                 watching.cancel()
 

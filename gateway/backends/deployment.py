@@ -16,11 +16,11 @@ from gateway.config.schema import Target
 from normalizers.codec import Json, dumps
 from normalizers.errors import GatewayError
 from normalizers.needs import Need, Needs, Without
-from normalizers.profiles.choice import Report, choose, is_closed
+from normalizers.profiles.choice import ServerReport, choose, is_closed
 from normalizers.profiles.families import CLOSED
 from normalizers.profiles.profile import Profile, Thinking
 from normalizers.request.kinds import ChatRequest, Request
-from normalizers.request.plan import Traits
+from normalizers.request.plan import DeploymentTraits
 
 _LONGEST_WAIT = 2.5
 _QUICK = 0.25
@@ -41,7 +41,7 @@ class Findings:
 
     profile: Profile
     why: str
-    report: Report = field(default_factory=Report)
+    report: ServerReport = field(default_factory=ServerReport)
     takes_tools: bool | None = None
     answered: float = 0
     """When the server gave the report, if it did."""
@@ -59,23 +59,25 @@ class Deployment:
         self.backend, self.adapter, self.target, self.model = backend, backend.adapter, target, model
         self.provider = provider_name(self.adapter)
         self._pinned, self._own = pinned, own
-        self.findings = Findings(*self._choose(Report()))
+        self.findings = Findings(*self._choose(ServerReport()))
         self._learned: dict[Need | Without, float] = {}
         self._asking: asyncio.Task[None] | None = None
         self._due = 0.0
         self._worth_waiting = True
 
-    async def traits(self, request: Request, cures: Needs = frozenset()) -> Traits:
+    async def traits(self, request: Request, cures: Needs = frozenset()) -> DeploymentTraits:
         if isinstance(self.adapter, Replay) and request.body:
             recorded = await self.adapter.cue(request, self.model)
-            return Traits(self._pinned or recorded.profile, recorded.needs.union(self.target.needs), recorded.opened)
+            return DeploymentTraits(
+                self._pinned or recorded.profile, recorded.needs.union(self.target.needs), recorded.opened
+            )
         if self._asking is None and time.monotonic() >= self._due:
             self._asking = asyncio.create_task(self._ask())
         if self._asking and self._worth_waiting:
             await asyncio.wait([self._asking], timeout=_LONGEST_WAIT)
         findings = self.findings
         opened = await self._opened(request, findings) if isinstance(request, ChatRequest) else None
-        return Traits(findings.profile, self._needs() | cures, opened)
+        return DeploymentTraits(findings.profile, self._needs() | cures, opened)
 
     def _needs(self) -> Needs:
         findings, now = self.findings, time.monotonic()
@@ -100,7 +102,7 @@ class Deployment:
         if error.status >= 500 and self._worth_waiting:
             self._due = 0  # The server may come back with another model.
 
-    def _choose(self, report: Report) -> tuple[Profile, str]:
+    def _choose(self, report: ServerReport) -> tuple[Profile, str]:
         if self._pinned:
             return self._pinned, "the config says so"
         if self._closed:
@@ -116,7 +118,7 @@ class Deployment:
         try:
             self.adapter = await self.adapter.resolve()
             self.provider = provider_name(self.adapter)
-            report = Report() if self._closed else await self.adapter.describe(self.model)
+            report = ServerReport() if self._closed else await self.adapter.describe(self.model)
             known = self.findings
             stale = not known.answered or known.unsure or began > known.answered + _REFRESH
             if report is not None and (stale or report != known.report):
@@ -126,7 +128,7 @@ class Deployment:
             soon = self.adapter.self_hosted or report is None
             self._asking, self._due = None, time.monotonic() + (_SELF_HOSTED_REFRESH if soon else _REFRESH)
 
-    async def _study(self, report: Report) -> None:
+    async def _study(self, report: ServerReport) -> None:
         prompt = await self.adapter.render(self._chat(tools=[_PROBE_TOOL])) if report.takes_tools is None else ""
         known = self.findings
         same = bool(known.answered) and report == known.report

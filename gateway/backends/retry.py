@@ -8,7 +8,7 @@ from normalizers.errors import GatewayError
 from normalizers.needs import Needs
 
 
-class Move(Enum):
+class Decision(Enum):
     CURE = auto()  # The same target, with the request changed as the error suggests.
     RETRY = auto()  # The same target and request, after a delay.
     NEXT = auto()
@@ -16,7 +16,7 @@ class Move(Enum):
 
 
 @dataclass(slots=True)
-class Standing:
+class RetryState:
     """How things stand with the current target."""
 
     last_target: bool
@@ -27,22 +27,40 @@ class Standing:
     """The backend's retry budget. A first retry never needs it."""
 
 
-def decide(error: GatewayError, standing: Standing, policy: Retries) -> Move:
-    if error.cure and error.cure not in standing.cures:
-        repeated = standing.previous is not None and standing.previous.cure == error.cure
+@dataclass(slots=True)
+class RetryBudget:
+    """Keeps repeated retries to a share of the requests, so that they cannot multiply an overload."""
+
+    _SAVINGS = 20.0
+    _balance: float = _SAVINGS
+
+    @property
+    def left(self) -> bool:
+        return self._balance >= 1
+
+    def earn(self, share: float) -> None:
+        self._balance = min(self._balance + share, self._SAVINGS)
+
+    def spend(self) -> None:
+        self._balance = max(self._balance - 1, 0)
+
+
+def decide(error: GatewayError, state: RetryState, policy: Retries) -> Decision:
+    if error.cure and error.cure not in state.cures:
+        repeated = state.previous is not None and state.previous.cure == error.cure
         if repeated or not error.guessed:
-            return Move.CURE
-        if standing.previous is None:
-            return Move.RETRY
-    if not standing.last_target and (error.beyond_backend or not error.clients_fault):
-        return Move.NEXT
-    affordable = standing.retries < policy.count and (standing.budget_left or not standing.retries)
+            return Decision.CURE
+        if state.previous is None:
+            return Decision.RETRY
+    if not state.last_target and (error.beyond_backend or not error.clients_fault):
+        return Decision.NEXT
+    affordable = state.retries < policy.count and (state.budget_left or not state.retries)
     if error.retryable and affordable and (error.retry_after or 0) <= policy.longest_delay:
-        return Move.RETRY
-    return Move.FAIL
+        return Decision.RETRY
+    return Decision.FAIL
 
 
-def delay(error: GatewayError, standing: Standing, policy: Retries, chance: float) -> float:
+def delay(error: GatewayError, state: RetryState, policy: Retries, chance: float) -> float:
     """Doubles each time. `chance`, from 0 to 1, spreads out the clients that failed together."""
-    backoff = min(policy.delay * 2.0**standing.retries, policy.longest_delay) * (0.5 + chance / 2)
+    backoff = min(policy.delay * 2.0**state.retries, policy.longest_delay) * (0.5 + chance / 2)
     return max(backoff, error.retry_after or 0)

@@ -40,8 +40,8 @@ class Route:
                 f"{each.backend.name}/{each.model}",
                 priority,
                 each.target.weight or 1,
-                each.backend.gate.load,
-                each.backend.gate.full,
+                each.backend.queue.load,
+                each.backend.queue.full,
                 each.backend.available(now),
             )
             for each, priority in zip(self.deployments, self.settings.priorities, strict=True)

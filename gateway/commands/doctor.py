@@ -8,7 +8,7 @@ from typing import Literal
 
 from adapters.registry import type_name
 from gateway.backends.deployment import Deployment
-from gateway.commands.checkups import CHECKUPS, Checkup
+from gateway.commands.checks import CHECKS, DoctorCheck
 from gateway.config.schema import Config
 from gateway.fronts.openai.bodies import reply_body
 from gateway.record import Record
@@ -52,10 +52,10 @@ class Diagnosis:
 async def doctor(config: Config, models: list[str], as_json: bool) -> int:
     diagnoses = []
     async with Service.running(config) as service:
-        if not (models := models or await service.edition.router.model_names()):
+        if not (models := models or await service.snapshot.router.model_names()):
             raise GatewayError(502, "The backend cannot be reached, or lists no models. Check its URL and its key.")
         for model in models:
-            for deployment in service.edition.router.require(model).deployments:
+            for deployment in service.snapshot.router.require(model).deployments:
                 diagnoses.append(await _examine(service, model, deployment))
                 if not as_json:
                     print(_table(diagnoses[-1]), flush=True)
@@ -67,21 +67,21 @@ async def doctor(config: Config, models: list[str], as_json: bool) -> int:
 async def _examine(service: Service, model: str, deployment: Deployment) -> Diagnosis:
     diagnosis = Diagnosis(model, deployment.backend.name, deployment.model)
     thinks = False
-    for number, checkup in enumerate(CHECKUPS, 1):
-        _progress(f"{model}: {checkup.name} ({number} of {len(CHECKUPS)})")
-        room = (_ROOM_TO_THINK if thinks else _ROOM_TO_ANSWER) if checkup.needs_answer else _SHORT
+    for number, check in enumerate(CHECKS, 1):
+        _progress(f"{model}: {check.name} ({number} of {len(CHECKS)})")
+        room = (_ROOM_TO_THINK if thinks else _ROOM_TO_ANSWER) if check.needs_answer else _SHORT
         record, fatal = Record("doctor", Repairs({})), False
-        body = {"model": model, "temperature": 0, "max_completion_tokens": room} | checkup.body
+        body = {"model": model, "temperature": 0, "max_completion_tokens": room} | check.body
         request, exchange = _accept(service, ChatRequest(body), deployment, record)
         try:
             choice = reply_body(request, await exchange.generate(request))["choices"][0]
-            problem, thinks = checkup.fault(choice), thinks or "reasoning_content" in choice["message"]
+            problem, thinks = check.fault(choice), thinks or "reasoning_content" in choice["message"]
         except GatewayError as error:
             if number == 1 and error.code not in _FATAL and (finding := await _embeds(service, model, deployment)):
                 diagnosis.findings.append(finding)
                 break
             problem, fatal = error.message, error.code in _FATAL
-        diagnosis.findings.append(_finding(checkup, record.repairs.made, problem, deployment, fatal))
+        diagnosis.findings.append(_finding(check, record.repairs.made, problem, deployment, fatal))
         if fatal:
             break
     _progress("")
@@ -93,7 +93,7 @@ def _accept(
     service: Service, request: AnyRequest, deployment: Deployment, record: Record
 ) -> tuple[AnyRequest, Exchange]:
     """Neither another target nor the cache may stand in for this one."""
-    request, exchange = service.edition.accept(request, record)
+    request, exchange = service.snapshot.accept(request, record)
     exchange.route, exchange.may_cache = replace(exchange.route, deployments=[deployment], on_overflow=None), False
     return request, exchange
 
@@ -108,11 +108,11 @@ async def _embeds(service: Service, model: str, deployment: Deployment) -> Findi
     return None
 
 
-def _finding(checkup: Checkup, repairs: list[str], problem: str, deployment: Deployment, fatal: bool) -> Finding:
+def _finding(check: DoctorCheck, repairs: list[str], problem: str, deployment: Deployment, fatal: bool) -> Finding:
     verdict: Literal["works", "repaired", "broken"] = "broken" if problem else "repaired" if repairs else "works"
-    relevant = verdict != "works" and not fatal and (checkup.feature != "reasoning" or "reasoning_tags" in repairs)
+    relevant = verdict != "works" and not fatal and (check.feature != "reasoning" or "reasoning_tags" in repairs)
     return Finding(
-        checkup.name, verdict, repairs, problem, deployment.adapter.advice.get(checkup.feature, "") if relevant else ""
+        check.name, verdict, repairs, problem, deployment.adapter.advice.get(check.feature, "") if relevant else ""
     )
 
 

@@ -11,7 +11,7 @@ from normalizers.request.kinds import ChatRequest
 
 async def explain(config: Config, model: str) -> int:
     async with Service.running(config) as service:
-        for deployment in service.edition.router.require(model).deployments:
+        for deployment in service.snapshot.router.require(model).deployments:
             rows = await _rows(deployment)
             print(f"{deployment.model} on {deployment.backend.name} ({type_name(deployment.adapter)})")
             print("".join(f"  {name:16}{value}\n" for name, value in rows.items() if value))

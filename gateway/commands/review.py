@@ -7,7 +7,7 @@ from adapters.replay.adapter import Replay
 from adapters.replay.files import ANY_SIZE
 from adapters.replay.format import Attempt, Exchange, Recording
 from adapters.replay.playback import Server
-from gateway.capture import Capture, gist
+from gateway.capture import Capture, summarize
 from gateway.config.load import from_data
 from gateway.record import Record
 from gateway.service import Service
@@ -35,7 +35,7 @@ async def review(file: Path, recording: Recording) -> Json:
         adapter = service.backends[0].adapter
         assert isinstance(adapter, Replay)
         attempts = [_before(attempt, recording.asked, adapter) for attempt in recording.attempts]
-    traits = record.tries[-1].traits if record.tries else None
+    traits = record.attempts[-1].traits if record.attempts else None
     return {
         "time": recording.time or None,
         "request_id": recording.request_id or None,
@@ -53,18 +53,18 @@ async def _play(service: Service, request: Request, record: Record) -> Json:
         """The capture has them."""
 
     after: Json = {"choices": [], "error": None}
-    request, exchange = service.edition.accept(request, record)
+    request, exchange = service.snapshot.accept(request, record)
     try:
         if isinstance(request, Generation):
             await exchange.generate(settle_search(request, True, record.repairs), discard if request.stream else None)
         elif isinstance(request, EmbeddingRequest):
             after["vectors"] = len((await exchange.embed(request)).vectors)
     except GatewayError as error:
-        if error.code in ("recording_not_found", "recording_unusable") and not record.attempts:
+        if error.code in ("recording_not_found", "recording_unusable") and not record.attempts_sent:
             raise
         after["error"] = {"status": error.status, "code": error.code, "message": error.message}
     usage = record.usage and {"prompt_tokens": record.usage.prompt, "completion_tokens": record.usage.completion}
-    return after | {"choices": gist(record.capture.events if record.capture else []), "usage": usage}
+    return after | {"choices": summarize(record.capture.events if record.capture else []), "usage": usage}
 
 
 def _before(attempt: Attempt, request: Request, replay: Replay) -> Json:
@@ -73,7 +73,7 @@ def _before(attempt: Attempt, request: Request, replay: Replay) -> Json:
     if exchange.status == 200 and adapter and isinstance(request, Generation) and not attempt.only_counts:
         decoder = Server.of(attempt, adapter).decoder(request)
         pieces = [*filter(None, (chunk.data for chunk in exchange.chunks)), *[b""] * (exchange.end == "complete")]
-        said["choices"] = gist([event for piece in pieces for event in decoder.feed(piece)])
+        said["choices"] = summarize([event for piece in pieces for event in decoder.feed(piece)])
     if exchange.status != 200 or attempt.only_counts or any("error" in choice for choice in said["choices"]):
         said["body"] = _body(exchange)
     return {

@@ -45,7 +45,7 @@ def _of(step: Step, name: str | None) -> Tally:
 
 
 def _models(service: Service, backend: str) -> list[str]:
-    models = service.edition.config.models.items()
+    models = service.snapshot.config.models.items()
     return [name for name, model in models if any(target.backend == backend for target in model.targets)]
 
 
@@ -71,13 +71,13 @@ def _health(processes: list[Backend]) -> Json:
         "name": name,
         "type": settings.type,
         "state": min(map(_state, processes), key=_STATES.index),
-        "active": sum(each.gate.inside for each in processes),
-        "queued": sum(each.gate.waiting for each in processes),
+        "active": sum(each.queue.inside for each in processes),
+        "queued": sum(each.queue.waiting for each in processes),
         "engine": engine if loads else None,
     }
 
 
 def _state(backend: Backend) -> str:
     if not backend.adapter.up:
-        return "down" if backend.hopeless else "starting"
+        return "down" if backend.fatal_error else "starting"
     return "breaker_open" if backend.breaker.open else "healthy" if backend.healthy else "unhealthy"

@@ -6,9 +6,9 @@ from typing import cast
 from msgspec.structs import replace
 
 from adapters.base import Adapter
-from gateway.capture import Capture, Tape
-from gateway.history.entries import MOST_ATTEMPTS
+from gateway.capture import BackendCapture, Capture
 from gateway.history.excerpts import Excerpt, first_bytes, first_characters, json_bytes, said
+from gateway.history.summaries import MOST_ATTEMPTS
 from gateway.record import Record
 from normalizers.request.kinds import Generation, RelayedRequest
 
@@ -54,7 +54,7 @@ class Kept:
         return _OVERHEAD + sum(len(part.data) for part in parts) + 4 * sum(map(len, texts))
 
 
-class Shelf:
+class CaptureBuffer:
     """The oldest make room."""
 
     def __init__(self) -> None:
@@ -69,22 +69,22 @@ class Shelf:
 
 
 def _keep(record: Record, capture: Capture) -> Kept:
-    tries, large = record.tries[-MOST_ATTEMPTS:], len(capture.body) > REQUEST_BYTES
-    tapes = [(at, tape) for at, attempt in enumerate(tries) for tape in attempt.tapes][-_MOST_TAPES:]
+    tries, large = record.attempts[-MOST_ATTEMPTS:], len(capture.body) > REQUEST_BYTES
+    exchanges = [(at, exchange) for at, attempt in enumerate(tries) for exchange in attempt.exchanges][-_MOST_TAPES:]
     return Kept(
         first_bytes([capture.body], REQUEST_BYTES),
         first_bytes(capture.written, REPLY_BYTES),
         said(capture.events, SAID_BYTES),
         first_characters(record.error.message, _MESSAGE) if record.error else None,
         [first_characters(attempt.error.message, _MESSAGE) if attempt.error else None for attempt in tries],
-        [_call(at, tries[at].deployment.adapter, tape, large) for at, tape in tapes],
+        [_call(at, tries[at].deployment.adapter, exchange, large) for at, exchange in exchanges],
         record.secrets(),
-        any(isinstance(tape.request, RelayedRequest) for _, tape in tapes[-1:]),
+        any(isinstance(exchange.request, RelayedRequest) for _, exchange in exchanges[-1:]),
     )
 
 
-def _call(attempt: int, adapter: Adapter, tape: Tape, large: bool) -> Call:
-    request, received = tape.request, first_bytes((piece for _, piece in tape.pieces), REPLY_BYTES)
+def _call(attempt: int, adapter: Adapter, exchange: BackendCapture, large: bool) -> Call:
+    request, received = exchange.request, first_bytes((piece for _, piece in exchange.pieces), REPLY_BYTES)
     repairable = isinstance(request, Generation) and not isinstance(request, RelayedRequest)
     shell = cast(Generation, replace(request, body={})) if repairable else None
     return Call(
@@ -92,9 +92,9 @@ def _call(attempt: int, adapter: Adapter, tape: Tape, large: bool) -> Call:
         adapter,
         shell,
         json_bytes(request.body if shell else {}, REQUEST_BYTES, large),
-        first_characters(tape.message.path, _MESSAGE),
-        json_bytes(tape.message.body, REQUEST_BYTES, large),
-        tape.status,
-        Excerpt(received.data, received.whole and not tape.overflowed),
-        tape.ended,
+        first_characters(exchange.message.path, _MESSAGE),
+        json_bytes(exchange.message.body, REQUEST_BYTES, large),
+        exchange.status,
+        Excerpt(received.data, received.whole and not exchange.overflowed),
+        exchange.ended,
     )

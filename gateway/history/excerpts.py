@@ -6,7 +6,7 @@ from itertools import islice
 from string import ascii_letters, digits
 from typing import Any, NamedTuple
 
-from gateway.capture import gist
+from gateway.capture import summarize
 from normalizers.codec import Json, dumps
 from normalizers.events import CallDelta, Event
 
@@ -51,7 +51,7 @@ def said(events: Iterable[Event], limit: int) -> Excerpt:
     rest = iter(events)
     kept = list(islice(_few_calls(rest), _MOST_EVENTS))
     abridger = _Abridger(limit, longest=limit // 2)
-    return Excerpt(dumps(abridger.cut(gist(kept))), abridger.whole and next(rest, None) is None)
+    return Excerpt(dumps(abridger.cut(summarize(kept))), abridger.whole and next(rest, None) is None)
 
 
 def _few_calls(events: Iterator[Event]) -> Iterator[Event]:

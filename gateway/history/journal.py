@@ -5,8 +5,8 @@ It never keeps the record itself, whose errors hold the request's frames, and so
 
 from collections import deque
 
-from gateway.history.captures import Shelf
-from gateway.history.entries import Entry, entry_of
+from gateway.history.captures import CaptureBuffer
+from gateway.history.summaries import RequestSummary, entry_of
 from gateway.history.timeline import Step, Tally, Timeline, bin_of
 from gateway.record import Record
 
@@ -18,11 +18,11 @@ _WILDCARD_MODELS = 32
 
 class Journal:
     def __init__(self) -> None:
-        self.timeline, self.shelf = Timeline(), Shelf()
+        self.timeline, self.buffer = Timeline(), CaptureBuffer()
         self.last_faults: dict[str, str] = {}
         """By backend, in weir's own words."""
-        self._recent: deque[Entry] = deque(maxlen=RECENT)
-        self._troubled: deque[Entry] = deque(maxlen=TROUBLED)
+        self._recent: deque[RequestSummary] = deque(maxlen=RECENT)
+        self._troubled: deque[RequestSummary] = deque(maxlen=TROUBLED)
         self._wildcard_models: set[str] = set()
         self._count, self._captures = 0, False
 
@@ -35,9 +35,9 @@ class Journal:
     def captures(self, on: bool) -> None:
         self._captures = on
         if not on:
-            self.shelf = Shelf()
+            self.buffer = CaptureBuffer()
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[RequestSummary]:
         """Newest first."""
         older = (entry for entry in reversed(self._troubled) if entry.number < self._recent[0].number)
         return [*reversed(self._recent), *older]
@@ -50,17 +50,17 @@ class Journal:
             self._troubled.append(entry)
         step = self.timeline.at(record.ended)
         _count_request(step[None], entry)
-        if record.tries:
+        if record.attempts:
             self._count_attempts(step, record, entry)
         if entry.repairs:
             repairs, model = step[record.backend].repairs, self._model(record, entry)
             for name, mode in entry.repairs:
                 repairs[name, mode, model] += 1
         if self._captures and record.capture:
-            self.shelf.put(entry.number, record, record.capture)
+            self.buffer.put(entry.number, record, record.capture)
 
-    def _count_attempts(self, step: Step, record: Record, entry: Entry) -> None:
-        for attempt in record.tries:
+    def _count_attempts(self, step: Step, record: Record, entry: RequestSummary) -> None:
+        for attempt in record.attempts:
             name = attempt.deployment.backend.name
             tally = step[name]
             tally.sums["count"] += 1
@@ -71,7 +71,7 @@ class Journal:
                 tally.faults[error.kind] += 1
                 self.last_faults[name] = error.cause[:200] or error.kind
 
-    def _model(self, record: Record, entry: Entry) -> str:
+    def _model(self, record: Record, entry: RequestSummary) -> str:
         """Under a wildcard, clients choose the names. Only the first few that were answered count apart."""
         known = self._wildcard_models
         if entry.model and record.model_label.endswith("*"):
@@ -82,7 +82,7 @@ class Journal:
         return record.model_label
 
 
-def _count_request(tally: Tally, entry: Entry) -> None:
+def _count_request(tally: Tally, entry: RequestSummary) -> None:
     sums = tally.sums
     sums["repaired" if entry.repairs and entry.outcome == "ok" else entry.outcome] += 1
     if entry.prompt_tokens is not None:
@@ -96,7 +96,7 @@ def _count_request(tally: Tally, entry: Entry) -> None:
             tally.first_content[bin_of(entry.first_content - entry.began)] += 1
 
 
-def _count_answer(tally: Tally, entry: Entry, began: float, ended: float) -> None:
+def _count_answer(tally: Tally, entry: RequestSummary, began: float, ended: float) -> None:
     tally.latency[bin_of(ended - began)] += 1
     if entry.repairs:
         tally.sums["repaired"] += 1

@@ -7,7 +7,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from gateway.config.schema import Limits
-from gateway.serving.watchdog import Watchdog
+from gateway.serving.timeout import MovableTimeout
 from normalizers.codec import Json, TooDeepError, loads_within
 from normalizers.errors import GatewayError, invalid, quoted
 
@@ -70,12 +70,12 @@ async def _receive(request: web.BaseRequest, limit: int, patience: float) -> byt
         request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
     now = asyncio.get_running_loop().time
     pieces, size, began = [], 0, now()
-    with Watchdog(began + patience) as watchdog:
+    with MovableTimeout(began + patience) as timeout:
         while piece := await request.content.readany():
             pieces.append(piece)
             if (size := size + len(piece)) > limit:
                 raise _too_large(limit)
-            watchdog.set(min(now(), began + size / _SLOWEST) + patience)
+            timeout.set(min(now(), began + size / _SLOWEST) + patience)
     return b"".join(pieces)
 
 

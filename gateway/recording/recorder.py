@@ -17,7 +17,7 @@ from gateway.config.schema import Recording
 from gateway.record import Record
 
 if TYPE_CHECKING:
-    from gateway.recording.draft import Draft
+    from gateway.recording.pending import PendingRecording
 
 QUEUE_BYTES = 32 << 20
 PATIENCE = 3.0
@@ -28,7 +28,7 @@ _TOO_SLOW = "the disk is too slow"
 
 class Recorder:
     def __init__(self, settings: Recording | None) -> None:
-        self._queue: SimpleQueue[Draft | None] = SimpleQueue()
+        self._queue: SimpleQueue[PendingRecording | None] = SimpleQueue()
         self._lock = threading.Lock()
         self._waiting = self._waiting_bytes = 0
         self._losses: Counter[str] = Counter()
@@ -43,11 +43,11 @@ class Recorder:
         """Called at the end of every request that has a capture."""
         if not (self._thread and (capture := record.capture) and capture.request):
             return
-        from gateway.recording.draft import Draft, worth_recording  # Most gateways never need it.
+        from gateway.recording.pending import PendingRecording, worth_recording  # Most gateways never need it.
 
         if not worth_recording(record):
             return
-        draft = Draft(record, capture.request, record.secrets())
+        draft = PendingRecording(record, capture.request, record.secrets())
         with self._lock:
             if has_room := not self._waiting or self._waiting_bytes + draft.size <= QUEUE_BYTES:
                 self._waiting, self._waiting_bytes = self._waiting + 1, self._waiting_bytes + draft.size
@@ -81,7 +81,7 @@ class Recorder:
                 self._waiting, self._waiting_bytes = self._waiting - 1, self._waiting_bytes - draft.size
             del draft
 
-    def _next(self) -> "Draft | None":
+    def _next(self) -> "PendingRecording | None":
         while True:
             try:
                 return self._queue.get(timeout=_QUIET)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from gateway.http.visit import Endpoint
+from gateway.http.call import Endpoint
 from normalizers.errors import GatewayError, near_miss, quoted
 
 

@@ -14,9 +14,9 @@ from aiohttp import web
 
 from gateway.config.reload import Reloader
 from gateway.config.schema import Config
-from gateway.http.visit import Audience
+from gateway.http.call import Audience
+from gateway.server.handler import RequestHandler
 from gateway.server.listener import BACKLOG, listening, url_of
-from gateway.server.routes import Routes
 from gateway.service import Service
 
 _ALL: tuple[Audience, ...] = get_args(Audience)
@@ -43,7 +43,7 @@ async def running(config: Config) -> AsyncIterator[tuple[Service, str, str]]:
 async def _serving(
     service: Service, listener: socket.socket, audiences: Collection[Audience], patient: bool
 ) -> AsyncIterator[None]:
-    routes, timeouts = Routes(service, audiences), service.edition.config.timeouts
+    routes, timeouts = RequestHandler(service, audiences), service.snapshot.config.timeouts
     if hasattr(socket, "TCP_USER_TIMEOUT") and listener.family != socket.AF_UNIX:  # For a client that never reads.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(min(timeouts.total + 1, 1e6) * 1000))
     server = web.Server(
@@ -62,18 +62,18 @@ async def _serving(
     finally:
         service.stopping = True
         await site.stop()
-        await _drain(routes, server, service.edition.config.shutdown.grace if patient else 0)
+        await _drain(routes, server, service.snapshot.config.shutdown.grace if patient else 0)
         await runner.cleanup()
 
 
-async def _drain(routes: Routes, server: web.Server, grace: float) -> None:
+async def _drain(routes: RequestHandler, server: web.Server, grace: float) -> None:
     def idle() -> bool:
         unsent = (each.transport.get_write_buffer_size() for each in server.connections if each.transport)
         return not routes.open and not any(unsent)
 
     await _until(idle, grace)
-    for visit in routes.open:
-        visit.cut_short()
+    for call in routes.open:
+        call.cut_short()
     await _until(idle, _LAST_WORDS)
 
 
@@ -84,7 +84,7 @@ async def _until(condition: Callable[[], bool], seconds: float) -> None:
                 await asyncio.sleep(0.02)
 
 
-async def serve(reloader: Reloader) -> int:
+async def run_server(reloader: Reloader) -> int:
     """Returns the exit status."""
     loop, log = asyncio.get_running_loop(), structlog.get_logger()
     stop = loop.create_future()
@@ -102,13 +102,13 @@ async def serve(reloader: Reloader) -> int:
     async with running(reloader.config) as (service, url, dashboard):
         log.info("listening", url=url, dashboard=dashboard, models=list(reloader.config.models)[:20])
         reloading = asyncio.create_task(reloader.run(service.load))
-        await asyncio.wait([stop, service.hopeless], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([stop, service.fatal_error], return_when=asyncio.FIRST_COMPLETED)
         reloading.cancel()
         if stop.done():
             service.stopping = True
             log.info("stopping", open_requests=service.telemetry.open_requests)
-            await asyncio.sleep(service.edition.config.shutdown.delay)
-    return 1 if service.hopeless.done() else 0
+            await asyncio.sleep(service.snapshot.config.shutdown.delay)
+    return 1 if service.fatal_error.done() else 0
 
 
 def _allow_many_connections() -> None:

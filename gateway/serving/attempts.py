@@ -11,23 +11,23 @@ from typing import TypeVar
 
 import aiohttp
 
-from adapters.base import Message
-from adapters.link import ERROR_BYTES, Answer, unreachable
+from adapters.base import BackendRequest
+from adapters.client import ERROR_BYTES, BackendResponse, unreachable
 from gateway.backends.deployment import Deployment
-from gateway.backends.retry import Move, Standing, decide, delay
+from gateway.backends.retry import Decision, RetryState, decide, delay
 from gateway.backends.routing import Route
-from gateway.capture import Tape
+from gateway.capture import BackendCapture
 from gateway.config.schema import Config
-from gateway.record import Record, Try
-from gateway.serving.pump import timed_out
+from gateway.record import AttemptRecord, Record
+from gateway.serving.reader import timed_out
 from normalizers.codec import as_object
 from normalizers.errors import GatewayError, Relayed
 from normalizers.repairs import Repair
 from normalizers.request.kinds import RelayedRequest, Request
-from normalizers.request.plan import Traits
+from normalizers.request.plan import DeploymentTraits
 
 Result = TypeVar("Result")
-Attempt = Callable[[Deployment, Traits], Awaitable[Result]]
+Attempt = Callable[[Deployment, DeploymentTraits], Awaitable[Result]]
 
 
 class _IdleCureError(Exception):
@@ -40,8 +40,8 @@ class Attempts:
         self._loop = asyncio.get_running_loop()
         self.deadline = self._loop.time() + config.timeouts.total
         self._admitted = record.repairs
-        self._last_sent: Message | None = None
-        self._to_be_cured: Message | None = None
+        self._last_sent: BackendRequest | None = None
+        self._to_be_cured: BackendRequest | None = None
 
     async def run(self, route: Route, attempt: Attempt[Result]) -> Result:
         outcome = await self._try_each(attempt, route.in_order(self.request))
@@ -64,18 +64,18 @@ class Attempts:
         except aiohttp.ClientError as error:
             raise unreachable(error) from None
 
-    async def post(self, deployment: Deployment, request: Request) -> Answer:
-        adapter, record, this = deployment.adapter, self.record, self.record.tries[-1]
+    async def post(self, deployment: Deployment, request: Request) -> BackendResponse:
+        adapter, record, this = deployment.adapter, self.record, self.record.attempts[-1]
         message = adapter.encode(request, record.repairs)
         if not this.sent:
             if message == self._to_be_cured:
                 raise _IdleCureError
             self._last_sent, this.sent = message, True
-        if tape := record.capture and Tape(request, message):
-            this.tapes.append(tape)
+        if exchange := record.capture and BackendCapture(request, message):
+            this.exchanges.append(exchange)
         answer = await adapter.send(message, {"X-Request-Id": record.id, **record.trace.headers(this)})
-        if tape:
-            tape.listen(answer)
+        if exchange:
+            exchange.listen(answer)
         if answer.status == 200:
             return answer
         with answer:
@@ -91,13 +91,13 @@ class Attempts:
 
     async def _try_each(self, attempt: Attempt[Result], deployments: list[Deployment]) -> Result | GatewayError:
         """Retries go to the last target; or, if that is down or cannot honour the request, to the one before."""
-        passed: tuple[Deployment, Standing, GatewayError] | None = None
+        passed: tuple[Deployment, RetryState, GatewayError] | None = None
         for deployment in deployments:
             last = deployment is deployments[-1]
             down = last and passed is not None and not deployment.backend.available(time.monotonic())
-            standing = Standing(last_target=last and not down)
+            state = RetryState(last_target=last and not down)
             deployment.backend.retry_budget.earn(self.config.retries.budget)
-            outcome = await self._try(attempt, deployment, standing)
+            outcome = await self._try(attempt, deployment, state)
             if (
                 not isinstance(outcome, GatewayError)
                 or self._over
@@ -105,7 +105,7 @@ class Attempts:
             ):
                 return outcome
             if not (outcome.beyond_backend or down):
-                passed = None if last else (deployment, standing, outcome)
+                passed = None if last else (deployment, state, outcome)
         if passed is None:
             return outcome
         passed[1].last_target = True
@@ -116,46 +116,46 @@ class Attempts:
         return bool(self.record.first_content) or self._loop.time() >= self.deadline
 
     async def _try(
-        self, attempt: Attempt[Result], deployment: Deployment, standing: Standing, error: GatewayError | None = None
+        self, attempt: Attempt[Result], deployment: Deployment, state: RetryState, error: GatewayError | None = None
     ) -> Result | GatewayError:
         """Stays with one target for as long as that is worth it. `error` is how it has just failed."""
         self._to_be_cured = None
-        while error is None or await self._prepare_again(error, deployment, standing):
+        while error is None or await self._prepare_again(error, deployment, state):
             try:
-                return await self._once(attempt, deployment, standing)
+                return await self._once(attempt, deployment, state)
             except _IdleCureError:
-                self.record.tries.pop()
+                self.record.attempts.pop()
                 self._last_sent = self._to_be_cured
             except GatewayError as failure:
                 error = failure
         return error
 
-    async def _prepare_again(self, error: GatewayError, deployment: Deployment, standing: Standing) -> bool:
+    async def _prepare_again(self, error: GatewayError, deployment: Deployment, state: RetryState) -> bool:
         policy, budget = self.config.retries, deployment.backend.retry_budget
-        standing.budget_left = budget.left
-        move = decide(error, standing, policy)
-        pause = delay(error, standing, policy, random.random()) if move is Move.RETRY else 0
-        if move in (Move.NEXT, Move.FAIL) or self._over or self._loop.time() + pause >= self.deadline:
+        state.budget_left = budget.left
+        decision = decide(error, state, policy)
+        pause = delay(error, state, policy, random.random()) if decision is Decision.RETRY else 0
+        if decision in (Decision.NEXT, Decision.FAIL) or self._over or self._loop.time() + pause >= self.deadline:
             return False
-        if move is Move.RETRY:
-            standing.retries += 1
+        if decision is Decision.RETRY:
+            state.retries += 1
             budget.spend()
             await asyncio.sleep(pause)
         elif error.cure:
-            standing.cures |= {error.cure}
-        standing.previous, self._to_be_cured = error, self._last_sent if move is Move.CURE else None
+            state.cures |= {error.cure}
+        state.previous, self._to_be_cured = error, self._last_sent if decision is Decision.CURE else None
         return True
 
-    async def _once(self, attempt: Attempt[Result], deployment: Deployment, standing: Standing) -> Result:
+    async def _once(self, attempt: Attempt[Result], deployment: Deployment, state: RetryState) -> Result:
         record, backend = self.record, deployment.backend
         record.repairs, self._last_sent = self._admitted.copy(), None
-        record.tries.append(this := Try(deployment, record.repairs, time.monotonic()))
+        record.attempts.append(this := AttemptRecord(deployment, record.repairs, time.monotonic()))
         try:
             backend.breaker.began(this.began)
-            async with backend.gate:
+            async with backend.queue:
                 if not backend.adapter.up:
-                    await self.in_time(backend.adapter.wait_until_up(patient=standing.last_target))
-                this.traits = await deployment.traits(self.request, standing.cures)
+                    await self.in_time(backend.adapter.wait_until_up(patient=state.last_target))
+                this.traits = await deployment.traits(self.request, state.cures)
                 result = await attempt(deployment, this.traits)
         except GatewayError as error:
             this.error = error
@@ -164,7 +164,7 @@ class Attempts:
         finally:
             this.ended = time.monotonic()
         this.succeeded = True
-        deployment.succeeded(standing.cures)
+        deployment.succeeded(state.cures)
         return result
 
     async def in_time(self, work: Awaitable[Result]) -> Result:

@@ -12,7 +12,7 @@ from normalizers.errors import broken
 from normalizers.events import Usage
 from normalizers.reply.embeddings import Embeddings, fit_vectors
 from normalizers.request.kinds import EmbeddingRequest
-from normalizers.request.plan import Traits, fit_fields
+from normalizers.request.plan import DeploymentTraits, fit_fields
 from normalizers.usage import rough_usage
 
 _BATCHES_AT_ONCE = 8
@@ -30,7 +30,7 @@ class Embedding:
     request: EmbeddingRequest
     estimator: Estimator
 
-    async def attempt(self, deployment: Deployment, traits: Traits) -> Embedded:
+    async def attempt(self, deployment: Deployment, traits: DeploymentTraits) -> Embedded:
         record = self.attempts.record
         sent = fit_fields(self.request.changed(model=deployment.model), traits.needs, record.repairs)
         try:

@@ -13,9 +13,9 @@ from gateway.serving.cache import Cache, Job, cache_key, pack_events, unpack_eve
 from gateway.serving.counting import Counting
 from gateway.serving.embedding import Embedded, Embedding
 from gateway.serving.generation import Generating
-from gateway.serving.origin import Origin
-from gateway.serving.pump import Deliver
-from gateway.serving.seals import Seals
+from gateway.serving.native import NativeRequest
+from gateway.serving.reader import Deliver
+from gateway.serving.seals import SealStore
 from gateway.serving.tokens import Estimator
 from gateway.store.base import Store
 from normalizers.codec import dumps, loads
@@ -43,15 +43,15 @@ class Exchange:
     caller: Caller
     record: Record
     may_cache: bool = True
-    origin: Origin | None = None
+    native: NativeRequest | None = None
     may_relay: bool = False
 
-    def comes_from(self, origin: Origin) -> None:
+    def comes_from(self, native: NativeRequest) -> None:
         """If every target needs a translation, what it loses is certain, and is reported or refused at once."""
-        self.origin, self.may_relay = origin, origin.is_spoken_on(self.route)
+        self.native, self.may_relay = native, native.is_spoken_on(self.route)
         self.may_cache &= not self.may_relay  # A relayed reply has the vendor's ids, which name one reply only.
         if not self.may_relay:
-            origin.losses.report(self.record.repairs)
+            native.losses.report(self.record.repairs)
 
     async def generate(self, request: Generation, deliver: Deliver | None = None) -> list[Event]:
         """Hands `deliver` the events as they come, and returns those that are left."""
@@ -65,9 +65,9 @@ class Exchange:
 
         async def work() -> list[Event]:
             attempts = Attempts(request, self.shared.config, self.record)
-            seals = Seals(self.shared.store, self.caller.name)
+            seals = SealStore(self.shared.store, self.caller.name)
             out = tee if deliver and (self._ttl or capture) else deliver
-            generating = Generating(attempts, request, self.shared.estimator, seals, out, self.caller.pays, self.origin)
+            generating = Generating(attempts, request, self.shared.estimator, seals, out, self.caller.pays, self.native)
             return await attempts.run(self.route, generating.attempt)
 
         rest = await self._answer(request, Job(work, lambda rest: pack_events(delivered + rest), unpack_events))
@@ -78,12 +78,12 @@ class Exchange:
     async def count(self, request: ChatRequest) -> bytes | int:
         """The vendor's answer, if it is the target whose turn it is. Otherwise an estimate. It costs no tokens."""
         async with self.shared.meter.charge(self.caller, request, self.route, self.record):
-            if self.origin and self.origin.is_spoken_by(self.route.in_order(request)[0]):
+            if self.native and self.native.is_spoken_by(self.route.in_order(request)[0]):
                 attempts = Attempts(request, self.shared.config, self.record)
                 try:
-                    return await attempts.run(self.route, Counting(attempts, request, self.origin).attempt)
+                    return await attempts.run(self.route, Counting(attempts, request, self.native).attempt)
                 except GatewayError as error:
-                    if error.clients_fault or all(map(self.origin.is_spoken_by, self.route.deployments)):
+                    if error.clients_fault or all(map(self.native.is_spoken_by, self.route.deployments)):
                         raise
             self.record.repairs.fire(Repair.USAGE_ESTIMATE)
             return (await self.shared.estimator.estimate(None, request, b"")).prompt
@@ -103,7 +103,7 @@ class Exchange:
         async with self.shared.meter.charge(self.caller, request, self.route, self.record):
             if not self._ttl:
                 return await job.work()
-            key = cache_key(self.caller.name, self.route, request) + (f":{self.origin.api}" if self.origin else "")
+            key = cache_key(self.caller.name, self.route, request) + (f":{self.native.api}" if self.native else "")
             patience = self.shared.config.timeouts.first_event
             return await self.shared.cache.through(key, self._ttl, job, self.record, patience)
 

@@ -6,16 +6,16 @@ from functools import partial
 
 from gateway.backends.deployment import Deployment
 from gateway.serving.attempts import Attempts
-from gateway.serving.origin import Origin
-from gateway.serving.passage import Copier, Passage
-from gateway.serving.pump import Deliver, Pump
-from gateway.serving.seals import Seals, in_place
+from gateway.serving.native import NativeRequest
+from gateway.serving.reader import Deliver, ReplyReader
+from gateway.serving.relay import RelayDecoder, RelayPipeline
+from gateway.serving.seals import SealStore, in_place
 from gateway.serving.tokens import Estimator
 from normalizers.errors import GatewayError
 from normalizers.events import Event, Finish, Seal
 from normalizers.reply.pipeline import Pipeline
 from normalizers.request.kinds import ChatRequest, Generation, RelayedRequest
-from normalizers.request.plan import Traits, plan
+from normalizers.request.plan import DeploymentTraits, plan
 from normalizers.usage import rough_usage
 
 
@@ -26,42 +26,42 @@ class Generating:
     attempts: Attempts
     request: Generation
     estimator: Estimator
-    seals: Seals
+    seals: SealStore
     deliver: Deliver | None
     metered: bool
-    origin: Origin | None = None
+    native: NativeRequest | None = None
 
-    async def attempt(self, deployment: Deployment, traits: Traits) -> list[Event]:
-        origin, request, repairs = self.origin, self.request, self.attempts.record.repairs
-        if not (origin and isinstance(request, ChatRequest)):
+    async def attempt(self, deployment: Deployment, traits: DeploymentTraits) -> list[Event]:
+        native, request, repairs = self.native, self.request, self.attempts.record.repairs
+        if not (native and isinstance(request, ChatRequest)):
             return await self._repaired(deployment, traits, request)
-        if origin.is_spoken_by(deployment):
-            return await self._untouched(deployment, origin.relayed(request, deployment, repairs))
-        request = origin.translated(request, deployment.adapter, traits.needs, repairs)
+        if native.is_spoken_by(deployment):
+            return await self._untouched(deployment, native.relayed(request, deployment, repairs))
+        request = native.translated(request, deployment.adapter, traits.needs, repairs)
         try:
             return await self._repaired(deployment, traits, request)
         except GatewayError as error:
-            origin.reconsider(error, request)
+            native.reconsider(error, request)
             raise
 
-    async def _repaired(self, deployment: Deployment, traits: Traits, request: Generation) -> list[Event]:
+    async def _repaired(self, deployment: Deployment, traits: DeploymentTraits, request: Generation) -> list[Event]:
         record, issuer, deliver = self.attempts.record, deployment.adapter.issuer, self.deliver
         sent = request.changed(model=deployment.model)
         if self.metered and deployment.adapter.self_hosted and not sent.search_field:
             sent = sent.changed(stream=True)  # Or nobody would know how much a client that leaves had generated.
         if isinstance(sent, ChatRequest):
-            sent = await self.seals.restore(sent, issuer, record.repairs, partial=self.origin is not None)
-        sent, reading = plan(sent, traits, record.repairs)
-        reading.seals_in_place = self.origin is not None
+            sent = await self.seals.restore(sent, issuer, record.repairs, partial=self.native is not None)
+        sent, reply_plan = plan(sent, traits, record.repairs)
+        reply_plan.seals_in_place = self.native is not None
         seals: list[Seal] = []
-        if deliver and issuer and self.origin:
+        if deliver and issuer and self.native:
             deliver = _sealing(deliver, issuer, seals)
-        pipeline = Pipeline(reading, record.repairs)
+        pipeline = Pipeline(reply_plan, record.repairs)
         events = await self._read(deployment, sent, pipeline, deliver)
         deployment.findings.splits_reasoning |= pipeline.server_splits_reasoning
         record.finish_reasons = [event.reason for event in events if isinstance(event, Finish)]
         usage = await self.estimator.settle(pipeline.usage, sent, pipeline.output, record, request.wants_usage)
-        if issuer and self.origin:
+        if issuer and self.native:
             events = in_place(events, issuer, seals)
             await self.seals.store(seals, issuer, pipeline.first_call_ids)
         elif issuer:
@@ -69,18 +69,22 @@ class Generating:
         return [*events, usage] if usage else events
 
     async def _untouched(self, deployment: Deployment, sent: RelayedRequest) -> list[Event]:
-        record, passage = self.attempts.record, Passage(sent.stream, deployment.adapter.redact)
+        record, passage = self.attempts.record, RelayPipeline(sent.stream, deployment.adapter.redact)
         events = await self._read(deployment, sent, passage, self.deliver)
         record.finish_reasons = [passage.finish.reason] if passage.finish else []
         usage = await self.estimator.settle(passage.usage, sent, passage.output, record, shown=False)
         return [*events, usage] if usage else events
 
     async def _read(
-        self, deployment: Deployment, sent: Generation, stages: Pipeline | Passage, deliver: Deliver | None
+        self, deployment: Deployment, sent: Generation, stages: Pipeline | RelayPipeline, deliver: Deliver | None
     ) -> list[Event]:
         attempts, record, decoder = self.attempts, self.attempts.record, deployment.adapter.decoder(sent)
-        reader = Copier(decoder, sent.stream, deployment.adapter.wire) if isinstance(stages, Passage) else decoder
-        pump = Pump(reader, stages, record, attempts.config.timeouts, attempts.deadline)
+        reader = (
+            RelayDecoder(decoder, sent.stream, deployment.adapter.limits)
+            if isinstance(stages, RelayPipeline)
+            else decoder
+        )
+        pump = ReplyReader(reader, stages, record, attempts.config.timeouts, attempts.deadline)
         try:
             pumping = pump.run(partial(attempts.post, deployment, sent), deliver)
             # In a task of its own, a chunk wakes four coroutines. Here it would wake sixteen.

@@ -38,7 +38,7 @@ def in_place(events: list[Event], issuer: str, seen: list[Seal]) -> list[Event]:
     return [_field(issuer, [event]) if isinstance(event, Seal) else event for event in events]
 
 
-class Seals:
+class SealStore:
     def __init__(self, store: Store, caller: str) -> None:
         self._store, self._caller = store, caller
 

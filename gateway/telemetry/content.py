@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
 
-from gateway.capture import Capture, gist
+from gateway.capture import Capture, summarize
 from normalizers.codec import Json, dumps
 from normalizers.request.history import calls_of
 from normalizers.request.kinds import ChatRequest, CompletionRequest, text_of
@@ -26,7 +26,7 @@ def attributes(capture: Capture) -> dict[str, str]:
     else:
         return {}
     asked = prompt.each(prompt.asked, reversed(messages))[::-1]  # The latest get the room.
-    answers = reply.each(reply.answered, gist(capture.events))
+    answers = reply.each(reply.answered, summarize(capture.events))
     return {"gen_ai.input.messages": dumps(asked).decode(), "gen_ai.output.messages": dumps(answers).decode()}
 
 

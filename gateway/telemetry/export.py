@@ -16,7 +16,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from gateway.config.source import ConfigError
-from gateway.telemetry.instruments import AnyInstrument, Counter, Histogram, Labels, Reading
+from gateway.telemetry.instruments import AnyInstrument, Counter, Histogram, Labels, Observable
 from gateway.telemetry.spans import Tracer
 from gateway.telemetry.variables import OTLP_GRPC, exporter_names, setting
 
@@ -77,7 +77,7 @@ def _attributes(instrument: AnyInstrument, labels: Labels) -> dict[str, str | in
     return {name: int(value) if name.endswith("status_code") else value for name, value in named.items()}
 
 
-def _observe(instrument: Counter | Reading, _: CallbackOptions) -> Iterable[Observation]:
+def _observe(instrument: Counter | Observable, _: CallbackOptions) -> Iterable[Observation]:
     return [Observation(value, _attributes(instrument, labels)) for labels, value in instrument.read()]
 
 

@@ -29,7 +29,7 @@ class Counter(Instrument):
 
 
 @dataclass
-class Reading(Instrument):
+class Observable(Instrument):
     """A number that is kept elsewhere."""
 
     read: Callable[[], Points]
@@ -51,4 +51,4 @@ class Histogram(Instrument):
             self.mirror(labels, value)
 
 
-AnyInstrument = Counter | Reading | Histogram
+AnyInstrument = Counter | Observable | Histogram

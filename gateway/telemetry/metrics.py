@@ -6,8 +6,8 @@ Every label's value is from the config or from a fixed list, so no client and no
 from collections.abc import Sequence
 
 from gateway.config.schema import Config
-from gateway.record import Record, Try
-from gateway.telemetry.instruments import AnyInstrument, Counter, Histogram, Labels, Reading
+from gateway.record import AttemptRecord, Record
+from gateway.telemetry.instruments import AnyInstrument, Counter, Histogram, Labels, Observable
 from normalizers.events import Usage
 
 _SECONDS = tuple(0.01 * 2**power for power in range(17))
@@ -20,7 +20,7 @@ _CALL = (*_TARGET, "gen_ai.operation.name", "gen_ai.provider.name")
 
 
 class Metrics:
-    def __init__(self, vitals: Sequence[Reading]) -> None:
+    def __init__(self, state_metrics: Sequence[Observable]) -> None:
         outcome, http = (*_CALL, _ERROR), ("http.route", "http.response.status_code")
         self.duration = Histogram("gen_ai.server.request.duration", "s", "A whole request.", outcome, _SECONDS)
         self.first_token = Histogram(
@@ -45,7 +45,7 @@ class Metrics:
         )
         self.cache = Counter("weir.cache.requests", "{request}", "Look-ups in the cache.", (_MODEL, "weir.cache"))
         self.refusals = Counter("weir.limit.refusals", "{request}", "Requests over a key's limit.", (_KEY, _ERROR))
-        self.instruments: list[AnyInstrument] = [*vars(self).values(), *vitals]
+        self.instruments: list[AnyInstrument] = [*vars(self).values(), *state_metrics]
 
     def expect(self, config: Config) -> None:
         """A rate cannot see a series' first event. For a key that runs out, that may be the only one."""
@@ -54,7 +54,7 @@ class Metrics:
                 self.refusals.values.setdefault((name, error), 0)
 
     def add(self, record: Record) -> None:
-        model, tries, error = record.model_label, record.tries, record.error_kind
+        model, tries, error = record.model_label, record.attempts, record.error_kind
         target = (model, record.backend or "")
         self.requests.values[*target, record.route, str(record.status), error] += 1
         for repair, mode in record.repairs.fired:
@@ -74,11 +74,11 @@ class Metrics:
         if record.usage:
             self._add_usage(record, record.usage, target, call)
 
-    def _add_attempt(self, record: Record, attempt: Try) -> None:
+    def _add_attempt(self, record: Record, attempt: AttemptRecord) -> None:
         target = (record.model_label, attempt.deployment.backend.name)
         labels = (*target, record.operation, attempt.deployment.provider, attempt.error_kind)
         self.attempt.record(labels, attempt.ended - attempt.began)
-        if attempt is not record.tries[-1]:
+        if attempt is not record.attempts[-1]:
             self.retries.values[*target, attempt.error_kind] += 1
 
     def _add_usage(self, record: Record, usage: Usage, target: Labels, call: Labels) -> None:
@@ -90,4 +90,6 @@ class Metrics:
         if cost := record.cost:
             self.cost.values[*target, key] += cost
         if record.first_content and usage.completion > 1 and not record.error_kind:
-            self.per_token.record(call, max(record.tries[-1].ended - record.first_content, 0) / (usage.completion - 1))
+            self.per_token.record(
+                call, max(record.attempts[-1].ended - record.first_content, 0) / (usage.completion - 1)
+            )

@@ -9,7 +9,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
-from gateway.telemetry.instruments import AnyInstrument, Histogram, Reading
+from gateway.telemetry.instruments import AnyInstrument, Histogram, Observable
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _SUFFIXES = {"s": "_seconds", "By": "_bytes"}
@@ -37,7 +37,9 @@ def _family(instrument: AnyInstrument) -> Metric:
         for labels, (*counts, total) in instrument.rows.copy().items():
             histogram.add_metric(labels, list(zip(bounds, accumulate(counts), strict=True)), total)
         return histogram
-    kind = GaugeMetricFamily if isinstance(instrument, Reading) and not instrument.only_grows else CounterMetricFamily
+    kind = (
+        GaugeMetricFamily if isinstance(instrument, Observable) and not instrument.only_grows else CounterMetricFamily
+    )
     family = kind(name, instrument.description, labels=names)
     for labels, value in instrument.read():
         family.add_metric(labels, value)

@@ -16,7 +16,7 @@ from gateway.recording.recorder import Recorder
 from gateway.telemetry.context import passed_on
 from gateway.telemetry.instruments import AnyInstrument
 from gateway.telemetry.metrics import Metrics
-from gateway.telemetry.vitals import Subject, vitals
+from gateway.telemetry.state_metrics import Subject, state_metrics
 
 if TYPE_CHECKING:
     from gateway.telemetry.export import Export
@@ -42,7 +42,7 @@ def _export(instruments: Sequence[AnyInstrument]) -> "Export | None":
 class Telemetry:
     def __init__(self, config: Config, subject: Subject) -> None:
         self.open_requests = 0
-        self.metrics = Metrics(vitals(subject, lambda: self.open_requests))
+        self.metrics = Metrics(state_metrics(subject, lambda: self.open_requests))
         self.journal, self.recorder = Journal(), Recorder(config.recording)
         self._log, self._loop = structlog.get_logger().bind(), asyncio.get_running_loop()
         self._export: Export | None = None

@@ -12,7 +12,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from gateway.capture import Capture
-from gateway.record import Record, Trace, Try
+from gateway.record import AttemptRecord, Record, Trace
 from gateway.telemetry import content
 from normalizers.codec import Json
 from normalizers.repairs import Repairs
@@ -44,7 +44,7 @@ class _Spans(Trace):
         self._epoch = time.time() - time.monotonic()
         self._operation = ""
         self._asked: Json = {}
-        self._spans: dict[Try, Span] = {}
+        self._spans: dict[AttemptRecord, Span] = {}
 
     def describe(self, request: Request) -> None:
         self._operation = request.operation
@@ -54,7 +54,7 @@ class _Spans(Trace):
             numbers: Json = {name: value for name, value in asked.items() if type(value) in (int, float)}
             self._asked = {f"gen_ai.request.{name}": value for name, value in numbers.items() if abs(value) < 2**63}
 
-    def headers(self, attempt: Try) -> dict[str, str]:
+    def headers(self, attempt: AttemptRecord) -> dict[str, str]:
         headers: dict[str, str] = {}
         propagate.inject(headers, trace.set_span_in_context(self._span(attempt), self._context))
         headers.pop("baggage", None)  # It is the application's, and no business of a vendor's.
@@ -62,7 +62,7 @@ class _Spans(Trace):
 
     def end(self, record: Record) -> None:
         if self._root.is_recording():
-            for attempt in record.tries:
+            for attempt in record.attempts:
                 self._end_attempt(record, attempt)
             self._end_root(record)
         self._spans.clear()
@@ -70,7 +70,7 @@ class _Spans(Trace):
     def _at(self, moment: float) -> int:
         return int((self._epoch + moment) * 1e9)
 
-    def _span(self, attempt: Try) -> Span:
+    def _span(self, attempt: AttemptRecord) -> Span:
         if attempt not in self._spans:
             name = _text(f"{self._operation} {attempt.deployment.target.model or ''}".strip())
             began = self._at(attempt.began)
@@ -91,11 +91,11 @@ class _Spans(Trace):
         }
         if record.error and record.error.status >= 500:
             self._root.set_status(StatusCode.ERROR, record.error.cause or None)
-        self._close(self._root, attributes, None if record.tries else record.repairs, record.ended)
+        self._close(self._root, attributes, None if record.attempts else record.repairs, record.ended)
 
-    def _end_attempt(self, record: Record, attempt: Try) -> None:
+    def _end_attempt(self, record: Record, attempt: AttemptRecord) -> None:
         deployment, span = attempt.deployment, self._span(attempt)
-        url = deployment.adapter.link.url
+        url = deployment.adapter.client.url
         attributes = self._asked | {
             "gen_ai.operation.name": self._operation,
             "gen_ai.provider.name": deployment.provider,
@@ -107,7 +107,7 @@ class _Spans(Trace):
             "weir.profile": attempt.traits and attempt.traits.profile.name,
             "error.type": attempt.error_kind,
         }
-        if attempt is record.tries[-1]:
+        if attempt is record.attempts[-1]:
             attributes |= _outcome(record, attempt)
             if self._with_content and record.capture:
                 span.set_attributes(content.attributes(record.capture))
@@ -128,7 +128,7 @@ def _text(text: str) -> str:
     return text[:200].encode(errors="replace").decode()
 
 
-def _outcome(record: Record, attempt: Try) -> dict[str, Any]:
+def _outcome(record: Record, attempt: AttemptRecord) -> dict[str, Any]:
     usage, first = record.usage, record.first_content
     return {
         "gen_ai.response.finish_reasons": [_text(reason) for reason in record.finish_reasons] or None,

@@ -9,7 +9,7 @@ from normalizers.profiles.profile import Profile
 
 
 @dataclass(frozen=True)
-class Report:
+class ServerReport:
     """What a server says of one model. It may say nothing."""
 
     model: str = ""
@@ -37,7 +37,7 @@ def _by_template(template: str) -> Profile | None:
     return next((p for p in FAMILIES if p.signs and all(sign in template for sign in p.signs)), None)
 
 
-def choose(model: str, report: Report, own: Sequence[Profile] = ()) -> tuple[Profile, str]:
+def choose(model: str, report: ServerReport, own: Sequence[Profile] = ()) -> tuple[Profile, str]:
     """The profile of an open model, and the reason. `own` are the user's profiles, which come first."""
     names = [(report.model, f"the server runs {report.model}"), (model, f"the target's model is {model}")]
     templated = _by_template(report.template)

@@ -13,9 +13,9 @@ from normalizers.dialects.grammar import Call
 from normalizers.errors import broken
 from normalizers.events import CallDelta, Event
 from normalizers.repairs import Repair, Repairs
-from normalizers.reply.fragments import Draft, Fragments
+from normalizers.reply.fragments import Fragments, PartialCall
 from normalizers.request.kinds import ChatRequest
-from normalizers.request.reading import Reading
+from normalizers.request.reply_plan import ReplyPlan
 
 MAX_CALLS = 1024
 MAX_NAME = 1024
@@ -25,19 +25,19 @@ _RESIDUE = re.compile(r"\s*+(?:functions\.)?([^<\s:]++)(?::\d++)?\s*+(?:<.*)?", 
 
 
 class Calls:
-    def __init__(self, choice: int, reading: Reading, repairs: Repairs, out: list[Event]) -> None:
+    def __init__(self, choice: int, plan: ReplyPlan, repairs: Repairs, out: list[Event]) -> None:
         self.count = 0
         self.first_id = ""
-        self.lifted: list[Draft] = []
-        self._choice, self._reading, self._repairs, self._out = choice, reading, repairs, out
-        self._calls: list[Draft] = []
+        self.lifted: list[PartialCall] = []
+        self._choice, self._plan, self._repairs, self._out = choice, plan, repairs, out
+        self._calls: list[PartialCall] = []
         self._last: CallDelta | None = None
 
     # Most replies have no call, and need none of these.
 
     @cached_property
     def _fragments(self) -> Fragments:
-        return Fragments(self._reading.tools)
+        return Fragments(self._plan.tools)
 
     @cached_property
     def _mending(self) -> bool:
@@ -45,7 +45,7 @@ class Calls:
 
     @cached_property
     def _taken_ids(self) -> set[str]:
-        request = self._reading.request
+        request = self._plan.request
         return {call["id"] for call in request.past_calls()} if isinstance(request, ChatRequest) else set()
 
     def feed(self, delta: CallDelta) -> None:
@@ -73,7 +73,7 @@ class Calls:
         """Takes a call that was found in the text."""
         if any(self._absorbs(call, found) for call in self._calls if not call.lifted and call.name == found.name):
             return
-        call = Draft(None, _new_id(), found.name, lifted=True)
+        call = PartialCall(None, _new_id(), found.name, lifted=True)
         call.arguments.replace(show(found.arguments))
         self._open(call)
         self.lifted.append(call)
@@ -93,10 +93,10 @@ class Calls:
         sent = (call for call in self._calls if call.index is not None and not call.freeform)
         return all(as_object(call.arguments.text) is not None for call in sent)
 
-    def _fire(self, repair: Repair, call: Draft) -> bool:
+    def _fire(self, repair: Repair, call: PartialCall) -> bool:
         return (self._mending or call.lifted) and self._repairs.fire(repair)
 
-    def _open(self, call: Draft) -> None:
+    def _open(self, call: PartialCall) -> None:
         if len(self._calls) == MAX_CALLS:
             raise broken(f"it has more than {MAX_CALLS} tool calls", retryable=False)
         for last in self._calls[-1:]:  # Clients take the start of one call as the end of the one before.
@@ -107,9 +107,9 @@ class Calls:
 
     def _is_sure(self, name: str) -> bool:
         """Whether no more of the name can follow."""
-        return name in self._reading.tools and sum(other.startswith(name) for other in self._reading.tools) == 1
+        return name in self._plan.tools and sum(other.startswith(name) for other in self._plan.tools) == 1
 
-    def _announce(self, call: Draft, last_chance: bool = False) -> None:
+    def _announce(self, call: PartialCall, last_chance: bool = False) -> None:
         if call.index is not None or not call.name or call.dropped or (call.deferred and not last_chance):
             return
         name = self._clean_name(call)
@@ -125,20 +125,20 @@ class Calls:
             self._repairs.fire(Repair.CALL_DELTAS)
         self._emit(call, self._distinct_id(call), name, "")
 
-    def _clean_name(self, call: Draft) -> str:
-        tools, clean = self._reading.tools, _RESIDUE.fullmatch(call.name)
+    def _clean_name(self, call: PartialCall) -> str:
+        tools, clean = self._plan.tools, _RESIDUE.fullmatch(call.name)
         if call.name not in tools and clean and clean[1] in tools and self._fire(Repair.CALL_NAME, call):
             return clean[1]
         return call.name
 
-    def _distinct_id(self, call: Draft) -> str:
+    def _distinct_id(self, call: PartialCall) -> str:
         replaced = (not call.id or call.id in self._taken_ids) and self._fire(Repair.CALL_ID, call)
         call_id = _new_id() if replaced else call.id
         self._taken_ids.add(call_id)
         self.first_id = self.first_id or call_id
         return call_id
 
-    def _absorbs(self, call: Draft, found: Call) -> bool:
+    def _absorbs(self, call: PartialCall, found: Call) -> bool:
         """Whether the server has sent `found` already, perhaps without its arguments."""
         parsed = call.arguments.parsed()
         hollow = parsed == {} and not call.arguments.sent
@@ -148,15 +148,15 @@ class Calls:
             call.arguments.replace(show(found.arguments))
         return True
 
-    def _is_copy(self, call: Draft, twins: list[Draft]) -> bool:
+    def _is_copy(self, call: PartialCall, twins: list[PartialCall]) -> bool:
         copied = bool(twins) and call.arguments.parsed() in [{}, *(twin.arguments.parsed() for twin in twins)]
         return copied and self._fire(Repair.DUPLICATE_CALL, call)
 
-    def _is_unwanted(self, call: Draft, name: str) -> bool:
-        surplus = self.count > 0 and self._reading.request.body.get("parallel_tool_calls") is False
-        return (surplus or not self._reading.allows(name)) and self._fire(Repair.UNWANTED_CALL, call)
+    def _is_unwanted(self, call: PartialCall, name: str) -> bool:
+        surplus = self.count > 0 and self._plan.request.body.get("parallel_tool_calls") is False
+        return (surplus or not self._plan.allows(name)) and self._fire(Repair.UNWANTED_CALL, call)
 
-    def _settle(self, call: Draft, cut: bool = False) -> None:
+    def _settle(self, call: PartialCall, cut: bool = False) -> None:
         if call.index is None or call.freeform:
             self._send(call)
             return
@@ -167,12 +167,12 @@ class Calls:
             call.unsent.append(rest)
         self._send(call)
 
-    def _send(self, call: Draft) -> None:
+    def _send(self, call: PartialCall) -> None:
         if call.index is not None and (call.unsent or call.extra):
             self._emit(call, "", "", "".join(call.unsent))
             call.unsent.clear()
 
-    def _emit(self, call: Draft, call_id: str, name: str, arguments: str) -> None:
+    def _emit(self, call: PartialCall, call_id: str, name: str, arguments: str) -> None:
         extra, call.extra = call.extra or None, {}
         if not (self._mending or call.lifted):
             return

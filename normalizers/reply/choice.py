@@ -7,28 +7,28 @@ from normalizers.repairs import Repair, Repairs
 from normalizers.reply.calls import Calls
 from normalizers.reply.scanner import Scanner
 from normalizers.reply.stops import Stops
-from normalizers.reply.transcript import Transcript
-from normalizers.request.reading import Reading
+from normalizers.reply.text_output import TextOutput
+from normalizers.request.reply_plan import ReplyPlan
 
 _INTERRUPTED = ("length", "content_filter")
 
 
 class Choice:
-    def __init__(self, index: int, reading: Reading, repairs: Repairs, out: list[Event]) -> None:
+    def __init__(self, index: int, plan: ReplyPlan, repairs: Repairs, out: list[Event]) -> None:
         self.finished = False
         """The backend's last word on it was a finish reason."""
-        self._index, self._reading, self._repairs, self._out = index, reading, repairs, out
+        self._index, self._plan, self._repairs, self._out = index, plan, repairs, out
         self._started = self._refused = False
         self._finish: Finish | None = None
         self._seals: list[Seal] = []
 
-        request, echoes = reading.request, reading.echoes
+        request, echoes = plan.request, plan.echoes
         stops = [] if echoes else request.stops
         self._stops = Stops(stops, bool(request.body.get("include_stop_str_in_output")), repairs) if stops else None
-        self.transcript = Transcript(index, self._stops, out)
-        self.calls = Calls(index, reading, repairs, out)
-        scanned = not (echoes or reading.profile.closed)
-        self._scanner = Scanner(reading, repairs, self.transcript, self.calls) if scanned else None
+        self.transcript = TextOutput(index, self._stops, out)
+        self.calls = Calls(index, plan, repairs, out)
+        scanned = not (echoes or plan.profile.closed)
+        self._scanner = Scanner(plan, repairs, self.transcript, self.calls) if scanned else None
         self._say = self._scanner.feed if self._scanner else self.transcript.write
 
     def feed(self, event: ChoiceEvent) -> None:
@@ -51,7 +51,7 @@ class Choice:
         elif type(event) is Finish:
             self._note_finish(event)
         elif type(event) is Seal:
-            (self._out if self._reading.seals_in_place else self._seals).append(event)
+            (self._out if self._plan.seals_in_place else self._seals).append(event)
         elif not (type(event) is Start and self._repairs.fire(Repair.ROLE)):
             self._refused = self._refused or type(event) is Refusal
             self._out.append(event)
@@ -94,7 +94,7 @@ class Choice:
         cut = self.transcript.cut
         given = (None if cut else self._finish) or Finish(self._index, "")
         reason = self._reason(given.reason, exhausted and not cut)
-        if reason == "stop" and self._reading.demands_call and not self._refused:
+        if reason == "stop" and self._plan.demands_call and not self._refused:
             self._refuse_text_for_call()
         said = given.raw or given.reason
         explained = cut or (said == "stop" and reason == "tool_calls" and self.calls.lifted)
@@ -109,7 +109,7 @@ class Choice:
             self._scanner.finish()
             self.transcript.release_space()
             finish = None if self.transcript.cut else self._finish
-            if self._stops and self._reading.server_stops and finish and finish.reason == "stop" and not finish.natural:
+            if self._stops and self._plan.server_stops and finish and finish.reason == "stop" and not finish.natural:
                 self._stops.drop_leaked_prefix()
         self.transcript.release()
 
@@ -125,5 +125,5 @@ class Choice:
         if self._repairs.fire(Repair.FORCED_TOOL):
             cause = "`tool_choice` demands a tool call, and the model made none"
             message = f"The backend did not follow the request: {cause}."
-            cure = None if self._reading.profile.closed else Need.FORCE_BY_SCHEMA
+            cure = None if self._plan.profile.closed else Need.FORCE_BY_SCHEMA
             raise GatewayError(502, message, code="tool_choice_ignored", cause=cause, retryable=True, cure=cure)

@@ -13,7 +13,7 @@ from normalizers.reply.arguments import Arguments
 
 
 @dataclass(slots=True, eq=False)
-class Draft:
+class PartialCall:
     """A call, as far as it has arrived."""
 
     given_index: int | None
@@ -40,11 +40,11 @@ class Fragments:
 
     def __init__(self, tools: Tools) -> None:
         self._tools = tools
-        self._current: Draft | None = None
-        self._by_index: dict[int, Draft] = {}
-        self._by_id: dict[str, Draft] = {}
+        self._current: PartialCall | None = None
+        self._by_index: dict[int, PartialCall] = {}
+        self._by_id: dict[str, PartialCall] = {}
 
-    def place(self, delta: CallDelta) -> tuple[Draft, bool]:
+    def place(self, delta: CallDelta) -> tuple[PartialCall, bool]:
         """The fragment's call, and whether it is a new one."""
         placed = self._current if delta.index is None else self._by_index.get(delta.index)
         if placed and placed is self._current and not (delta.name or delta.id or delta.whole or placed.named_again):
@@ -53,7 +53,7 @@ class Fragments:
         call = None if delta.whole else call or self._counted(delta)
         name = delta.name or (call.name if call and call.named_again and _opens(delta) else "")
         if call is None or self._starts_another(call, delta, name, in_place=call is placed):
-            call, new = Draft(delta.index, name="" if delta.name else name, freeform=delta.freeform), True
+            call, new = PartialCall(delta.index, name="" if delta.name else name, freeform=delta.freeform), True
         else:
             call.named_again, new = bool(delta.name) and call.arguments.closed, False
         self._current = call
@@ -63,14 +63,14 @@ class Fragments:
             call.id, self._by_id[delta.id] = delta.id, call
         return call, new
 
-    def _counted(self, delta: CallDelta) -> Draft | None:
+    def _counted(self, delta: CallDelta) -> PartialCall | None:
         """The open call, for a server whose index counts fragments."""
         call = self._current
         if delta.name or delta.id or not call or not call.name or call.arguments.closed:
             return None
         return None if call.arguments.length and _opens(delta) else call
 
-    def _starts_another(self, call: Draft, delta: CallDelta, name: str, in_place: bool) -> bool:
+    def _starts_another(self, call: PartialCall, delta: CallDelta, name: str, in_place: bool) -> bool:
         arguments, other_id = call.arguments, bool(delta.id and call.id and delta.id != call.id)
         fresh = _opens(delta) or not delta.arguments
         if not call.name:
@@ -87,7 +87,7 @@ class Fragments:
             return not in_place
         return not (arguments.repeated_by(delta.arguments) or (in_place and arguments.parsed() == {}))
 
-    def _is_other_name(self, call: Draft, name: str) -> bool:
+    def _is_other_name(self, call: PartialCall, name: str) -> bool:
         """If not, it is a piece of the call's own."""
         whole_name = name in self._tools or not self._tools
         return call.arguments.closed or (whole_name and (call.name in self._tools or call.arguments.length > 0))

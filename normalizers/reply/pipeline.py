@@ -23,13 +23,13 @@ from normalizers.events import (
 )
 from normalizers.repairs import Repair, Repairs
 from normalizers.reply.choice import Choice
-from normalizers.request.reading import Reading
+from normalizers.request.reply_plan import ReplyPlan
 
 _CONTENT = frozenset({Text, Reasoning, Refusal, CallDelta})
 
 
 class Pipeline:
-    def __init__(self, reading: Reading, repairs: Repairs) -> None:
+    def __init__(self, plan: ReplyPlan, repairs: Repairs) -> None:
         self.usage: Usage | None = None
         self.failure: GatewayError | None = None
         self.ended = False
@@ -37,14 +37,14 @@ class Pipeline:
         self.output = bytearray()
         """All that the model wrote, in case its tokens must be estimated."""
         self.server_splits_reasoning = False
-        self.streamed = reading.request.stream
-        self._reading, self._repairs = reading, repairs
-        self._expected = reading.request.choices
+        self.streamed = plan.request.stream
+        self._plan, self._repairs = plan, repairs
+        self._expected = plan.request.choices
         self._choices: dict[int, Choice] = {}
         self._out: list[Event] = []
         self._checked = 0  # How much of `_out` is known to hold no content.
         # Text in place of a demanded call is a failure, so it must not commit the reply.
-        self._content = _CONTENT - {Text} if reading.demands_call else _CONTENT
+        self._content = _CONTENT - {Text} if plan.demands_call else _CONTENT
         self._flowing = self._spoke = False
         self._renumbering = 0
 
@@ -110,7 +110,7 @@ class Pipeline:
             return self._choices[index]
         if not 0 <= index < max(self._expected, 128):
             raise broken("it has a choice that was not asked for")
-        choice = self._choices[index] = Choice(index, self._reading, self._repairs, self._out)
+        choice = self._choices[index] = Choice(index, self._plan, self._repairs, self._out)
         return choice
 
     def _note_usage(self, usage: Usage) -> None:
@@ -129,7 +129,7 @@ class Pipeline:
         """The rest of the reply, usage aside. Raises if it is not whole."""
         if not self.complete:
             raise broken("it ended before the model finished" if self.output else "it is empty")
-        limit = self._reading.request.max_tokens
+        limit = self._plan.request.max_tokens
         exhausted = bool(self.usage and limit and self.usage.completion >= limit * len(self._choices))
         for _, choice in sorted(self._choices.items()):
             choice.close(exhausted)

@@ -16,9 +16,9 @@ from normalizers.events import Reasoning, Text
 from normalizers.profiles.profile import Thinking
 from normalizers.repairs import Repair, Repairs
 from normalizers.reply.calls import Calls
-from normalizers.reply.lexicon import lexicon_for
-from normalizers.reply.transcript import Transcript
-from normalizers.request.reading import Reading
+from normalizers.reply.marker_set import lexicon_for
+from normalizers.reply.text_output import TextOutput
+from normalizers.request.reply_plan import ReplyPlan
 
 MAX_WORK = 500_000
 """In a cursor's reads. A choice that needs more is a model in a loop, and the rest of it is passed on unread."""
@@ -29,13 +29,13 @@ _SPACE = re.compile(r"\s+")
 
 
 class Scanner:
-    def __init__(self, reading: Reading, repairs: Repairs, out: Transcript, calls: Calls) -> None:
+    def __init__(self, plan: ReplyPlan, repairs: Repairs, out: TextOutput, calls: Calls) -> None:
         self.ran_on = False
         """More text came with the end of the turn."""
-        self._reading, self._repairs, self._out, self._calls = reading, repairs, out, calls
-        self._tools = reading.callable_tools
-        self._lexicon = lexicon_for(reading, lifts=bool(self._tools))
-        self._markers, self._soft_ends = self._lexicon.content, self._lexicon.soft_end_tokens
+        self._plan, self._repairs, self._out, self._calls = plan, repairs, out, calls
+        self._tools = plan.callable_tools
+        self._marker_set = lexicon_for(plan, lifts=bool(self._tools))
+        self._markers, self._soft_ends = self._marker_set.content, self._marker_set.soft_end_tokens
 
         self._step: Callable[[Scanner], bool] = Scanner._opening
         self._work = 0
@@ -90,7 +90,7 @@ class Scanner:
             self._held, self._wanted = [rest], len(rest) // 4 if len(rest) > _PATIENT_ABOVE else 0
 
     def _cursor(self, pos: int) -> Cursor:
-        return Cursor(self._text, pos, self._final, self._reading.profile.end_tokens, self._soft_ends)
+        return Cursor(self._text, pos, self._final, self._plan.profile.end_tokens, self._soft_ends)
 
     def _pass(self, end: int) -> None:
         self._out.say(self._text[self._pos : end])
@@ -119,7 +119,7 @@ class Scanner:
             self._untouched = False
             if self._pos == len(self._text) or self._out.cut:
                 return False
-        marker = self._lexicon.opening.at(self._text, self._pos, self._final)
+        marker = self._marker_set.opening.at(self._text, self._pos, self._final)
         end = self._pos + len(marker)
         if not (
             self._header(marker, end)
@@ -135,17 +135,17 @@ class Scanner:
         if answer and marker == answer[0] and self._remove(end, Repair.REASONING_TAGS):
             self._soft_ends, self._thinking = (*self._soft_ends, answer[1]), None
             return True
-        bare = self._untouched and marker in self._lexicon.bare_headers
+        bare = self._untouched and marker in self._marker_set.bare_headers
         bare = bare and (self._server_calls or not self._cursor(end).at_end())  # Alone, the word is the answer.
-        return (bare or marker in self._reading.profile.headers) and self._remove(end, Repair.ROLE_HEADER)
+        return (bare or marker in self._plan.profile.headers) and self._remove(end, Repair.ROLE_HEADER)
 
     def _reasoning_start(self, marker: str, end: int) -> bool:
         if not self._may_think:
             return False
-        block = self._lexicon.thinking.get(marker)
+        block = self._marker_set.thinking.get(marker)
         if not block or (block.bare and (self._server_splits or not self._cursor(end).peek().isupper())):
-            is_answer = self._reading.wants_json and self._text[self._pos] in "{["
-            block, end = None if self._server_splits or self._spoke or is_answer else self._reading.opened, self._pos
+            is_answer = self._plan.wants_json and self._text[self._pos] in "{["
+            block, end = None if self._server_splits or self._spoke or is_answer else self._plan.opened, self._pos
         if not block:
             return False
         if self._remove(end, Repair.REASONING_TAGS):
@@ -153,25 +153,25 @@ class Scanner:
         else:  # It stays in the content, but a call that it only considers is still no call.
             self._pass(end)
             self._spoke = True
-        self._thinking, self._markers, self._step = block, self._lexicon.reasoning(block), Scanner._reasoning
+        self._thinking, self._markers, self._step = block, self._marker_set.reasoning(block), Scanner._reasoning
         return True
 
     def _leading_token(self, marker: str, end: int) -> bool:
         """An end token before any content. Cutting there would erase the answer."""
-        return not self._spoke and marker in self._lexicon.end_tokens and self._strip(end, Repair.END_OF_TURN)
+        return not self._spoke and marker in self._marker_set.end_tokens and self._strip(end, Repair.END_OF_TURN)
 
     def _anchored_call(self) -> bool:
         if not self._tools:
             return False
         # Under a `response_format` of the client's, JSON is the answer, whatever it looks like.
-        is_answer = self._reading.request.wants_json and not self._reading.demands_call
+        is_answer = self._plan.request.wants_json and not self._plan.demands_call
         anchors = ("start",) if is_answer or self._spoke else ("start", "whole")
-        return self._lift(dialect for dialect in self._lexicon.anchored if dialect.anchor in anchors) is None
+        return self._lift(dialect for dialect in self._marker_set.anchored if dialect.anchor in anchors) is None
 
     def _begin_content(self) -> None:
-        json = self._reading.wants_json and self._text[self._pos] in '{["'
+        json = self._plan.wants_json and self._text[self._pos] in '{["'
         self._out.begin(Text, holds_space=bool(self._tools), json=json)
-        self._markers, self._step, self._spoke = self._lexicon.content, Scanner._content, True
+        self._markers, self._step, self._spoke = self._marker_set.content, Scanner._content, True
 
     def _reopen(self, may_think: bool) -> None:
         self._out.begin(Text)
@@ -193,7 +193,7 @@ class Scanner:
         if self._thinking and marker in self._thinking.closers:
             if not self._remove(end, Repair.REASONING_TAGS):
                 self._pass(end)
-            self._reopen(may_think=marker == self._lexicon.segment_end and not self._reading.opened)
+            self._reopen(may_think=marker == self._marker_set.segment_end and not self._plan.opened)
         elif self._out.quotes.inside or not self._strip(end, Repair.END_OF_TURN):
             self._pass(end)
         return True
@@ -201,20 +201,20 @@ class Scanner:
     def _content(self) -> bool:
         if not (marker := self._next_marker()):
             return False
-        lexicon, end = self._lexicon, self._pos + len(marker)
+        marker_set, end = self._marker_set, self._pos + len(marker)
         if self._out.quotes.inside:
             self._pass(end)
-        elif marker in lexicon.end_tokens:
+        elif marker in marker_set.end_tokens:
             self._end_turn(end)
         elif marker in self._soft_ends:
             self._soft_end(end)
-        elif marker == lexicon.segment_end and self._strip(end, Repair.END_OF_TURN):
+        elif marker == marker_set.segment_end and self._strip(end, Repair.END_OF_TURN):
             self._out.release_space()
             self._reopen(may_think=True)
-        elif marker in lexicon.foreign_tokens:
+        elif marker in marker_set.foreign_tokens:
             if not self._strip(end, Repair.FOREIGN_TOKEN):
                 self._pass(end)
-        elif (reached := self._lift(lexicon.dialects.get(marker, ()))) is not None:
+        elif (reached := self._lift(marker_set.dialects.get(marker, ()))) is not None:
             self._pass(max(reached, end))
         return True
 
@@ -226,7 +226,7 @@ class Scanner:
         if self._strip(end, Repair.END_OF_TURN):
             self._out.release_space()
             self._out.cut = True
-            self.ran_on = not Cursor(self._text, end, True, self._lexicon.end_tokens).at_end()
+            self.ran_on = not Cursor(self._text, end, True, self._marker_set.end_tokens).at_end()
         else:
             self._pass(end)
 

@@ -12,7 +12,7 @@ from normalizers.request import emulation, history
 from normalizers.request.admit import AnyRequest
 from normalizers.request.history import Messages
 from normalizers.request.kinds import ChatRequest, CompletionRequest, Generation
-from normalizers.request.reading import Reading
+from normalizers.request.reply_plan import ReplyPlan
 
 Step = tuple[Repair, Callable[[Messages], Messages]]
 
@@ -21,7 +21,7 @@ _TAUGHT = replace(CLOSED, closed=False)
 
 
 @dataclass(frozen=True, slots=True)
-class Traits:
+class DeploymentTraits:
     """All that is known of a deployment when an attempt begins."""
 
     profile: Profile
@@ -30,25 +30,25 @@ class Traits:
     """The reasoning block that the template opens for this request."""
 
 
-def plan(request: Generation, traits: Traits, repairs: Repairs) -> tuple[Generation, Reading]:
+def plan(request: Generation, traits: DeploymentTraits, repairs: Repairs) -> tuple[Generation, ReplyPlan]:
     sent, profile = request, traits.profile
-    reading = Reading(request, profile, wants_json=request.wants_json)
+    reply_plan = ReplyPlan(request, profile, wants_json=request.wants_json)
     if isinstance(request, ChatRequest):
         sent = chat = _fit_chat(request, traits, repairs)
         if chat.tools_in_prompt and profile.closed:
-            reading.profile = _TAUGHT
-        reading.wants_json = sent.wants_json
-        reading.opened = None if _continues(request) or _hides_reasoning(request) else traits.opened
-        reading.tools = request.functions
+            reply_plan.profile = _TAUGHT
+        reply_plan.wants_json = sent.wants_json
+        reply_plan.opened = None if _continues(request) or _hides_reasoning(request) else traits.opened
+        reply_plan.tools = request.functions
     elif isinstance(request, CompletionRequest) and isinstance(prompt := request.prompts[0], str):
-        reading.foreign_tokens = foreign_tokens(prompt, profile)
+        reply_plan.foreign_tokens = foreign_tokens(prompt, profile)
     if request.stops and _stops_unsafe(sent, traits) and repairs.fire(Repair.STOP_WITHHELD):
         sent = sent.changed("stop")
     if request.stream:
         sent = sent.changed(stream_options=(request.body.get("stream_options") or {}) | {"include_usage": True})
     sent = fit_fields(sent, traits.needs, repairs)
-    reading.server_stops = bool(sent.body.get("stop"))
-    return sent, reading
+    reply_plan.server_stops = bool(sent.body.get("stop"))
+    return sent, reply_plan
 
 
 def fit_fields(request: AnyRequest, needs: Needs, repairs: Repairs) -> AnyRequest:
@@ -98,20 +98,20 @@ def _hides_reasoning(request: ChatRequest) -> bool:
     return bool(excluded) or body.get("include_reasoning") is False or body.get("reasoning_format") == "hidden"
 
 
-def _stops_unsafe(request: Generation, traits: Traits) -> bool:
+def _stops_unsafe(request: Generation, traits: DeploymentTraits) -> bool:
     """A server also looks for stop strings in reasoning, and in a call that it takes for text."""
     if Need.OMITS_STOP in traits.needs and request.body.get("include_stop_str_in_output"):
         return True
     return isinstance(request, ChatRequest) and (request.tools_in_prompt or _may_think(request, traits))
 
 
-def _may_think(request: ChatRequest, traits: Traits) -> bool:
+def _may_think(request: ChatRequest, traits: DeploymentTraits) -> bool:
     switches = request.body.get("chat_template_kwargs") or {}
     off = switches.get("enable_thinking") is False or request.body.get("reasoning_effort") == "none"
     return bool(traits.opened) or (traits.profile.thinks and not off)
 
 
-def _fit_chat(request: ChatRequest, traits: Traits, repairs: Repairs) -> ChatRequest:
+def _fit_chat(request: ChatRequest, traits: DeploymentTraits, repairs: Repairs) -> ChatRequest:
     request = _rewrite(request, _history_steps(request, traits), repairs)
     request = _fit_tools(request, traits, repairs)
     return _rewrite(request, _template_steps(traits.needs), repairs)
@@ -125,7 +125,7 @@ def _rewrite(request: ChatRequest, steps: Iterable[Step], repairs: Repairs) -> C
     return request
 
 
-def _history_steps(request: ChatRequest, traits: Traits) -> Iterator[Step]:
+def _history_steps(request: ChatRequest, traits: DeploymentTraits) -> Iterator[Step]:
     yield Repair.HISTORY_PAIRING, history.paired
     if not traits.profile.closed:
         yield Repair.HISTORY_ARGUMENTS, history.whole_arguments
@@ -152,7 +152,7 @@ def _template_steps(needs: Needs) -> Iterator[Step]:
     return (step for need, step in _TEMPLATE_STEPS if need in needs)
 
 
-def _fit_tools(request: ChatRequest, traits: Traits, repairs: Repairs) -> ChatRequest:
+def _fit_tools(request: ChatRequest, traits: DeploymentTraits, repairs: Repairs) -> ChatRequest:
     needs, required = traits.needs, request.tool_mode == "required"
     by_schema = required and (Need.FORCE_BY_SCHEMA in needs or Need.TOOLS_IN_PROMPT in needs)
     if by_schema or (Need.TOOLS_IN_PROMPT in needs and (request.tools or any(request.past_calls()))):

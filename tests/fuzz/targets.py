@@ -5,7 +5,7 @@ from contextlib import suppress
 from copy import deepcopy
 from functools import cache
 
-from adapters.failures import judge, read_complaint
+from adapters.failures import classify, read_error
 from adapters.framing import Frames
 from adapters.ollama.reply import LineDecoder
 from adapters.openai.reply import ChunkDecoder
@@ -111,7 +111,7 @@ def _decode(kind, reads):
     body = {"stream": True, "logprobs": True}
     request = CompletionRequest(body | {"prompt": "Hi"}) if kind == 1 else ChatRequest(body)
     make = LineDecoder if kind == 2 else ChunkDecoder
-    decoder = make(request, Frames(4096, 1 << 20, kind == 2), lambda said: judge(read_complaint(200, said), {}))
+    decoder = make(request, Frames(4096, 1 << 20, kind == 2), lambda said: classify(read_error(200, said), {}))
     events = []
     for event in (event for read in (*reads, b"") for event in decoder.feed(read)):
         if isinstance(event, Text) and events and isinstance(events[-1], Text) and events[-1].choice == event.choice:

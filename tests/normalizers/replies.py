@@ -11,7 +11,7 @@ from normalizers.profiles.families import PROFILES
 from normalizers.repairs import Repair, Repairs
 from normalizers.reply.pipeline import Pipeline
 from normalizers.request.kinds import ChatRequest, CompletionRequest
-from normalizers.request.plan import Traits, plan
+from normalizers.request.plan import DeploymentTraits, plan
 
 
 def tool(name, /, required=(), **properties):
@@ -62,7 +62,7 @@ def stages(profile="chatml", modes=None, opened=False, history=(), **body):
     profile = PROFILES[profile]
     messages = [*history, {"role": "user", "content": "Hi."}]
     request = CompletionRequest(body) if "prompt" in body else ChatRequest({"messages": messages, **body})
-    _, reading = plan(request, Traits(profile, opened=profile.thinking[0] if opened else None), Repairs({}))
+    _, reading = plan(request, DeploymentTraits(profile, opened=profile.thinking[0] if opened else None), Repairs({}))
     repairs = Repairs({Repair(name): mode for name, mode in (modes or {}).items()})
     return Pipeline(reading, repairs), repairs
 

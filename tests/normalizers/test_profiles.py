@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from normalizers.dialects.catalog import DIALECTS
-from normalizers.profiles.choice import Report, choose, is_closed
+from normalizers.profiles.choice import ServerReport, choose, is_closed
 from normalizers.profiles.families import FAMILIES, PROFILES
 
 NAMES = {
@@ -66,7 +66,7 @@ NAMES = {
 @pytest.mark.parametrize("profile", [*(family.name for family in FAMILIES), "generic"])
 def test_a_name_picks_the_family(profile):
     names = NAMES[profile].split()
-    assert {name: choose(name, Report())[0].name for name in names} == dict.fromkeys(names, profile)
+    assert {name: choose(name, ServerReport())[0].name for name in names} == dict.fromkeys(names, profile)
 
 
 def test_only_names_that_always_think_begin_in_reasoning():
@@ -103,25 +103,25 @@ def test_only_names_that_always_think_begin_in_reasoning():
     ],
 )
 def test_a_template_picks_the_family_behind_an_alias(profile, template):
-    assert choose("alias", Report(template=template))[0].name == profile
+    assert choose("alias", ServerReport(template=template))[0].name == profile
 
 
 def test_what_the_server_reports_comes_before_the_targets_name():
-    profile, why = choose("qwen3", Report(model="gemma-3-4b-it.gguf"))
+    profile, why = choose("qwen3", ServerReport(model="gemma-3-4b-it.gguf"))
     assert (profile.name, why) == ("gemma-3", "the server runs gemma-3-4b-it.gguf")
-    assert choose("qwen3", Report(model="model.gguf"))[0].name == "qwen3"
+    assert choose("qwen3", ServerReport(model="model.gguf"))[0].name == "qwen3"
 
 
 def test_a_name_tells_relatives_apart_but_yields_to_another_familys_template():
-    chatml = Report(template="<|im_start|>")
+    chatml = ServerReport(template="<|im_start|>")
     assert choose("QwQ-32B", chatml)[0].name == "qwen-thinking"
     assert choose("Llama-3-8B-finetune", chatml)[0].name == "chatml"
 
 
 def test_the_users_profiles_come_first():
     own = PROFILES["generic"].but(name="mine", models="qwen3-tuned")
-    assert choose("Qwen3-Tuned", Report(template="<|im_start|>"), [own])[0] is own
-    assert choose("Qwen3-8B", Report(), [own])[0].name == "qwen3"
+    assert choose("Qwen3-Tuned", ServerReport(template="<|im_start|>"), [own])[0] is own
+    assert choose("Qwen3-8B", ServerReport(), [own])[0].name == "qwen3"
 
 
 def test_closed_models_are_known_by_name():

@@ -9,7 +9,7 @@ from normalizers.profiles.families import PROFILES
 from normalizers.repairs import Repair, Repairs
 from normalizers.request.admit import Bounds, admit, settle_search
 from normalizers.request.kinds import ChatRequest
-from normalizers.request.plan import Traits, plan
+from normalizers.request.plan import DeploymentTraits, plan
 from tests.harness import HI, WEATHER
 
 CLOCK = {"type": "function", "function": {"name": "get_time"}}
@@ -21,7 +21,7 @@ def prepare(fields, profile="chatml", needs=(), modes=None):
     body, repairs = {"model": "m", "messages": HI} | fields, Repairs(modes or {})
     before = copy.deepcopy(body)
     request = settle_search(admit(ChatRequest(body), Bounds(), repairs), False, repairs)
-    sent, _ = plan(request, Traits(PROFILES[profile], frozenset(needs)), repairs)
+    sent, _ = plan(request, DeploymentTraits(PROFILES[profile], frozenset(needs)), repairs)
     assert body == before
     return sent.body, repairs
 

@@ -73,11 +73,11 @@ def test_logprobs_have_as_many_alternatives_as_were_asked_for(client):
 
 
 def test_a_schema_is_followed(client):
-    class Answer(pydantic.BaseModel):
+    class BackendResponse(pydantic.BaseModel):
         is_large: bool
 
-    reply = client.chat.completions.parse(**FRANCE | {"max_completion_tokens": 64}, response_format=Answer)
-    assert isinstance(reply.choices[0].message.parsed, Answer)
+    reply = client.chat.completions.parse(**FRANCE | {"max_completion_tokens": 64}, response_format=BackendResponse)
+    assert isinstance(reply.choices[0].message.parsed, BackendResponse)
 
 
 def test_json_mode_gives_json(client):

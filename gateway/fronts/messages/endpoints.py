@@ -13,41 +13,41 @@ from gateway.fronts.messages.request import decode
 from gateway.fronts.messages.vendor import for_vendor, passed_headers
 from gateway.fronts.openai.bodies import model_body
 from gateway.fronts.openai.endpoints import model_names
-from gateway.fronts.shared.draft import Draft
+from gateway.fronts.shared.builder import ChatBuilder
 from gateway.fronts.shared.writer import accept, answer
-from gateway.http.visit import Endpoint, Visit
+from gateway.http.call import Endpoint, HttpCall
 from gateway.serving.exchange import Exchange
-from gateway.serving.origin import Origin
+from gateway.serving.native import NativeRequest
 from normalizers.codec import Json
 from normalizers.request.kinds import ChatRequest
 
 
-async def _accept(visit: Visit, body: Json, route: str) -> tuple[Draft, ChatRequest, Exchange]:
-    visit.record.extra_headers["request-id"] = visit.record.id
-    draft = await visit.work(decode, body, route == "messages")
-    if holder := await threads.holder(visit, body):
-        draft.losses.refusal = threads.lost()
-    query = "?beta=true" if visit.http.query.get("beta") == "true" else ""
-    origin = Origin("messages", route + query, partial(for_vendor, body, holder), draft.losses)
-    origin.headers = passed_headers(visit.http.headers)
-    return draft, *accept(visit, draft, origin)
+async def _accept(call: HttpCall, body: Json, route: str) -> tuple[ChatBuilder, ChatRequest, Exchange]:
+    call.record.extra_headers["request-id"] = call.record.id
+    builder = await call.work(decode, body, route == "messages")
+    if holder := await threads.holder(call, body):
+        builder.losses.refusal = threads.lost()
+    query = "?beta=true" if call.http.query.get("beta") == "true" else ""
+    native = NativeRequest("messages", route + query, partial(for_vendor, body, holder), builder.losses)
+    native.headers = passed_headers(call.http.headers)
+    return builder, *accept(call, builder, native)
 
 
-async def _create(visit: Visit) -> web.StreamResponse:
-    draft, request, exchange = await _accept(visit, body := await visit.body(), "messages")
+async def _create(call: HttpCall) -> web.StreamResponse:
+    builder, request, exchange = await _accept(call, body := await call.body(), "messages")
     writer = MessageWriter(request)
 
     async def note_thread() -> None:
         if writer.relayed and body.get("thread"):
-            await threads.note(visit, text_at(writer.body(), "id"))
+            await threads.note(call, text_at(writer.body(), "id"))
 
-    return await answer(visit, draft, exchange, writer, note_thread)
+    return await answer(call, builder, exchange, writer, note_thread)
 
 
-async def _count(visit: Visit) -> web.StreamResponse:
-    _, request, exchange = await _accept(visit, await visit.body(), "messages/count_tokens")
+async def _count(call: HttpCall) -> web.StreamResponse:
+    _, request, exchange = await _accept(call, await call.body(), "messages/count_tokens")
     counted = await exchange.count(request)
-    return visit.json(counted if isinstance(counted, bytes) else {"input_tokens": counted})
+    return call.json(counted if isinstance(counted, bytes) else {"input_tokens": counted})
 
 
 def _model_body(name: str, created: int) -> Json:
@@ -60,22 +60,22 @@ def _model_body(name: str, created: int) -> Json:
     }
 
 
-async def _models(visit: Visit) -> web.StreamResponse:
+async def _models(call: HttpCall) -> web.StreamResponse:
     """One page holds them all."""
-    names, started = await model_names(visit), visit.service.started
-    if visit.name and visit.name not in names:
-        return visit.refuse(unknown_model(visit.name, names), error_body)
-    if visit.name:
-        return visit.json(_model_body(visit.name, started))
+    names, started = await model_names(call), call.service.started
+    if call.name and call.name not in names:
+        return call.refuse(unknown_model(call.name, names), error_body)
+    if call.name:
+        return call.json(_model_body(call.name, started))
     ends = {"first_id": names[0] if names else None, "last_id": names[-1] if names else None, "has_more": False}
-    return visit.json({"object": "list", "data": [_model_body(name, started) for name in names]} | ends)
+    return call.json({"object": "list", "data": [_model_body(name, started) for name in names]} | ends)
 
 
 def sharing(endpoint: Endpoint) -> Endpoint:
     """Both APIs list models at one path. Anthropic's clients are known by a header."""
 
-    async def handle(visit: Visit) -> web.StreamResponse:
-        return await (_models if "anthropic-version" in visit.http.headers else endpoint.handle)(visit)
+    async def handle(call: HttpCall) -> web.StreamResponse:
+        return await (_models if "anthropic-version" in call.http.headers else endpoint.handle)(call)
 
     return endpoint._replace(handle=handle) if endpoint.path.startswith("/v1/models") else endpoint
 

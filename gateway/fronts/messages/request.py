@@ -3,8 +3,8 @@
 import hashlib
 
 from gateway.fronts.messages.content import note_hint, read_message, read_system
-from gateway.fronts.shared.draft import OF_OPEN_MODELS, Draft, Fate, Fields, fated, kept
-from gateway.fronts.shared.node import Node
+from gateway.fronts.shared.builder import OF_OPEN_MODELS, ChatBuilder, FieldRule, Fields, kept, ruled
+from gateway.fronts.shared.field import JsonField
 from normalizers.codec import Json
 from normalizers.repairs import Repair
 
@@ -12,10 +12,14 @@ FIELDS: Fields = {
     **kept("model stream temperature top_p cache_control"),
     **OF_OPEN_MODELS,
     "stop_sequences": "stop",
-    **fated(Fate.READ, "max_tokens messages system tools tool_choice thinking output_config output_format metadata"),
-    **fated(Fate.DROPPED, "context_management diagnostics service_tier speed user_profile_id workspace_id"),
-    **fated(Fate.DROPPED, "thread resumption billing_policy fallbacks fallback_credit_token server_timeout_minutes"),
-    **fated(Fate.REFUSED, "container mcp_servers inference_geo compaction"),
+    **ruled(
+        FieldRule.READ, "max_tokens messages system tools tool_choice thinking output_config output_format metadata"
+    ),
+    **ruled(FieldRule.DROPPED, "context_management diagnostics service_tier speed user_profile_id workspace_id"),
+    **ruled(
+        FieldRule.DROPPED, "thread resumption billing_policy fallbacks fallback_credit_token server_timeout_minutes"
+    ),
+    **ruled(FieldRule.REFUSED, "container mcp_servers inference_geo compaction"),
 }
 _NAMES = {
     "messages": "messages",
@@ -30,64 +34,64 @@ _CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 _LONGEST_USER = 64
 
 
-def decode(body: Json, generates: bool = True) -> Draft:
-    root, draft = Node(body), Draft(body, FIELDS, _NAMES)
+def decode(body: Json, generates: bool = True) -> ChatBuilder:
+    root, builder = JsonField(body), ChatBuilder(body, FIELDS, _NAMES)
     if generates:
-        _read_limit(root["max_tokens"], draft)
+        _read_limit(root["max_tokens"], builder)
     for stop in root["stop_sequences"]:
         stop.text()
     if root["resumption"]["token"]:  # It goes on with a turn that only the vendor has.
-        draft.refuse(root["resumption"])
-    read_system(root["system"], draft)
+        builder.refuse(root["resumption"])
+    read_system(root["system"], builder)
     for message in (messages := list(root["messages"].required())):
-        read_message(message, draft)
+        read_message(message, builder)
     if messages and messages[-1]["role"].value == "assistant":
-        last = draft.turn(messages[-1])
-        draft.chat |= {"continue_final_message": True} if any(last.texts) and not last.calls else {}
-    _read_choice(root["tool_choice"], _read_tools(root["tools"], draft), draft)
-    _read_output(root, draft)
+        last = builder.turn(messages[-1])
+        builder.chat |= {"continue_final_message": True} if any(last.texts) and not last.calls else {}
+    _read_choice(root["tool_choice"], _read_tools(root["tools"], builder), builder)
+    _read_output(root, builder)
     if user := root["metadata"]["user_id"].text(""):
         short = len(user) <= _LONGEST_USER
-        draft.chat["user"] = user if short else hashlib.sha256(user.encode(errors="replace")).hexdigest()
-    return draft
+        builder.chat["user"] = user if short else hashlib.sha256(user.encode(errors="replace")).hexdigest()
+    return builder
 
 
-def _read_limit(limit: Node, draft: Draft) -> None:
-    draft.chat["max_tokens"] = limit.count() or 1
+def _read_limit(limit: JsonField, builder: ChatBuilder) -> None:
+    builder.chat["max_tokens"] = limit.count() or 1
     if not limit.count():  # Anthropic takes that as a request to fill its cache.
-        draft.refuse(limit)
+        builder.refuse(limit)
 
 
-def _read_tools(tools: Node, draft: Draft) -> dict[str, tuple[Node, str]]:
+def _read_tools(tools: JsonField, builder: ChatBuilder) -> dict[str, tuple[JsonField, str]]:
     """Returns the vendor's own tools, by name."""
     builtin = {}
     for tool in tools:
         if (kind := tool.required()["type"].text("custom")) != "custom":
             builtin[tool["name"].text(kind)] = tool, kind
-            draft.drop_builtin(tool, kind)
+            builder.drop_builtin(tool, kind)
             continue
         schema, strict = tool["input_schema"].object(), tool["strict"].flag(False)
-        draft.offer(tool, tool["name"].name(), tool["description"].text(""), schema, strict)
-        note_hint(tool, draft.tools[-1])
+        builder.offer(tool, tool["name"].name(), tool["description"].text(""), schema, strict)
+        note_hint(tool, builder.tools[-1])
         if any(tool[name].value for name in ("defer_loading", "input_examples", "allowed_callers")):
-            draft.lose(Repair.FIELD_DROPPED)
+            builder.lose(Repair.FIELD_DROPPED)
     return builtin
 
 
-def _read_choice(choice: Node, builtin: dict[str, tuple[Node, str]], draft: Draft) -> None:
+def _read_choice(choice: JsonField, builtin: dict[str, tuple[JsonField, str]], builder: ChatBuilder) -> None:
     if not choice:
         return
     if (kind := choice["type"].one_of(*_CHOICES, "tool")) != "tool":
-        draft.chat["tool_choice"] = _CHOICES[kind]
+        builder.chat["tool_choice"] = _CHOICES[kind]
     elif (name := choice["name"].name()) in builtin:
-        draft.refuse(*builtin[name])
+        builder.refuse(*builtin[name])
     else:
-        draft.chat["tool_choice"] = {"type": "function", "function": {"name": name}}
+        builder.chat["tool_choice"] = {"type": "function", "function": {"name": name}}
     if choice["disable_parallel_tool_use"].flag(False):
-        draft.chat["parallel_tool_calls"] = False
+        builder.chat["parallel_tool_calls"] = False
 
 
-def _read_output(root: Node, draft: Draft) -> None:
+def _read_output(root: JsonField, builder: ChatBuilder) -> None:
     config, thinking = root["output_config"], root["thinking"]
     effort, kind = config["effort"].text(""), thinking["type"].text() if thinking else ""
     if kind == "enabled":
@@ -96,10 +100,10 @@ def _read_output(root: Node, draft: Draft) -> None:
     elif kind:
         effort = "none" if kind == "disabled" else effort or "medium"
     if effort:
-        draft.chat["reasoning_effort"] = effort
+        builder.chat["reasoning_effort"] = effort
     if config.object({}).keys() - {"effort", "format"}:
-        draft.lose(Repair.FIELD_DROPPED)
+        builder.lose(Repair.FIELD_DROPPED)
     if shape := config["format"] or root["output_format"]:
         shape["type"].one_of("json_schema")
         schema = {"name": "answer", "schema": shape["schema"].object()}
-        draft.chat["response_format"] = {"type": "json_schema", "json_schema": schema}
+        builder.chat["response_format"] = {"type": "json_schema", "json_schema": schema}

@@ -6,8 +6,8 @@ which the SDKs send the whole conversation again.
 
 import hashlib
 
-from gateway.fronts.shared.node import Node
-from gateway.http.visit import Visit
+from gateway.fronts.shared.field import JsonField
+from gateway.http.call import HttpCall
 from normalizers.codec import Json, dumps, loads
 from normalizers.errors import GatewayError, invalid
 
@@ -19,21 +19,21 @@ def lost() -> GatewayError:
     return invalid("thread", message, LOST)
 
 
-async def holder(visit: Visit, body: Json) -> str | None:
+async def holder(call: HttpCall, body: Json) -> str | None:
     """The backend that holds the thread that the request continues, if it continues one."""
-    thread = Node(body)["thread"]
+    thread = JsonField(body)["thread"]
     if not thread or thread["type"].one_of("create", "continue") == "create":
         return None
-    (found,) = await visit.service.store.get([_key(visit, thread["previous_message_id"].text())])
+    (found,) = await call.service.store.get([_key(call, thread["previous_message_id"].text())])
     if not found:
         raise lost()
     return str(loads(found))
 
 
-async def note(visit: Visit, message_id: str) -> None:
-    ttl = visit.edition.config.responses.ttl
-    await visit.service.store.put(_key(visit, message_id), dumps(visit.record.backend), ttl)
+async def note(call: HttpCall, message_id: str) -> None:
+    ttl = call.snapshot.config.responses.ttl
+    await call.service.store.put(_key(call, message_id), dumps(call.record.backend), ttl)
 
 
-def _key(visit: Visit, message_id: str) -> str:
-    return f"thread:{hashlib.sha256(dumps([visit.caller.name, message_id])).hexdigest()}"
+def _key(call: HttpCall, message_id: str) -> str:
+    return f"thread:{hashlib.sha256(dumps([call.caller.name, message_id])).hexdigest()}"

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from adapters.lookup import list_at, text_at
 from gateway.fronts.messages.threads import lost
-from gateway.fronts.shared.draft import SEAL_MARK
+from gateway.fronts.shared.builder import SEAL_MARK
 from normalizers.codec import Json
 from normalizers.repairs import Repair, Repairs
 

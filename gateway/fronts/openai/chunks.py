@@ -33,7 +33,7 @@ class ChunkEncoder:
         # What has no chunk of its own rides on the next one.
         self._top_riders: Json = {}
         self._choice_riders: dict[int, Json] = defaultdict(dict)
-        self._molds: dict[tuple[type, int], list[bytes]] = {}
+        self._templates: dict[tuple[type, int], list[bytes]] = {}
 
     def encode(self, events: list[Event]) -> bytes:
         return b"".join([self._encode(event) for event in events]) if len(events) != 1 else self._encode(events[0])
@@ -48,9 +48,9 @@ class ChunkEncoder:
         if type(event) is Text or type(event) is Reasoning or type(event) is Refusal:
             if self._choice_riders or self._top_riders or not (self._chat or type(event) is Text):
                 return self._chunk(event.choice, {TEXT_FIELDS[type(event)]: event.text})
-            mold = self._molds.get((type(event), event.choice)) or self._mold(event)
+            template = self._templates.get((type(event), event.choice)) or self._template(event)
             text = dumps(event.text)
-            return (text if text.isascii() else without_odd_breaks(text)).join(mold)
+            return (text if text.isascii() else without_odd_breaks(text)).join(template)
         match event:
             case CallDelta():
                 call = {"index": event.index} | call_body(event, opens=bool(event.id or event.name))
@@ -69,15 +69,15 @@ class ChunkEncoder:
             case Extra(place="choice"):
                 accumulate(self._choice_riders[event.choice], event.fields)
             case Extra():
-                self._molds.clear()
+                self._templates.clear()
                 for name, value in allowed_at_top(event.fields).items():
                     (self._envelope if name in _ON_EVERY_CHUNK else self._top_riders)[name] = value
         return b""
 
-    def _mold(self, event: Text | Reasoning | Refusal) -> list[bytes]:
+    def _template(self, event: Text | Reasoning | Refusal) -> list[bytes]:
         """What stands before and after the text, which is the same in each chunk of its kind."""
         before, _, after = self._chunk(event.choice, {TEXT_FIELDS[type(event)]: ""}).rpartition(b'""')
-        return self._molds.setdefault((type(event), event.choice), [before, after])
+        return self._templates.setdefault((type(event), event.choice), [before, after])
 
     def _chunk(self, index: int, delta: Json) -> bytes:
         if self._chat:

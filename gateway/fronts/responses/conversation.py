@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from adapters.lookup import text_at
-from gateway.fronts.responses.archive import Archive, Entry
 from gateway.fronts.responses.items import kind_of
 from gateway.fronts.responses.reply import ID_MARK
-from gateway.fronts.shared.draft import SEAL_MARK
-from gateway.fronts.shared.node import Node
+from gateway.fronts.responses.storage import ResponseStore, StoredResponse
+from gateway.fronts.shared.builder import SEAL_MARK
+from gateway.fronts.shared.field import JsonField
 from normalizers.codec import Json
 from normalizers.errors import invalid, quoted
 from normalizers.repairs import Repair, Repairs
@@ -20,46 +20,46 @@ from normalizers.repairs import Repair, Repairs
 @dataclass(slots=True)
 class Conversation:
     body: Json
-    own: list[Node]
-    references: list[Node]
-    chain: list[Entry] = field(default_factory=list)
+    own: list[JsonField]
+    references: list[JsonField]
+    chain: list[StoredResponse] = field(default_factory=list)
     makers: dict[str, str] = field(default_factory=dict)
     """The backend that made each item, of those that this key was given."""
     shared: bool = False
 
     @classmethod
     def of(cls, body: Json) -> Self:
-        root = Node(body)
+        root = JsonField(body)
         given = root["input"] if root["prompt"] or root["previous_response_id"] else root["input"].required()
         own = given.parts("content", role="user")
         return cls(body, own, [item for item in own if kind_of(item) == "item_reference"])
 
-    async def look_up(self, archive: Archive) -> None:
-        found = await archive.items([item["id"].text() for item in self.references]) if self.references else {}
+    async def look_up(self, responses: ResponseStore) -> None:
+        found = await responses.items([item["id"].text() for item in self.references]) if self.references else {}
         for item in self.references:
             if (name := item["id"].text()) not in found:
                 message = f"`{item.path}` refers to the item {quoted(name)}, which is not stored for this key."
                 raise invalid(item.path, message, "item_not_found")
             item.value = found[name]
-        if previous := Node(self.body)["previous_response_id"].text(""):
-            self.chain = await archive.chain(previous)
+        if previous := JsonField(self.body)["previous_response_id"].text(""):
+            self.chain = await responses.chain(previous)
 
     @property
     def earlier(self) -> list[Json]:
         return [item for entry in self.chain for item in (*entry.input, *entry.output)]
 
     @property
-    def items(self) -> list[Node]:
-        return [Node(item, "previous_response_id") for item in self.earlier] + self.own
+    def items(self) -> list[JsonField]:
+        return [JsonField(item, "previous_response_id") for item in self.earlier] + self.own
 
-    async def trace_ids(self, archive: Archive, shared: bool) -> None:
+    async def trace_ids(self, responses: ResponseStore, shared: bool) -> None:
         """Prepares for a relay. `shared` says that other keys use the vendor's account too."""
         self.shared = shared
-        options = Node(self.body)["prompt_cache_options"]
+        options = JsonField(self.body)["prompt_cache_options"]
         if shared and (compared := options["comparison_response_id"]):
-            await archive.get(compared.text(), 400, compared.path)
+            await responses.get(compared.text(), 400, compared.path)
         given = [*(item for entry in self.chain for item in entry.input), *(item.value for item in self.own)]
-        owners = await archive.owners(name for item in given if (name := text_at(item, "id")))
+        owners = await responses.owners(name for item in given if (name := text_at(item, "id")))
         self.makers = {name: owner.backend for name, owner in owners.items()}
         self.makers |= {name: e.backend for e in self.chain for item in e.output if (name := text_at(item, "id"))}
 

@@ -4,20 +4,20 @@ import asyncio
 
 import aiohttp
 
-from adapters.link import ERROR_BYTES, segment, unreachable
+from adapters.client import ERROR_BYTES, segment, unreachable
 from adapters.settings import RemoteSettings
-from gateway.fronts.responses.archive import Entry
-from gateway.service import Edition
-from gateway.serving.pump import timed_out
+from gateway.fronts.responses.storage import StoredResponse
+from gateway.service import Snapshot
+from gateway.serving.reader import timed_out
 from normalizers.repairs import Repairs
 from normalizers.request.kinds import RelayedRequest
 
 _NOTHING_TO_DELETE = (404, 405, 501)
 
 
-async def delete_at_vendor(entry: Entry, edition: Edition) -> None:
+async def delete_at_vendor(entry: StoredResponse, snapshot: Snapshot) -> None:
     """Raises if the vendor may still have it."""
-    backend, timeouts = edition.router.backends.get((entry.backend, "")), edition.config.timeouts
+    backend, timeouts = snapshot.router.backends.get((entry.backend, "")), snapshot.config.timeouts
     if not (backend and entry.held_by_vendor and issubclass(backend.adapter.settings, RemoteSettings)):
         return
     if not (adapter := await backend.adapter.resolve()).speaks("responses"):
@@ -25,7 +25,7 @@ async def delete_at_vendor(entry: Entry, edition: Edition) -> None:
     request = RelayedRequest({"model": ""}, route=f"responses/{segment(entry.id)}", original={}, headers={})
     try:
         async with asyncio.timeout(timeouts.first_event):
-            with await adapter.link.delete(adapter.encode(request, Repairs({})).path) as answer:
+            with await adapter.client.delete(adapter.encode(request, Repairs({})).path) as answer:
                 body = await answer.read_up_to(ERROR_BYTES)
     except aiohttp.ClientError as error:
         raise unreachable(error) from None

@@ -1,8 +1,8 @@
 """Input items as a chat's messages."""
 
 from gateway.fronts.responses.tools import Tools
-from gateway.fronts.shared.draft import Draft, Part
-from gateway.fronts.shared.node import Node
+from gateway.fronts.shared.builder import ChatBuilder, Part
+from gateway.fronts.shared.field import JsonField
 from normalizers.codec import Json, show
 
 _RUN_BY_VENDOR = frozenset(
@@ -12,54 +12,54 @@ _RUN_BY_VENDOR = frozenset(
 """The answer that follows one of these says what came of it."""
 
 
-def kind_of(item: Node) -> str:
+def kind_of(item: JsonField) -> str:
     fields = item.object()
     return item["type"].text("item_reference" if "id" in fields and fields.get("role") is None else "message")
 
 
-def read_item(item: Node, tools: Tools, draft: Draft) -> None:
+def read_item(item: JsonField, tools: Tools, builder: ChatBuilder) -> None:
     match kind := kind_of(item):
         case "message":
-            _read_message(item, draft)
+            _read_message(item, builder)
         case "reasoning":
             texts = [part["text"].text() for part in [*item["content"]] or item["summary"]]
-            draft.turn(item).think("\n\n".join(texts), item["encrypted_content"].text(""))
+            builder.turn(item).think("\n\n".join(texts), item["encrypted_content"].text(""))
         case "function_call":
-            draft.turn(item).call(item["call_id"].text(), tools.function(item), item["arguments"].text())
+            builder.turn(item).call(item["call_id"].text(), tools.function(item), item["arguments"].text())
         case "custom_tool_call":
-            draft.turn(item).call(item["call_id"].text(), tools.function(item), show({"input": item["input"].text()}))
+            builder.turn(item).call(item["call_id"].text(), tools.function(item), show({"input": item["input"].text()}))
         case "function_call_output" | "custom_tool_call_output":
-            draft.result(item, item["call_id"].text(""), _parts(item["output"], draft))
+            builder.result(item, item["call_id"].text(""), _parts(item["output"], builder))
         case _ if kind in _RUN_BY_VENDOR:
-            draft.drop_builtin(item, kind)
+            builder.drop_builtin(item, kind)
         case _ if kind != "additional_tools":
-            draft.refuse(item, kind)
+            builder.refuse(item, kind)
 
 
-def _read_message(item: Node, draft: Draft) -> None:
+def _read_message(item: JsonField, builder: ChatBuilder) -> None:
     role = item["role"].one_of("user", "assistant", "system", "developer")
-    parts = _parts(item["content"], draft)
+    parts = _parts(item["content"], builder)
     if role != "assistant":
-        draft.say(item, role, parts)
+        builder.say(item, role, parts)
         return
     if len(texts := [part for part in parts if isinstance(part, str)]) < len(parts):
-        draft.refuse(item["content"])
-    draft.turn(item).texts.append("".join(texts))
+        builder.refuse(item["content"])
+    builder.turn(item).texts.append("".join(texts))
 
 
-def _parts(content: Node, draft: Draft) -> list[Part]:
-    parts = (_part(part, draft) for part in content.required().parts("text", type="input_text"))
+def _parts(content: JsonField, builder: ChatBuilder) -> list[Part]:
+    parts = (_part(part, builder) for part in content.required().parts("text", type="input_text"))
     return [part for part in parts if part is not None]
 
 
-def _part(part: Node, draft: Draft) -> Part | None:
+def _part(part: JsonField, builder: ChatBuilder) -> Part | None:
     match kind := part["type"].text():
         case "input_text" | "output_text" | "text":
             return part["text"].text()
         case "refusal":
             return part["refusal"].text()
         case "input_image" | "input_file" if part["file_id"]:
-            draft.refuse(part["file_id"])
+            builder.refuse(part["file_id"])
         case "input_image":
             image: Json = {"url": part["image_url"].text()}
             image |= {"detail": detail} if (detail := part["detail"].text("")) in ("low", "high") else {}
@@ -70,5 +70,5 @@ def _part(part: Node, draft: Draft) -> Part | None:
         case "input_audio" if part[kind]:
             return {"type": kind, kind: part[kind].object()}
         case _:
-            draft.refuse(part, kind)
+            builder.refuse(part, kind)
     return None

@@ -7,7 +7,7 @@ import time
 from gateway.fronts.openai.bodies import error_body
 from gateway.fronts.responses.tools import Tools, custom_input, without_builtin
 from gateway.fronts.shared.blocks import Block
-from gateway.fronts.shared.node import Node
+from gateway.fronts.shared.field import JsonField
 from gateway.fronts.shared.writer import Writer, objects_in
 from normalizers.codec import Json, dumps
 from normalizers.errors import GatewayError
@@ -33,7 +33,7 @@ class ResponseWriter(Writer):
         self._tools, self._may_be_relayed = tools, may_be_relayed
         self._wants_seals = "reasoning.encrypted_content" in (body.get("include") or ())
         self._key = ID_MARK + secrets.token_hex(16)
-        self._response = {"id": f"resp{self._key}", **_echo(Node(body), request)}
+        self._response = {"id": f"resp{self._key}", **_echo(JsonField(body), request)}
         self._number = 0
         self._delta = self._last_relayed = b""
 
@@ -150,7 +150,7 @@ def _part(block: Block, text: str) -> Json:
     return {"type": "refusal", "refusal": text} if block.kind is Refusal else {"type": "summary_text", "text": text}
 
 
-def _echo(root: Node, request: ChatRequest) -> Json:
+def _echo(root: JsonField, request: ChatRequest) -> Json:
     return {
         "object": "response",
         "created_at": int(time.time()),

@@ -2,8 +2,8 @@
 
 from gateway.fronts.responses.items import read_item
 from gateway.fronts.responses.tools import Tools
-from gateway.fronts.shared.draft import OF_OPEN_MODELS, Draft, Fate, Fields, fated, kept
-from gateway.fronts.shared.node import Node
+from gateway.fronts.shared.builder import OF_OPEN_MODELS, ChatBuilder, FieldRule, Fields, kept, ruled
+from gateway.fronts.shared.field import JsonField
 from normalizers.codec import Json
 from normalizers.errors import invalid
 from normalizers.repairs import Repair
@@ -12,11 +12,11 @@ FIELDS: Fields = {
     **kept("model stream temperature top_p parallel_tool_calls user safety_identifier prompt_cache_key"),
     **OF_OPEN_MODELS,
     "max_output_tokens": "max_tokens",
-    **fated(Fate.READ, "input instructions tools tool_choice text reasoning include"),
-    **fated(Fate.READ, "previous_response_id store metadata"),
-    **fated(Fate.DROPPED, "truncation context_management max_tool_calls service_tier stream_options"),
-    **fated(Fate.DROPPED, "prompt_cache_retention prompt_cache_options access_programs background_options"),
-    **fated(Fate.REFUSED, "prompt top_logprobs moderation image storage_routing background conversation"),
+    **ruled(FieldRule.READ, "input instructions tools tool_choice text reasoning include"),
+    **ruled(FieldRule.READ, "previous_response_id store metadata"),
+    **ruled(FieldRule.DROPPED, "truncation context_management max_tool_calls service_tier stream_options"),
+    **ruled(FieldRule.DROPPED, "prompt_cache_retention prompt_cache_options access_programs background_options"),
+    **ruled(FieldRule.REFUSED, "prompt top_logprobs moderation image storage_routing background conversation"),
 }
 _NAMES = {
     "messages": "input",
@@ -31,45 +31,45 @@ _NEVER = {
 """Not even for the vendor."""
 
 
-def decode(body: Json, items: list[Node]) -> tuple[Draft, Tools]:
+def decode(body: Json, items: list[JsonField]) -> tuple[ChatBuilder, Tools]:
     """`items` are the whole conversation's."""
     for name, why in _NEVER.items():
         if body.get(name):
             raise invalid(name, f"`{name}` is not supported: {why}.", "unsupported_parameter")
-    root, draft = Node(body), Draft(body, FIELDS, _NAMES)
+    root, builder = JsonField(body), ChatBuilder(body, FIELDS, _NAMES)
     added = [tool for item in items if item["type"].value == "additional_tools" for tool in item["tools"]]
-    tools = Tools([*root["tools"], *added], draft)
+    tools = Tools([*root["tools"], *added], builder)
     if root["tool_choice"]:
         tools.choose(root["tool_choice"])
     if instructions := root["instructions"].text(""):
-        draft.say(root["instructions"], "system", [instructions])
+        builder.say(root["instructions"], "system", [instructions])
     for item in items:
-        read_item(item, tools, draft)
-    _read_options(root, draft)
-    return draft, tools
+        read_item(item, tools, builder)
+    _read_options(root, builder)
+    return builder, tools
 
 
-def _read_options(root: Node, draft: Draft) -> None:
+def _read_options(root: JsonField, builder: ChatBuilder) -> None:
     for name in ("user", "safety_identifier", "prompt_cache_key"):
         root[name].text("")
     for name in root["metadata"].object({}):
         root["metadata"][name].text()
     for wanted in root["include"]:
         if wanted.text().endswith(".logprobs"):
-            draft.refuse(wanted, wanted.text())
+            builder.refuse(wanted, wanted.text())
     root["reasoning"]["summary"].text("")
     if effort := root["reasoning"]["effort"].text(""):
-        draft.chat["reasoning_effort"] = effort
+        builder.chat["reasoning_effort"] = effort
     if root["text"]["verbosity"].text("medium") != "medium":
-        draft.lose(Repair.FIELD_DROPPED)
+        builder.lose(Repair.FIELD_DROPPED)
     shape = root["text"]["format"]
     match shape["type"].text() if shape else "text":
         case "json_object":
-            draft.chat["response_format"] = {"type": "json_object"}
+            builder.chat["response_format"] = {"type": "json_object"}
         case "json_schema":
             schema: Json = {"name": shape["name"].text(), "schema": shape["schema"].object()}
             schema |= {"description": about} if (about := shape["description"].text("")) else {}
             schema |= {"strict": True} if shape["strict"].flag(False) else {}
-            draft.chat["response_format"] = {"type": "json_schema", "json_schema": schema}
+            builder.chat["response_format"] = {"type": "json_schema", "json_schema": schema}
         case kind if kind != "text":
-            draft.refuse(shape, kind)
+            builder.refuse(shape, kind)

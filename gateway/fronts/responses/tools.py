@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gateway.fronts.shared.draft import Draft
-from gateway.fronts.shared.node import Node
+from gateway.fronts.shared.builder import ChatBuilder
+from gateway.fronts.shared.field import JsonField
 from normalizers.codec import Json, as_object
 from normalizers.repairs import Repair
 
@@ -24,8 +24,8 @@ class Tool(NamedTuple):
 
 
 class Tools:
-    def __init__(self, declared: list[Node], draft: Draft) -> None:
-        self._draft = draft
+    def __init__(self, declared: list[JsonField], builder: ChatBuilder) -> None:
+        self._draft = builder
         found = [member for tool in declared for member in self._members(tool)]
         uses = Counter(name for name, _ in {(tool.name, tool.namespace) for _, tool, _ in found})
         self._by_function: dict[str, Tool] = {}
@@ -41,36 +41,36 @@ class Tools:
     def called(self, function: str) -> Tool:
         return self._by_function.get(function) or Tool(function)
 
-    def function(self, named: Node) -> str:
+    def function(self, named: JsonField) -> str:
         """Of a call or a choice."""
         name = named["name"].text()
         return self._functions.get((name, named["namespace"].text("")), name)
 
-    def choose(self, choice: Node) -> None:
-        draft = self._draft
+    def choose(self, choice: JsonField) -> None:
+        builder = self._draft
         if isinstance(choice.value, str):
-            draft.chat["tool_choice"] = choice.one_of("auto", "required", "none")
+            builder.chat["tool_choice"] = choice.one_of("auto", "required", "none")
         elif (kind := choice["type"].text()) in _OWN:
-            draft.chat["tool_choice"] = self._named(choice)
+            builder.chat["tool_choice"] = self._named(choice)
         elif kind != "allowed_tools":
-            draft.refuse(choice, kind)
+            builder.refuse(choice, kind)
         else:
             mode = choice["mode"].one_of("auto", "required")
             tools = [allowed for tool in choice["tools"].required() for allowed in self._allowed(tool)]
-            draft.chat["tool_choice"] = {"type": kind, kind: {"mode": mode, "tools": tools}} if tools else "none"
+            builder.chat["tool_choice"] = {"type": kind, kind: {"mode": mode, "tools": tools}} if tools else "none"
             if mode == "required" and not tools:
-                draft.refuse(choice["tools"])
+                builder.refuse(choice["tools"])
 
-    def _allowed(self, node: Node) -> list[Json]:
+    def _allowed(self, node: JsonField) -> list[Json]:
         if (kind := node["type"].text()) == "namespace":
             return list(map(_choice_of, self._namespaces.get(node["name"].name(), ())))
         return [self._named(node)] if kind in _OWN else []
 
-    def _named(self, node: Node) -> Json:
+    def _named(self, node: JsonField) -> Json:
         node["name"].name()
         return _choice_of(self.function(node))
 
-    def _members(self, tool: Node) -> Iterator[tuple[Node, Tool, str]]:
+    def _members(self, tool: JsonField) -> Iterator[tuple[JsonField, Tool, str]]:
         """Each with what its namespace says of itself, which the model needs to read only once."""
         grouped = tool["type"].text() == "namespace"
         namespace, about = (tool["name"].name(), tool["description"].text("")) if grouped else ("", "")
@@ -81,7 +81,7 @@ class Tools:
             else:
                 self._draft.drop_builtin(member, kind)
 
-    def _offer(self, node: Node, function: str, custom: bool, about: str) -> None:
+    def _offer(self, node: JsonField, function: str, custom: bool, about: str) -> None:
         texts = [about, node["description"].text("")]
         if custom and (shape := node["format"]) and shape["type"].one_of("text", "grammar") == "grammar":
             self._draft.lose(Repair.TOOL_SCHEMA)
@@ -96,7 +96,7 @@ def _choice_of(function: str) -> Json:
     return {"type": "function", "function": {"name": function}}
 
 
-def without_builtin(tools: Node) -> list[Json]:
+def without_builtin(tools: JsonField) -> list[Json]:
     return [tool.value for tool in tools if tool["type"].value in (*_OWN, "namespace")]
 
 

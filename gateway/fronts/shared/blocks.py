@@ -7,7 +7,7 @@ are whole, and what comes meanwhile waits. Streamed and whole replies are made f
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
-from gateway.fronts.shared.draft import SEAL_MARK
+from gateway.fronts.shared.builder import SEAL_MARK
 from normalizers.codec import as_object
 from normalizers.events import CallDelta, Event, Extra, Finish, Reasoning, Refusal, Text, Usage
 from normalizers.reply.quoting import JsonValue

@@ -7,11 +7,11 @@ from aiohttp import web
 
 from adapters.framing import ServerSentEvents
 from gateway.fronts.shared.blocks import Blocks
-from gateway.fronts.shared.draft import Draft
-from gateway.http.visit import Visit
+from gateway.fronts.shared.builder import ChatBuilder
+from gateway.http.call import HttpCall
 from gateway.serving.exchange import Exchange
-from gateway.serving.origin import Origin
-from gateway.serving.pump import Deliver
+from gateway.serving.native import NativeRequest
+from gateway.serving.reader import Deliver
 from normalizers.codec import Json, as_object, dumps, without_odd_breaks
 from normalizers.errors import GatewayError
 from normalizers.events import Event, Verbatim
@@ -92,24 +92,24 @@ def objects_in(data: bytes, name: str) -> list[Json]:
     return [each for each in found if isinstance(each, dict)] or [{}]
 
 
-def accept(visit: Visit, draft: Draft, origin: Origin) -> tuple[ChatRequest, Exchange]:
-    request = draft.request()
-    with draft.in_own_words():
-        request, exchange = visit.accept(request)
-    visit.record.stream = request.stream
-    exchange.comes_from(origin)
+def accept(call: HttpCall, builder: ChatBuilder, native: NativeRequest) -> tuple[ChatRequest, Exchange]:
+    request = builder.request()
+    with builder.in_own_words():
+        request, exchange = call.accept(request)
+    call.record.stream = request.stream
+    exchange.comes_from(native)
     return request.changed(stream_options={"include_usage": True}) if request.stream else request, exchange
 
 
 async def answer(
-    visit: Visit, draft: Draft, exchange: Exchange, writer: Writer, then: Callable[[], Awaitable[None]]
+    call: HttpCall, builder: ChatBuilder, exchange: Exchange, writer: Writer, then: Callable[[], Awaitable[None]]
 ) -> web.StreamResponse:
     """`then` runs once the reply is complete, before the client can know that."""
 
     async def produce(deliver: Deliver | None) -> bytes:
-        with draft.in_own_words():
+        with builder.in_own_words():
             ending = writer.close(await exchange.generate(writer.request, deliver))
         await then()
         return ending
 
-    return await visit.stream(writer, produce) if writer.request.stream else visit.json(await produce(None))
+    return await call.stream(writer, produce) if writer.request.stream else call.json(await produce(None))

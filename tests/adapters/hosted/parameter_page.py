@@ -15,8 +15,8 @@ _EMBEDDING_ONLY = ("input", "dimensions", "encoding_format")
 _OPENING = """\
 # Parameters
 
-What becomes of each parameter on each backend. `python -m tests.adapters.hosted.parameter_page` writes this page from the
-tables that the adapters run on.
+What becomes of each parameter on each backend. `python -m tests.adapters.hosted.parameter_page` writes this page
+from the tables that the adapters run on.
 
 | Entry | Meaning | Repair |
 |---|---|---|

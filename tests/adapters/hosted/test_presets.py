@@ -3,7 +3,7 @@
 import aiohttp
 import pytest
 
-from adapters.link import Wire
+from adapters.client import TransportLimits
 from adapters.openai.presets import PRESETS
 from adapters.registry import TYPES, type_name
 from tests.adapters.hosted import parameter_page
@@ -110,7 +110,7 @@ async def test_a_vendors_address_brings_its_preset(kind):
     settings = TYPES[kind].settings.model_validate({"type": kind, "url": "https://api.groq.com"})
     async with aiohttp.ClientSession() as session:
         pass  # Closed, it can reach nothing.
-    adapter = await TYPES[kind](settings, session, Wire(1, 1, 1), "m").resolve()
+    adapter = await TYPES[kind](settings, session, TransportLimits(1, 1, 1), "m").resolve()
     assert (type_name(adapter), adapter.api) == ("groq", "/openai/v1")
 
 

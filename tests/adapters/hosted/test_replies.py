@@ -5,7 +5,7 @@ import json
 import pytest
 from botocore.eventstream import EventStreamBuffer
 
-from adapters.link import Wire
+from adapters.client import TransportLimits
 from adapters.registry import TYPES
 from normalizers.request.kinds import ChatRequest
 from tests.adapters.hosted.vendors import (
@@ -65,7 +65,7 @@ async def test_a_correct_reply_needs_no_repair(rig, kind, stream, log):
 def test_the_events_are_the_same_at_every_split(kind, monkeypatch):
     monkeypatch.setattr("secrets.token_hex", lambda size: "0")
     settings = TYPES[kind].settings.model_validate({"url": "http://127.0.0.1:1", "api_key": KEY})
-    adapter = TYPES[kind](settings, None, Wire(1, 1 << 20, 1 << 20), "m")
+    adapter = TYPES[kind](settings, None, TransportLimits(1, 1 << 20, 1 << 20), "m")
     data = b"".join(FRAMES[kind])
 
     def events(*pieces):

@@ -90,17 +90,17 @@ async def test_a_conversation_returns_to_its_target(rig):
 async def test_a_full_backend_queues_in_order_and_then_refuses(rig):
     go_on = asyncio.Event()
     weir = await rig.weir(raw(go_on, chunk("stop")), settings={"concurrency": 1, "queue": 3})
-    (gate,), tasks = (backend.gate for backend in weir.service.edition.router.backends.values()), []
+    (queue,), tasks = (backend.queue for backend in weir.service.snapshot.router.backends.values()), []
     for number in range(4):
         tasks.append(asyncio.create_task(weir.chat(seed=number)))
-        await until(lambda: gate.load == len(tasks))
+        await until(lambda: queue.load == len(tasks))
     refused = await weir.chat()
     assert (refused.status, refused.error["code"], refused.headers["Retry-After"]) == (503, "backend_overloaded", "1")
     tasks.pop(2).cancel()
-    await until(lambda: gate.load == 3)
+    await until(lambda: queue.load == 3)
     go_on.set()
     await asyncio.gather(*tasks)
-    assert ([seen.body["seed"] for seen in weir.backend.requests], gate.load) == ([0, 1, 3], 0)
+    assert ([seen.body["seed"] for seen in weir.backend.requests], queue.load) == ([0, 1, 3], 0)
 
 
 async def test_a_request_that_waits_too_long_goes_to_the_next_target(rig):

@@ -5,7 +5,8 @@ from collections import Counter
 import pytest
 
 from gateway.backends.balance import Candidate, conversation_key, order
-from gateway.backends.guards import Breaker, RetryBudget
+from gateway.backends.breaker import Breaker
+from gateway.backends.retry import RetryBudget
 from normalizers.request.kinds import ChatRequest
 
 KEYS = [b"%d" % number for number in range(2000)]

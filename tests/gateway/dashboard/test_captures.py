@@ -75,7 +75,7 @@ async def test_a_secret_is_removed_however_it_was_written_and_after_it_was_repla
     weir = await rig.weir(raw(echo.encode(), status=400), say(key), settings={"api_key": key}, admin=CAPTURE)
     await weir.chat()
     await weir.chat(stream=True)
-    weir.service.backends[0].adapter.link._secrets.clear()  # As a cloud's token is forgotten.
+    weir.service.backends[0].adapter.client._secrets.clear()  # As a cloud's token is forgotten.
     shown = [await data(weir, path) for path in ("requests/1", "wire/1", "requests/2")]
     assert "456789" not in json.dumps(shown)
     wire = await data(weir, "wire/2")

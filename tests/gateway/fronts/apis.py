@@ -146,7 +146,7 @@ def _follow_message(got):
     assert got.error or got.kinds[-2:] == ["message_delta", "message_stop"]
 
 
-def gist(api, body):
+def summarize(api, body):
     """Reasoning, text, calls and the ending, in chat's words."""
     if api == "messages":
         blocks = body["content"]

@@ -5,15 +5,15 @@ from itertools import chain
 
 import pytest
 
-from adapters.link import Wire
+from adapters.client import TransportLimits
 from adapters.registry import TYPES
 from gateway import capture
-from gateway.serving.passage import Copier, Passage
+from gateway.serving.relay import RelayDecoder, RelayPipeline
 from normalizers.events import Verbatim
 from normalizers.request.kinds import RelayedRequest
 from tests.adapters.hosted.test_recordings import FOLDER
 from tests.adapters.hosted.vendors import either, through
-from tests.gateway.fronts.apis import LEAST, PATHS, TOOLS, anthropic_sdk, as_text, ask, gist, send
+from tests.gateway.fronts.apis import LEAST, PATHS, TOOLS, anthropic_sdk, as_text, ask, send, summarize
 from tests.gateway.fronts.samples import BUILTIN
 from tests.gateway.fronts.vendors import ANN, BOB, FAILURES, FRAMES, KEYS, KINDS, SECRET, WHOLE, mixed
 from tests.harness import HANG, HI, RESET, answer, events_on, fail, raw, say
@@ -34,7 +34,7 @@ def relay(weir, api, headers=None, **body):
 
 def _adapter(kind, **section):
     settings = TYPES[kind].settings.model_validate({"type": kind, "api_key": SECRET, **section})
-    return TYPES[kind](settings, None, Wire(1, 1000, 10000), "")
+    return TYPES[kind](settings, None, TransportLimits(1, 1000, 10000), "")
 
 
 @pytest.mark.parametrize(
@@ -82,8 +82,11 @@ def test_only_whole_frames_leave_at_any_split(api, ending):
     data, adapter = b"".join(FRAMES[api]).replace(b"\n", ending), _adapter(KINDS[api], url="http://127.0.0.1:1")
     request = RelayedRequest({"model": "m", "stream": True}, route=api, original={}, headers={})
     for pieces in [[bytes([byte]) for byte in data], *([data[:at], data[at:]] for at in range(1, len(data)))]:
-        copier, passage = Copier(adapter.decoder(request), True, adapter.wire), Passage(True, adapter.redact)
-        batches = [*(passage.feed(copier.feed(piece)) for piece in (*pieces, b"")), passage.close()]
+        decoder, pipeline = (
+            RelayDecoder(adapter.decoder(request), True, adapter.limits),
+            RelayPipeline(True, adapter.redact),
+        )
+        batches = [*(pipeline.feed(decoder.feed(piece)) for piece in (*pieces, b"")), pipeline.close()]
         writes = [event.data for event in chain(*batches) if isinstance(event, Verbatim)]
         assert b"".join(writes) == data and all(write.endswith(ending * 2) for write in writes)
 
@@ -149,7 +152,7 @@ async def test_failover_between_a_relay_and_a_translation(rig, api, stream):
         rig, api, failure, either(WHOLE[api], FRAMES[api]), others=[say("Hi."), fail(500, "Down")]
     )
     got = await ask(weir, api, model="vendor-first", tools=[BUILTIN[api]], stream=stream)
-    assert (gist(api, got.body)[1], got.repairs) == ("Hi.", ["builtin_tool"])
+    assert (summarize(api, got.body)[1], got.repairs) == ("Hi.", ["builtin_tool"])
     got = await relay(weir, api, model="open-first", tools=[BUILTIN[api]], stream=stream)
     assert ("Hello." in got.text, got.repairs, vendor.body["tools"]) == (True, [], [BUILTIN[api]])
 
@@ -246,7 +249,7 @@ async def test_a_relayed_reply_is_captured(rig, api, stream, monkeypatch):
     records = []
     monkeypatch.setattr(weir.service.telemetry, "ended", records.append)
     got = await relay(weir, api, stream=stream)
-    (attempt,), record = records[0].tries, records[0]
-    taped = events_on(attempt.tapes[0], attempt.deployment.adapter.decoder(attempt.tapes[0].request))
-    assert [capture.gist(events)[0]["content"] for events in (taped, record.capture.events)] == ["Hello."] * 2
+    (attempt,), record = records[0].attempts, records[0]
+    captured = events_on(attempt.exchanges[0], attempt.deployment.adapter.decoder(attempt.exchanges[0].request))
+    assert [capture.summarize(events)[0]["content"] for events in (captured, record.capture.events)] == ["Hello."] * 2
     assert b"".join(record.capture.written).decode() == got.text

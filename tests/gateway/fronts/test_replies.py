@@ -17,9 +17,9 @@ from tests.gateway.fronts.apis import (
     as_text,
     ask,
     call,
-    gist,
     openai_sdk,
     streamed,
+    summarize,
     whole,
 )
 from tests.harness import DONE, HANG, HI, RESET, USAGE, WEATHER, chunk, fail, raw, say, sse
@@ -72,7 +72,7 @@ async def test_all_fronts_agree(rig, reply, expected):
         assert (chat.message.get("reasoning_content", ""), chat.content, calls, chat.finish) == expected
         for api in PATHS:
             got = await ask(weir, api, tools=TOOLS[api], stream=stream)
-            assert gist(api, got.body) == expected, (api, stream)
+            assert summarize(api, got.body) == expected, (api, stream)
             assert (got.body["usage"]["input_tokens"], got.body["usage"]["output_tokens"]) == (11, 7)
 
 
@@ -116,7 +116,7 @@ async def test_a_broken_stream_ends_in_each_fronts_failure(rig, end):
     chat = await weir.chat(tools=[WEATHER], stream=True)
     responses, messages = [await ask(weir, api, tools=TOOLS[api], stream=True) for api in PATHS]
     assert chat.error["message"] == responses.error["message"] == messages.error["message"]
-    assert chat.content == gist("responses", responses.body)[1] == gist("messages", messages.body)[1] == "So"
+    assert chat.content == summarize("responses", responses.body)[1] == summarize("messages", messages.body)[1] == "So"
     assert responses.kinds[-3:] == ["response.function_call_arguments.delta", "error", "response.failed"]
     assert messages.kinds[-2:] == ["content_block_delta", "error"]
     assert [(await ask(weir, api)).status for api in PATHS] == [502, 502]
@@ -165,13 +165,13 @@ async def test_pings_fill_a_silence_before_content_and_while_blocks_wait(rig, ap
     )
     at = got.kinds.index(first)
     assert ping in got.kinds[:at] and ping in got.kinds[at:]
-    assert gist(api, got.body) == ("", "a" * 15, [ROME], "tool_calls")
+    assert summarize(api, got.body) == ("", "a" * 15, [ROME], "tool_calls")
 
 
 @each_api
 async def test_a_failure_before_content_is_retried_or_gets_a_status(rig, api):
     weir = await rig.weir(fail(503, "Busy."), say("Hello."), fail(400, "The maximum context length is 8 tokens."))
-    assert gist(api, (await ask(weir, api, stream=True)).body)[1] == "Hello."
+    assert summarize(api, (await ask(weir, api, stream=True)).body)[1] == "Hello."
     got = await ask(weir, api, stream=True)
     assert got.status == 400
     if api == "messages":
@@ -214,7 +214,7 @@ async def test_stop_sequences_and_refusals(rig, stream):
     weir = await rig.weir(say("one END two"), say(None, refusal="No."))
     body = (await ask(weir, "messages", stop_sequences=["END"], stream=stream)).body
     assert (body["content"][0]["text"], body["stop_reason"], body["stop_sequence"]) == ("one ", "stop_sequence", "END")
-    assert gist("messages", (await ask(weir, "messages", stream=stream)).body) == ("", "No.", [], "content_filter")
+    assert summarize("messages", (await ask(weir, "messages", stream=stream)).body) == ("", "No.", [], "content_filter")
     item = (await ask(weir, "responses", stream=stream)).body["output"][0]
     assert item["content"] == [{"type": "refusal", "refusal": "No."}]
 
@@ -226,7 +226,7 @@ async def test_the_cache_and_limits_are_chats(rig, api):
     key = {"x-api-key": "ann-" + "k" * 30}
     assert (await ask(weir, api)).status == 401
     first, second = await ask(weir, api, key), await ask(weir, api, key, stream=True)
-    assert (second.headers["x-weir-cache"], gist(api, second.body)) == ("hit", gist(api, first.body))
+    assert (second.headers["x-weir-cache"], summarize(api, second.body)) == ("hit", summarize(api, first.body))
     assert first.body["id"] != second.body["id"]
     assert (await weir.post("/v1/chat/completions", key, messages=HI)).status == 200
     refused = await ask(weir, api, key)

@@ -10,7 +10,7 @@ from openai.types.responses.response_create_params import ResponseCreateParamsBa
 
 from gateway.fronts.messages import request as messages
 from gateway.fronts.responses import request as responses
-from gateway.fronts.shared.draft import Fate
+from gateway.fronts.shared.builder import FieldRule
 from tests.adapters.hosted.vendors import VENDORS, through
 from tests.gateway.fronts.apis import (
     FUNCTION,
@@ -21,9 +21,9 @@ from tests.gateway.fronts.apis import (
     as_text,
     ask,
     call,
-    gist,
     send,
     streamed,
+    summarize,
 )
 from tests.gateway.fronts.samples import BUILTIN, HINT, IMAGE, PATCH, RICH
 from tests.harness import HI, WEATHER, chunk, fail, say
@@ -64,7 +64,7 @@ async def test_a_rich_request_becomes_the_same_chat(rig, api):
 async def test_every_backend_gets_a_request_that_it_takes(rig, kind):
     weir = await through(rig, kind, settings={"relay": False} if kind == "anthropic" else None)
     for api in PATHS:
-        assert gist(api, (await ask(weir, api, **RICH[api])).body)[1] == "Done."
+        assert summarize(api, (await ask(weir, api, **RICH[api])).body)[1] == "Done."
         VENDORS[kind].check(weir.backend.body)
 
 
@@ -77,7 +77,7 @@ def test_the_table_has_each_field_of_the_sdk_and_the_docs_have_the_table(api, fi
     page = (Path(__file__).parents[3] / "docs" / f"{api}.md").read_text()
     rows = re.findall(r"^\| (Mapped|Dropped|Refused)[^|]* \| (.*) \|$", page, re.MULTILINE)
     documented = {name: row for row, names in rows for name in re.findall(r"`(\w+)`", names)}
-    words = {Fate.DROPPED: "Dropped", Fate.REFUSED: "Refused"}
+    words = {FieldRule.DROPPED: "Dropped", FieldRule.REFUSED: "Refused"}
     assert documented == {name: words.get(fate, "Mapped") for name, fate in fields.items()}
 
 
@@ -115,7 +115,7 @@ async def test_a_reply_without_the_builtin_tool_is_the_same_at_every_split(rig, 
     weir = await rig.weir(*splits, model="Qwen/Qwen3-8B")
     for _ in splits:
         got = await ask(weir, api, tools=[BUILTIN[api], *TOOLS[api]], stream=True)
-        assert gist(api, got.body) == ("Hm.", "So.", [("get_weather", {"city": "Oslo"})], "tool_calls")
+        assert summarize(api, got.body) == ("Hm.", "So.", [("get_weather", {"city": "Oslo"})], "tool_calls")
         assert "builtin_tool" in got.repairs
 
 
@@ -181,7 +181,7 @@ async def test_namespaces_keep_tools_of_one_name_apart(rig):
 async def test_a_choice_narrows_the_tools(rig, api, choice):
     weir = await rig.weir(streamed(call(0, "{}", "other"), call(1, "{}", "get_weather")))
     got = await ask(weir, api, tools=[*TOOLS[api], TOOLS[api][0] | {"name": "other"}], tool_choice=choice)
-    assert gist(api, got.body)[2] == [("get_weather", {})]
+    assert summarize(api, got.body)[2] == [("get_weather", {})]
 
 
 async def test_a_choice_may_allow_a_whole_namespace(rig):
@@ -189,7 +189,7 @@ async def test_a_choice_may_allow_a_whole_namespace(rig):
     choice = {"type": "allowed_tools", "mode": "auto", "tools": [{"type": "namespace", "name": "sea"}]}
     weir = await rig.weir(streamed(call(0, "{}", "other"), call(1, "{}", "get_weather")))
     got = await ask(weir, "responses", tools=tools, tool_choice=choice)
-    assert gist("responses", got.body)[2] == [("get_weather", {})]
+    assert summarize("responses", got.body)[2] == [("get_weather", {})]
 
 
 @pytest.mark.parametrize("place", range(3))

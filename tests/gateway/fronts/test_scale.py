@@ -9,7 +9,7 @@ from gateway.fronts.messages import request as messages
 from gateway.fronts.messages.reply import MessageWriter
 from gateway.fronts.responses import request as responses
 from gateway.fronts.responses.reply import ResponseWriter
-from gateway.fronts.shared.node import Node
+from gateway.fronts.shared.field import JsonField
 from normalizers.events import CallDelta, Finish, Reasoning, Text
 from tests.gateway.fronts.apis import FUNCTION, LEAST, PATHS, TOOL
 from tests.gateway.fronts.samples import RICH
@@ -18,8 +18,8 @@ from tests.gateway.fronts.samples import RICH
 def _decoded(api, body):
     if api == "messages":
         return MessageWriter(messages.decode(body).request())
-    draft, tools = responses.decode(body, list(Node(body["input"], "input")))
-    return ResponseWriter(draft.request(), body, tools, may_be_relayed=False)
+    builder, tools = responses.decode(body, list(JsonField(body["input"], "input")))
+    return ResponseWriter(builder.request(), body, tools, may_be_relayed=False)
 
 
 def _read(api, size):

@@ -66,7 +66,7 @@ def test_old_captures_make_room(monkeypatch):
             capture = Capture(b" " * MIB, events=[Text(0, f"{number} " * MIB)], written=[b" " * (4 * MIB + number)])
             journal.add(Record("id", Repairs({}), capture=capture))
         del capture
-    assert list(journal.shelf.kept) == [38, 39, 40]
+    assert list(journal.buffer.kept) == [38, 39, 40]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_a_huge_reply_is_kept_quickly(event):
     began = time.thread_time()
     journal.add(Record("id", Repairs({}), capture=capture))
     assert time.thread_time() - began < 0.1
-    assert journal.shelf.kept[1].said.whole is False
+    assert journal.buffer.kept[1].said.whole is False
 
 
 async def test_a_long_exchange_is_shown_in_part_and_says_so(rig):

@@ -6,7 +6,7 @@ import pytest
 
 from gateway.commands.replay import replay
 from tests.adapters.hosted.vendors import CLAUDE_CALLS, VENDORS, claude, claude_event, either, through
-from tests.gateway.fronts.apis import PATHS, TOOLS, ask, gist, send
+from tests.gateway.fronts.apis import PATHS, TOOLS, ask, send, summarize
 from tests.gateway.recording.studio import CALL_IN_TEXT
 from tests.harness import HI, answer, say
 
@@ -37,7 +37,7 @@ async def loop(client, api, stream):
         turns = [{"role": "assistant", "content": first.body["content"]}, {"role": "user", "content": results}]
         more = {"messages": [*HI, *turns]}
     second = await ask(client, api, tools=TOOLS[api], stream=stream, **more)
-    return [(gist(api, got.body), got.body["usage"], got.repairs) for got in (first, second)]
+    return [(summarize(api, got.body), got.body["usage"], got.repairs) for got in (first, second)]
 
 
 @pytest.mark.parametrize("api", PATHS)
@@ -68,7 +68,7 @@ async def test_a_relayed_reply_is_translated_for_a_client_that_streams_otherwise
     client, body = await relayed(studio, api)
     body = {name: value for name, value in body.items() if name not in ("container", "tools")}
     await send(client, PATHS[api], body | {"stream": stream})
-    assert gist(api, (await ask(await studio.player(1), api, **body, stream=not stream)).body)[1] == "Done."
+    assert summarize(api, (await ask(await studio.player(1), api, **body, stream=not stream)).body)[1] == "Done."
 
 
 async def test_relayed_requests_that_differ_only_to_the_vendor_are_told_apart(studio):

@@ -179,10 +179,10 @@ async def test_a_tape_can_be_decoded_after_its_request_has_ended(studio, monkeyp
     player, records = await studio.player(1, admin={"capture": True}), []
     monkeypatch.setattr(player.service.telemetry.recorder, "add", records.append)
     await player.chat(stream=True)
-    (attempt,) = records[0].tries
-    decoder = attempt.deployment.adapter.decoder(attempt.tapes[0].request)
+    (attempt,) = records[0].attempts
+    decoder = attempt.deployment.adapter.decoder(attempt.exchanges[0].request)
     assert not isinstance(decoder, ChunkDecoder)
-    assert "Done." in [getattr(event, "text", "") for event in events_on(attempt.tapes[0], decoder)]
+    assert "Done." in [getattr(event, "text", "") for event in events_on(attempt.exchanges[0], decoder)]
 
 
 async def test_the_recorded_models_are_listed(studio):

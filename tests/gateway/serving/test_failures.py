@@ -245,13 +245,13 @@ async def test_a_redirect_is_not_followed(rig):
 
 
 async def test_connections_are_reused_and_not_capped(rig):
-    peers, gate = [], asyncio.Event()
+    peers, queue = [], asyncio.Event()
 
     async def backend(request, body):
         peers.append(request.transport)
         if len(peers) == 150:
-            gate.set()
-        await gate.wait()
+            queue.set()
+        await queue.wait()
         return await say("Hello.")(request, body)
 
     weir = await rig.weir(backend)

@@ -210,13 +210,13 @@ async def test_a_hang_up_signal_reloads_and_keeps_the_counts(rig, start):
 
 async def test_a_reload_keeps_an_unchanged_backend_and_closes_a_changed_one(rig):
     weir = await rig.weir()
-    config, (before,) = weir.service.edition.config, weir.service.edition.router.backends.values()
+    config, (before,) = weir.service.snapshot.config, weir.service.snapshot.router.backends.values()
     weir.service.load(config.model_copy(update={"cors_origins": ["*"]}))
-    assert list(weir.service.edition.router.backends.values()) == [before]
+    assert list(weir.service.snapshot.router.backends.values()) == [before]
     weir.service.load(
         config.model_copy(update={"backends": {"b": config.backends["b"].model_copy(update={"queue": 1})}})
     )
-    await until(lambda: before.adapter.link.session.closed)
+    await until(lambda: before.adapter.client.session.closed)
     assert (await weir.chat()).content == "Hello."
 
 

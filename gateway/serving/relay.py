@@ -8,8 +8,8 @@ import re
 from collections.abc import Callable, Iterable
 
 from adapters.base import Decoder
+from adapters.client import TransportLimits
 from adapters.framing import too_large
-from adapters.link import Wire
 from normalizers.errors import GatewayError, Relayed, broken
 from normalizers.events import CallDelta, End, Event, Failure, Finish, Reasoning, Refusal, Seal, Text, Usage, Verbatim
 
@@ -19,12 +19,12 @@ _FAILURE_EVENT = re.compile(rb"^event: ?(error|\w+\.failed)\r?\ndata: ?\{", re.M
 _FAILURE_BODY = re.compile(rb'"error":\s*\{')
 
 
-class Copier:
+class RelayDecoder:
     """Gives each frame's events, and then the frame itself."""
 
-    def __init__(self, decoder: Decoder, streamed: bool, wire: Wire) -> None:
+    def __init__(self, decoder: Decoder, streamed: bool, limits: TransportLimits) -> None:
         self._decoder, self._streamed = decoder, streamed
-        self._limit = wire.event_bytes if streamed else wire.reply_bytes
+        self._limit = limits.event_bytes if streamed else limits.reply_bytes
         self._pending = bytearray()
         self._is_stream: bool | None = None
 
@@ -63,7 +63,7 @@ class Copier:
         return [*events, Verbatim(rest + b"\n\n", False)] if ends else events
 
 
-class Passage:
+class RelayPipeline:
     cut = False
 
     def __init__(self, streamed: bool, redact: Callable[[bytes], bytes]) -> None:

@@ -7,14 +7,14 @@ from collections.abc import Collection
 
 from aiohttp import web
 
+from gateway.access.cors import cors_headers
 from gateway.access.keys import given_key
 from gateway.access.operators import admit_operator, admit_scraper
-from gateway.access.origins import cors_headers
 from gateway.capture import Capture
 from gateway.dashboard import endpoints as dashboard
 from gateway.fronts import catalog as fronts
 from gateway.fronts.openai.bodies import error_body
-from gateway.http.visit import Audience, Visit
+from gateway.http.call import Audience, HttpCall
 from gateway.record import CLIENT_GONE, Record
 from gateway.server import probes
 from gateway.server.paths import Match, Paths
@@ -27,11 +27,11 @@ _TOO_SLOW = 408
 _REPORTED = ("client", "playground")
 
 
-class Routes:
+class RequestHandler:
     """Those of one port."""
 
     def __init__(self, service: Service, audiences: Collection[Audience]) -> None:
-        self.open: set[Visit] = set()
+        self.open: set[HttpCall] = set()
         self._service, self._has_clients = service, "client" in audiences
         endpoints = (*fronts.ENDPOINTS, *probes.ENDPOINTS, *dashboard.ENDPOINTS)
         self._paths = Paths([endpoint for endpoint in endpoints if endpoint.audience in audiences])
@@ -40,54 +40,54 @@ class Routes:
         service, match = self._service, self._paths.find(http.path, http.raw_path)
         known = next(iter(match.endpoints.values())) if match else None
         audience: Audience = known.audience if known else "client" if self._has_clients else "probe"
-        edition, given = service.borrow(), http.headers.get("x-request-id")
+        snapshot, given = service.borrow(), http.headers.get("x-request-id")
         request_id = given if given and _REQUEST_ID.fullmatch(given) else f"req_{os.urandom(12).hex()}"
-        record = Record(request_id, Repairs(edition.config.repairs), http.path, known.path if known else "")
-        self.open.add(visit := Visit(http, record, service, edition, task=asyncio.current_task()))
+        record = Record(request_id, Repairs(snapshot.config.repairs), http.path, known.path if known else "")
+        self.open.add(call := HttpCall(http, record, service, snapshot, task=asyncio.current_task()))
         if reported := audience in _REPORTED:
             service.telemetry.began(record, http.method, http.headers)
         try:
-            response = await self._dispatch(visit, match, audience)
+            response = await self._dispatch(call, match, audience)
         except (Exception, asyncio.CancelledError) as error:
-            if not visit.left(error):
-                response = visit.refuse(visit.explain(error), known.error_body if known else error_body)
+            if not call.left(error):
+                response = call.refuse(call.explain(error), known.error_body if known else error_body)
             else:
                 record.status, response = CLIENT_GONE, web.Response(status=CLIENT_GONE)
                 if isinstance(error, asyncio.CancelledError):
                     raise
         finally:
-            self.open.remove(visit)
-            service.give_back(edition)
+            self.open.remove(call)
+            service.give_back(snapshot)
             if reported:
                 service.telemetry.ended(record)
         if service.stopping or record.status == _TOO_SLOW:
             response.force_close()  # The next request should go to another replica, or cannot be told from this one.
         return response
 
-    async def _dispatch(self, visit: Visit, match: Match | None, audience: Audience) -> web.StreamResponse:
-        http, record, config = visit.http, visit.record, visit.edition.config
+    async def _dispatch(self, call: HttpCall, match: Match | None, audience: Audience) -> web.StreamResponse:
+        http, record, config = call.http, call.record, call.snapshot.config
         if audience == "client":
             record.extra_headers = cors_headers(http.headers, config)
             if http.method == "OPTIONS":
                 record.status = 204
                 return web.Response(status=record.status, headers=record.headers())
-            visit.caller = visit.edition.keys.identify(http.headers)
+            call.caller = call.snapshot.keys.identify(http.headers)
         elif audience == "scraper" and self._has_clients:
-            admit_scraper(http.headers, config, visit.edition.keys)
+            admit_scraper(http.headers, config, call.snapshot.keys)
         elif audience in ("operator", "playground"):
-            visit.caller = admit_operator(http.headers, config, visit.edition.keys)
+            call.caller = admit_operator(http.headers, config, call.snapshot.keys)
         if audience in _REPORTED:
-            self._admit(visit)
+            self._admit(call)
         if not match or (match.mistaken and not record.repairs.fire(Repair.CLIENT_PATH)):
             raise self._paths.unknown(http.path)
-        visit.name = match.name
-        return await match.for_method(http.method, http.path).handle(visit)
+        call.name = match.name
+        return await match.for_method(http.method, http.path).handle(call)
 
-    def _admit(self, visit: Visit) -> None:
-        config = visit.edition.config
-        visit.record.key = visit.caller.name or None
+    def _admit(self, call: HttpCall) -> None:
+        config = call.snapshot.config
+        call.record.key = call.caller.name or None
         if len(self.open) > config.limits.open_requests:
             message = f"weir has {config.limits.open_requests} requests open (`limits.open_requests`)."
             raise GatewayError(503, message, code="gateway_overloaded", retry_after=1)
-        if config.captures or visit.record.capture:
-            visit.record.capture = Capture(key=given_key(visit.http.headers))
+        if config.captures or call.record.capture:
+            call.record.capture = Capture(key=given_key(call.http.headers))

@@ -1,14 +1,14 @@
-"""The markers that count in each part of a reply. Requests that arm the same ones share one lexicon."""
+"""The markers that count in each part of a reply. Requests that arm the same ones share one set."""
 
 from functools import lru_cache
 
 from normalizers.dialects.catalog import BARE_JSON
 from normalizers.profiles.profile import Profile, Thinking
 from normalizers.reply.markers import Markers
-from normalizers.request.reading import Reading
+from normalizers.request.reply_plan import ReplyPlan
 
 
-class Lexicon:
+class MarkerSet:
     def __init__(
         self, profile: Profile, chat: bool, lifts: bool, foreign: tuple[str, ...], stops: frozenset[str]
     ) -> None:
@@ -39,10 +39,10 @@ class Lexicon:
 
 
 _markers = lru_cache(maxsize=256)(Markers)
-_lexicon = lru_cache(maxsize=256)(Lexicon)
+_marker_set = lru_cache(maxsize=256)(MarkerSet)
 
 
-def lexicon_for(reading: Reading, lifts: bool) -> Lexicon:
-    profile, foreign = reading.profile, reading.foreign_tokens
-    stops = frozenset(reading.request.stops).intersection(profile.end_tokens + profile.soft_end_tokens + foreign)
-    return _lexicon(profile, reading.chat, lifts, foreign, stops)
+def lexicon_for(plan: ReplyPlan, lifts: bool) -> MarkerSet:
+    profile, foreign = plan.profile, plan.foreign_tokens
+    stops = frozenset(plan.request.stops).intersection(profile.end_tokens + profile.soft_end_tokens + foreign)
+    return _marker_set(profile, plan.chat, lifts, foreign, stops)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from gateway.backends.backend import Backend
-from gateway.telemetry.instruments import Labels, Points, Reading
+from gateway.telemetry.instruments import Labels, Observable, Points
 
 
 class Subject(Protocol):
@@ -29,11 +29,11 @@ def _resident() -> Points:
     return [((), int(status.read_text().split()[1]) * mmap.PAGESIZE)] if status.exists() else []
 
 
-def vitals(subject: Subject, open_requests: Callable[[], int]) -> list[Reading]:
+def state_metrics(subject: Subject, open_requests: Callable[[], int]) -> list[Observable]:
     loop = asyncio.get_running_loop()
 
-    def single(name: str, unit: str, description: str, read: Callable[[], float], grows: bool = False) -> Reading:
-        return Reading(name, unit, description, (), lambda: [((), read())], grows)
+    def single(name: str, unit: str, description: str, read: Callable[[], float], grows: bool = False) -> Observable:
+        return Observable(name, unit, description, (), lambda: [((), read())], grows)
 
     def each(
         name: str,
@@ -41,7 +41,7 @@ def vitals(subject: Subject, open_requests: Callable[[], int]) -> list[Reading]:
         read: Callable[[Backend], float | None],
         combine: Callable[[Iterable[float]], float] = sum,
         grows: bool = False,
-    ) -> Reading:
+    ) -> Observable:
         """A backend that runs models is one process for each, all under its name."""
 
         def points() -> Points:
@@ -51,7 +51,7 @@ def vitals(subject: Subject, open_requests: Callable[[], int]) -> list[Reading]:
                     values[backend.name,].append(float(value))
             return [(labels, combine(found)) for labels, found in values.items()]
 
-        return Reading(name, "", description, ("weir.backend",), points, grows)
+        return Observable(name, "", description, ("weir.backend",), points, grows)
 
     return [
         single("weir.open_requests", "{request}", "Clients' requests in progress.", open_requests),
@@ -59,11 +59,11 @@ def vitals(subject: Subject, open_requests: Callable[[], int]) -> list[Reading]:
         single("weir.tasks", "{task}", "The event loop's tasks.", lambda: len(asyncio.all_tasks(loop))),
         single("weir.store.up", "", "0 while Redis does not answer.", lambda: int(subject.store_up)),
         single("process.cpu", "s", "The gateway's CPU time.", time.process_time, grows=True),
-        Reading("process.resident_memory", "By", "The gateway's memory.", (), _resident),
+        Observable("process.resident_memory", "By", "The gateway's memory.", (), _resident),
         each("weir.backend.up", "1 if it is healthy and its breaker is closed.", lambda one: one.healthy, min),
         each("weir.backend.breaker_open", "1 while it is spared.", lambda one: one.breaker.open, max),
-        each("weir.backend.active_requests", "Requests that it is answering.", lambda one: one.gate.inside),
-        each("weir.backend.queued_requests", "Requests that wait for it in weir.", lambda one: one.gate.waiting),
+        each("weir.backend.active_requests", "Requests that it is answering.", lambda one: one.queue.inside),
+        each("weir.backend.queued_requests", "Requests that wait for it in weir.", lambda one: one.queue.waiting),
         each("weir.engine.running_requests", "The size of the batch.", lambda one: one.load and one.load.running),
         each("weir.engine.waiting_requests", "Those that wait to join it.", lambda one: one.load and one.load.waiting),
         each("weir.engine.kv_usage_ratio", "The KV cache in use.", lambda one: one.load and one.load.kv_usage, max),

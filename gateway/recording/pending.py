@@ -8,13 +8,13 @@ from adapters.registry import type_name
 from adapters.replay.adapter import Replay
 from adapters.replay.format import VERSION, Attempt, Chunk, Exchange, Failure, Recording
 from adapters.replay.traits import noted
-from gateway.capture import Tape
-from gateway.record import Record, Try
+from gateway.capture import BackendCapture
+from gateway.record import AttemptRecord, Record
 from gateway.recording.secrets import Secrets
 from normalizers.codec import dumps, loads
 from normalizers.errors import GatewayError
 from normalizers.request.kinds import EmbeddingRequest, RelayedRequest, Request
-from normalizers.request.plan import Traits
+from normalizers.request.plan import DeploymentTraits
 
 _HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry", "x-amzn-errortype")
 """All that weir reads. The others can name an account."""
@@ -23,7 +23,7 @@ _OVERHEAD = 4096
 
 def worth_recording(record: Record) -> bool:
     """A backend was called, and the result is not itself a replay."""
-    called = [each for each in record.tries if each.tapes]
+    called = [each for each in record.attempts if each.exchanges]
     return bool(called) and not isinstance(called[-1].deployment.adapter, Replay)
 
 
@@ -35,19 +35,19 @@ class _Raw:
     pieces: list[tuple[float, bytes]]
 
 
-class Draft:
+class PendingRecording:
     """It keeps bodies as bytes and nothing of the record, so `size` is the memory that it holds."""
 
     def __init__(self, record: Record, request: Request, secrets: set[str]) -> None:
-        tries = [each for each in record.tries if each.tapes and not isinstance(each.deployment.adapter, Replay)]
-        tapes = [tape for each in tries for tape in each.tapes]
+        tries = [each for each in record.attempts if each.exchanges and not isinstance(each.deployment.adapter, Replay)]
+        exchanges = [exchange for each in tries for exchange in each.exchanges]
         self.began = datetime.fromtimestamp(time.time() - (time.monotonic() - record.began), UTC)
         self._request_id, self._operation, self._request = record.id, request.operation, dumps(request.body)
         self._attempts = [(_attempt(each), each.traits) for each in tries]
-        self._raw = [_Raw(dumps(tape.message.body), tape.pieces) for tape in tapes]
+        self._raw = [_Raw(dumps(exchange.message.body), exchange.pieces) for exchange in exchanges]
         self._secrets = secrets
         self.size = _OVERHEAD + len(self._request) + sum(len(raw.sent) for raw in self._raw)
-        self.size += sum(tape.kept for tape in tapes)
+        self.size += sum(exchange.kept for exchange in exchanges)
 
     def finished(self) -> Recording:
         secrets, raws = Secrets(self._secrets), iter(self._raw)
@@ -69,8 +69,8 @@ class Draft:
         )
 
 
-def _attempt(made: Try) -> Attempt:
-    deployment, error, sent = made.deployment, made.error, made.tapes[0].request
+def _attempt(made: AttemptRecord) -> Attempt:
+    deployment, error, sent = made.deployment, made.error, made.exchanges[0].request
     return Attempt(
         backend=deployment.backend.name,
         type=type_name(deployment.adapter),
@@ -81,7 +81,7 @@ def _attempt(made: Try) -> Attempt:
         repairs=made.repairs.made,
         outcome="succeeded" if made.succeeded else "failed" if error else "abandoned",
         error=_failure(error) if error else None,
-        exchanges=list(map(_exchange, made.tapes)),
+        exchanges=list(map(_exchange, made.exchanges)),
     )
 
 
@@ -89,17 +89,17 @@ def _failure(error: GatewayError) -> Failure:
     return Failure(status=error.status, code=error.code, message=error.message, retryable=error.retryable)
 
 
-def _exchange(tape: Tape) -> Exchange:
+def _exchange(exchange: BackendCapture) -> Exchange:
     return Exchange(
-        path=tape.message.path,
-        inputs=len(tape.request.inputs) if isinstance(tape.request, EmbeddingRequest) else None,
-        status=tape.status,
-        headers={name.lower(): value for name, value in tape.headers.items() if name.lower() in _HEADERS},
-        end="too_large" if tape.overflowed else "complete" if tape.ended else "interrupted",
+        path=exchange.message.path,
+        inputs=len(exchange.request.inputs) if isinstance(exchange.request, EmbeddingRequest) else None,
+        status=exchange.status,
+        headers={name.lower(): value for name, value in exchange.headers.items() if name.lower() in _HEADERS},
+        end="too_large" if exchange.overflowed else "complete" if exchange.ended else "interrupted",
     )
 
 
-def _describe(attempt: Attempt, traits: Traits | None, secrets: Secrets) -> None:
+def _describe(attempt: Attempt, traits: DeploymentTraits | None, secrets: Secrets) -> None:
     for name, value in noted(traits).items() if traits else ():
         setattr(attempt, name, value)
     if error := attempt.error:

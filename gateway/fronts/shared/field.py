@@ -12,7 +12,7 @@ _KINDS = {str: "a string", bool: "true or false", int: "an integer", list: "a li
 _LONGEST_NAME = 256
 
 
-class Node:
+class JsonField:
     """Where a method takes a default, a value without one is required."""
 
     __slots__ = ("path", "value")
@@ -23,14 +23,14 @@ class Node:
     def __bool__(self) -> bool:
         return self.value is not None
 
-    def __getitem__(self, name: str) -> "Node":
+    def __getitem__(self, name: str) -> "JsonField":
         fields = self.value if type(self.value) is dict else self.object({})
-        return Node(fields.get(name), f"{self.path}.{name}" if self.path else name)
+        return JsonField(fields.get(name), f"{self.path}.{name}" if self.path else name)
 
-    def __iter__(self) -> Iterator["Node"]:
-        return (Node(item, f"{self.path}[{at}]") for at, item in enumerate(self._as(list, [])))
+    def __iter__(self) -> Iterator["JsonField"]:
+        return (JsonField(item, f"{self.path}[{at}]") for at, item in enumerate(self._as(list, [])))
 
-    def required(self) -> "Node":
+    def required(self) -> "JsonField":
         if self.value is None:
             raise missing(self.path)
         return self
@@ -62,10 +62,10 @@ class Node:
             raise invalid(self.path, f"`{self.path}` must be one of {', '.join(words)}, not {quoted(word)}.")
         return word
 
-    def parts(self, text_field: str, **others: str) -> list["Node"]:
+    def parts(self, text_field: str, **others: str) -> list["JsonField"]:
         """A list of objects. A string stands for one object, which has it in `text_field`."""
         if isinstance(self.value, str):
-            return [Node({**others, text_field: self.value}, self.path)]
+            return [JsonField({**others, text_field: self.value}, self.path)]
         if self and not isinstance(self.value, list):
             raise invalid(self.path, f"`{self.path}` must be a string or a list.", "invalid_type")
         return list(self)

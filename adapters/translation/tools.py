@@ -30,7 +30,7 @@ class Function:
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class OfferedTools:
     functions: list[Function]
     mode: str
     """`none`, `auto` or `required`."""

@@ -28,7 +28,7 @@ _ENDPOINT = re.compile(
 
 
 @dataclass(frozen=True)
-class Wire:
+class TransportLimits:
     """What all backends share."""
 
     connect_timeout: float
@@ -55,7 +55,7 @@ def segment(model: str) -> str:
 
 
 @dataclass(slots=True)
-class Answer:
+class BackendResponse:
     """A server's response, with its body still to come."""
 
     status: int
@@ -82,7 +82,7 @@ class Answer:
         return bytes(body)
 
 
-class Link:
+class BackendClient:
     def __init__(self, session: aiohttp.ClientSession, url: URL, headers: dict[str, str], secrets: list[str]) -> None:
         self.session, self.url = session, url
         self._headers = {"Content-Type": "application/json", "User-Agent": "weir", **headers}
@@ -103,16 +103,16 @@ class Link:
             for word in value.split()
             if len(word) >= SECRET_LENGTH
         ]
-        link = cls(session, url.with_user(None), headers, [key, basic, url.password or "", *others])
+        client = cls(session, url.with_user(None), headers, [key, basic, url.password or "", *others])
         if proxy := proxy_for(url):
-            link._way["proxy"] = proxy
+            client._way["proxy"] = proxy
         if settings.ca_file:
-            link._way["ssl"] = trusting(settings.ca_file)
+            client._way["ssl"] = trusting(settings.ca_file)
         if key:
-            link.add_header(key_header or "Authorization", key if key_header else f"Bearer {key}")
+            client.add_header(key_header or "Authorization", key if key_header else f"Bearer {key}")
         if basic:
-            link.add_header("Authorization", f"Basic {basic}")
-        return link
+            client.add_header("Authorization", f"Basic {basic}")
+        return client
 
     def add_header(self, name: str, value: str) -> None:
         """Unless the config has set it."""
@@ -132,15 +132,15 @@ class Link:
     async def _signed(self, method: str, url: URL, data: bytes | None) -> dict[str, str]:
         return self._headers | await self.credentials.headers(method, url, data) if self.credentials else self._headers
 
-    async def post(self, path: str, body: Json, extra_headers: dict[str, str]) -> Answer:
+    async def post(self, path: str, body: Json, extra_headers: dict[str, str]) -> BackendResponse:
         url, data = self._at(path), dumps(body)
         headers = await self._signed("POST", url, data) | extra_headers
-        return Answer.of(await self.session.post(url, data=data, headers=headers, **self._way))
+        return BackendResponse.of(await self.session.post(url, data=data, headers=headers, **self._way))
 
-    async def delete(self, path: str) -> Answer:
+    async def delete(self, path: str) -> BackendResponse:
         url = self._at(path)
         headers = await self._signed("DELETE", url, None)
-        return Answer.of(await self.session.delete(url, headers=headers, **self._way))
+        return BackendResponse.of(await self.session.delete(url, headers=headers, **self._way))
 
     async def probe(self, path: str, body: Json | None = None, **query: str) -> Json | None:
         """A quick look-up. Empty if the server has no such thing, and None if it could not say."""
@@ -155,7 +155,7 @@ class Link:
                     return None
                 if response.status != 200:
                     return {}
-                return as_object(await Answer.of(response).read_up_to(_PROBE_BYTES)) or {}
+                return as_object(await BackendResponse.of(response).read_up_to(_PROBE_BYTES)) or {}
         except (aiohttp.ClientError, TimeoutError, GatewayError):
             return None
 

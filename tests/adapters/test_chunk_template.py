@@ -1,4 +1,4 @@
-"""A decoder gives the same events whether or not it makes molds."""
+"""A decoder gives the same events whether or not it makes templates."""
 
 import json
 
@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from adapters import llamacpp
 from adapters.framing import Frames
-from adapters.openai import mold, reply
+from adapters.openai import chunk_template, reply
 from normalizers.errors import broken
 from normalizers.events import Failure, Usage
 from normalizers.request.kinds import ChatRequest, CompletionRequest
@@ -59,8 +59,8 @@ FILLINGS = [
 ]
 
 
-def decoded(frames, kind, molding, together=True):
-    request = kind({"stream": molding})
+def decoded(frames, kind, templated, together=True):
+    request = kind({"stream": templated})
     decoder = reply.ChunkDecoder(request, Frames(10_000, 100_000), lambda _: broken("it failed"))
     pieces = [f"data: {each}\n\n".encode() for each in frames]
     events = [event for data in ([b"".join(pieces)] if together else pieces) for event in decoder.feed(data)]
@@ -82,8 +82,8 @@ RUNS = st.builds(
 @given(st.lists(RUNS, min_size=1, max_size=4), st.sampled_from([ChatRequest, CompletionRequest]), st.booleans())
 def test_any_stream_reads_the_same(runs, kind, together):
     frames = [each for run in runs for each in run]
-    assert decoded(frames, kind, molding=True, together=together) == decoded(
-        frames, kind, molding=False, together=together
+    assert decoded(frames, kind, templated=True, together=together) == decoded(
+        frames, kind, templated=False, together=together
     )
 
 
@@ -98,7 +98,7 @@ def test_a_frame_that_only_looks_as_if_it_fits_is_read_in_full(template, filling
 @pytest.fixture
 def parsed(monkeypatch):
     seen = []
-    for module in (reply, mold):
+    for module in (reply, chunk_template):
         monkeypatch.setattr(module, "loads", lambda data: seen.append(data) or json.loads(data))
     return seen
 
@@ -106,13 +106,15 @@ def parsed(monkeypatch):
 @pytest.mark.parametrize("template", USUAL.values(), ids=USUAL)
 def test_of_like_chunks_only_the_first_few_are_parsed_in_full(parsed, template):
     frames = [filled(template, f'" w{number}\\n"') for number in range(100)]
-    events = decoded(frames, ChatRequest, molding=True)
+    events = decoded(frames, ChatRequest, templated=True)
     assert len(parsed) <= 3
-    assert events == decoded(frames, ChatRequest, molding=False)
+    assert events == decoded(frames, ChatRequest, templated=False)
 
 
 def test_chunks_that_all_differ_cost_few_tries(parsed):
-    decoded([frame({"content": "a"}, {"obfuscation": str(number)}) for number in range(100)], ChatRequest, molding=True)
+    decoded(
+        [frame({"content": "a"}, {"obfuscation": str(number)}) for number in range(100)], ChatRequest, templated=True
+    )
     assert len(parsed) == 107
 
 

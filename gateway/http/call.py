@@ -14,9 +14,9 @@ from gateway.access.keys import ANYONE, Caller
 from gateway.http.body import parse_json, read_body
 from gateway.http.stream import ClientGoneError, EventStream
 from gateway.record import Record
-from gateway.service import Edition, Service
+from gateway.service import Service, Snapshot
 from gateway.serving.exchange import Exchange
-from gateway.serving.pump import Deliver
+from gateway.serving.reader import Deliver
 from normalizers.codec import Json, dumps
 from normalizers.errors import GatewayError
 from normalizers.events import Event
@@ -45,11 +45,11 @@ class Encoder(Protocol):
 
 
 @dataclass(slots=True, eq=False)
-class Visit:
+class HttpCall:
     http: web.BaseRequest
     record: Record
     service: Service
-    edition: Edition
+    snapshot: Snapshot
     caller: Caller = ANYONE
     name: str = ""
     """What stood for the `*` at the end of the endpoint's path."""
@@ -58,7 +58,7 @@ class Visit:
     out_of_time: bool = False
 
     async def body(self) -> Json:
-        config = self.edition.config
+        config = self.snapshot.config
         data = await read_body(self.http, config.limits.body_bytes, config.timeouts.client)
         if self.record.capture:
             self.record.capture.body = data
@@ -70,7 +70,7 @@ class Visit:
         return await asyncio.to_thread(step, *given) if self.large else step(*given)
 
     def accept(self, request: AnyRequest) -> tuple[AnyRequest, Exchange]:
-        request, exchange = self.edition.accept(request, self.record, self.caller)
+        request, exchange = self.snapshot.accept(request, self.record, self.caller)
         if control := self.http.headers.get("Cache-Control"):
             exchange.may_cache = not _NO_CACHE.search(control)
         return request, exchange
@@ -99,7 +99,7 @@ class Visit:
     async def stream(self, encoder: Encoder, produce: Callable[[Deliver], Awaitable[bytes]]) -> web.StreamResponse:
         """`produce` delivers events as they come, and returns the stream's last bytes."""
         self.record.stream = True
-        with EventStream(self.http, self.record, self.edition.config.keep_alive, encoder.ping) as stream:
+        with EventStream(self.http, self.record, self.snapshot.config.keep_alive, encoder.ping) as stream:
 
             def deliver(events: list[Event]) -> Awaitable[None] | None:
                 """While an encoder holds events back, the stream is silent and needs its pings."""
@@ -145,6 +145,6 @@ class Endpoint(NamedTuple):
     method: str
     path: str
     """It may end in `/*`."""
-    handle: Callable[[Visit], Awaitable[web.StreamResponse]]
+    handle: Callable[[HttpCall], Awaitable[web.StreamResponse]]
     error_body: ErrorBody
     audience: Audience = "client"

@@ -22,7 +22,7 @@ _LIMIT_OF_ANY_MODEL = 1024
 
 
 @dataclass(slots=True)
-class Losses:
+class TranslationLosses:
     repairs: dict[Repair, None] = field(default_factory=dict)
     builtin: GatewayError | None = None
     """The refusal of the first built-in tool, for when those may not be dropped."""
@@ -38,13 +38,13 @@ class Losses:
 
 
 @dataclass(slots=True)
-class Origin:
+class NativeRequest:
     api: str
     route: str
     """Below the API's base."""
     for_vendor: Callable[[str, Repairs], Json]
     """The body, for the backend of that name."""
-    losses: Losses
+    losses: TranslationLosses
     headers: Mapping[str, str] = field(default_factory=dict)
 
     def is_spoken_by(self, deployment: Deployment) -> bool:

@@ -8,7 +8,7 @@ MAX_SPACE = 1024
 """Whitespace is held in case markup follows, but no more than this."""
 
 
-class Transcript:
+class TextOutput:
     __slots__ = ("_choice", "_holds_space", "_kind", "_out", "_space", "_stops", "_trimming", "cut", "quotes")
 
     def __init__(self, choice: int, stops: Stops | None, out: list[Event]) -> None:

@@ -8,7 +8,7 @@ from normalizers.request.kinds import ChatRequest, Generation
 
 
 @dataclass(slots=True)
-class Reading:
+class ReplyPlan:
     request: Generation
     """As the client meant it, before it was fitted to the deployment."""
     profile: Profile

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from gateway.fronts.shared.node import Node
-from gateway.serving.origin import Losses
+from gateway.fronts.shared.field import JsonField
+from gateway.serving.native import TranslationLosses
 from normalizers.codec import Json
 from normalizers.errors import GatewayError, invalid, quoted
 from normalizers.repairs import Repair
@@ -24,13 +24,13 @@ Part = str | Json
 _PLACE = re.compile(r"\w+(\[\d+\])?")
 
 
-class Fate(Enum):
+class FieldRule(Enum):
     READ = auto()  # The front's own code sees to it.
     DROPPED = auto()
     REFUSED = auto()
 
 
-Fields = Mapping[str, str | Fate]
+Fields = Mapping[str, str | FieldRule]
 """A string is the field's name in a chat. A field that is not listed is dropped."""
 
 
@@ -38,7 +38,7 @@ def kept(names: str) -> Fields:
     return {name: name for name in names.split()}
 
 
-def fated(fate: Fate, names: str) -> Fields:
+def ruled(fate: FieldRule, names: str) -> Fields:
     return dict.fromkeys(names.split(), fate)
 
 
@@ -66,42 +66,42 @@ class Turn:
         return {"content": "\n\n".join(filter(None, self.texts))} | {name: v for name, v in more.items() if v}
 
 
-class Draft:
+class ChatBuilder:
     def __init__(self, body: Json, fields: Fields, names: Mapping[str, str]) -> None:
         """`names` has the client's word for each field of the chat that the front's own code fills."""
         self.chat: Json = {}
         self.messages: list[Json] = []
         self.tools: list[Json] = []
-        self.losses = Losses()
+        self.losses = TranslationLosses()
         self._names = {to: name for name, to in fields.items() if isinstance(to, str) and to != name} | dict(names)
         self._turn: Turn | None = None
         self._unanswered: set[str] = set()  # The ids of the last turn's calls.
         self._media: list[Part] = []  # From the results so far.
-        self._waiting: list[tuple[Node, Json]] = []  # What was said before the last turn's results were all in.
+        self._waiting: list[tuple[JsonField, Json]] = []  # What was said before the last turn's results were all in.
         for name, value in body.items():
-            if isinstance(fate := fields.get(name, Fate.DROPPED), str):
+            if isinstance(fate := fields.get(name, FieldRule.DROPPED), str):
                 self.chat |= {} if value is None else {fate: value}
-            elif fate is Fate.DROPPED and value and value not in ("auto", "disabled"):
+            elif fate is FieldRule.DROPPED and value and value not in ("auto", "disabled"):
                 self.lose(Repair.FIELD_DROPPED)
-            elif fate is Fate.REFUSED and value:
-                self.refuse(Node(value, name))
+            elif fate is FieldRule.REFUSED and value:
+                self.refuse(JsonField(value, name))
 
     def lose(self, repair: Repair) -> None:
         self.losses.repairs[repair] = None
 
-    def refuse(self, node: Node, kind: str = "") -> None:
+    def refuse(self, node: JsonField, kind: str = "") -> None:
         self.losses.refusal = self.losses.refusal or _beyond(node, kind)
 
-    def drop_builtin(self, node: Node, kind: str) -> None:
+    def drop_builtin(self, node: JsonField, kind: str) -> None:
         self.losses.builtin = self.losses.builtin or _beyond(node, kind)
 
-    def offer(self, node: Node, name: str, description: str, schema: Json, strict: bool = False) -> None:
+    def offer(self, node: JsonField, name: str, description: str, schema: Json, strict: bool = False) -> None:
         self._names[f"tools[{len(self.tools)}]"] = node.path
         function: Json = {"name": name} | ({"description": description} if description else {})
         function["parameters"] = schema or {"type": "object", "properties": {}}
         self.tools.append({"type": "function", "function": function | ({"strict": True} if strict else {})})
 
-    def say(self, node: Node, role: str, parts: list[Part]) -> None:
+    def say(self, node: JsonField, role: str, parts: list[Part]) -> None:
         """A chat has nothing between a call and its result, but agents put notes and images there."""
         self._end_turn()
         self._waiting.append((node, {"role": role, "content": _content(parts)}))
@@ -112,14 +112,14 @@ class Draft:
     def latest(self) -> Json:
         return self._waiting[-1][1] if self._waiting else self.messages[-1]
 
-    def turn(self, node: Node) -> Turn:
+    def turn(self, node: JsonField) -> Turn:
         if self._turn is None:
             self._end_results()
             self._add(node, {"role": "assistant"})
             self._turn = Turn()
         return self._turn
 
-    def result(self, node: Node, call_id: str, parts: list[Part]) -> None:
+    def result(self, node: JsonField, call_id: str, parts: list[Part]) -> None:
         """Few backends take an image from a tool, so the user shows it once all results are in."""
         self._end_turn()
         if self._waiting and call_id not in self._unanswered:
@@ -168,7 +168,7 @@ class Draft:
             message = message.replace(f"`{theirs}`", f"`{self._names.get(theirs, theirs)}`")
         return replace(error, message=message, param=name)
 
-    def _add(self, node: Node, message: Json) -> None:
+    def _add(self, node: JsonField, message: Json) -> None:
         self._names[f"messages[{len(self.messages)}]"] = node.path
         self.messages.append(message)
 
@@ -179,7 +179,7 @@ class Draft:
 
     def _end_results(self) -> None:
         if self._media:
-            source = Node(None, self._names[f"messages[{len(self.messages) - 1}]"])
+            source = JsonField(None, self._names[f"messages[{len(self.messages) - 1}]"])
             self._add(source, {"role": "user", "content": _content(self._media)})
         for node, message in self._waiting:
             self._add(node, message)
@@ -193,7 +193,7 @@ def _content(parts: list[Part]) -> str | list[Json]:
     return [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
 
 
-def _beyond(node: Node, kind: str) -> GatewayError:
+def _beyond(node: JsonField, kind: str) -> GatewayError:
     what = f"`{node.path}`, of the type {quoted(kind)}," if kind else f"`{node.path}`"
     message = f"{what} cannot be translated for this model's backend. Leave it out, or use the API's own vendor."
     return invalid(node.path, message, "unsupported_value" if kind else "unsupported_parameter")

@@ -1,7 +1,7 @@
 """Most chunks of a stream differ from the one before only in their text, and then only that needs to be parsed.
 
-A mold knows nothing of the protocol. The decoder is shown the frame with another text in it, and there is a mold only
-if that text, and nothing else, comes out.
+A template knows nothing of the protocol. The decoder is shown the frame with another text in it, and there is a
+template only if that text, and nothing else, comes out.
 """
 
 import re
@@ -20,7 +20,7 @@ _TEXT_FIELD = re.compile(rb'"(?:content|reasoning|reasoning_content|arguments|te
 _string = msgspec.json.Decoder(str).decode
 
 
-class Mold:
+class ChunkTemplate:
     __slots__ = ("_after", "_before", "_choice_of_text", "_make", "_middle")
 
     def __init__(self, before: bytes, after: bytes, make: Callable[[str], Event]) -> None:

@@ -26,7 +26,7 @@ class Owner(NamedTuple):
     backend: str
 
 
-class Entry(NamedTuple):
+class StoredResponse(NamedTuple):
     response: Json
     input: list[Json]
     earlier: list[str]
@@ -51,24 +51,24 @@ class Entry(NamedTuple):
         return [item for item in list_at(self.response, "output") if isinstance(item, dict)]
 
 
-class Archive:
+class ResponseStore:
     def __init__(self, store: Store, caller: str, config: Config) -> None:
         self._store, self._caller, self._ttl = store, caller, config.responses.ttl
         self._longest_reply = min(config.timeouts.total, self._ttl)
         self._room = self._limit = int(config.limits.body_bytes)
 
-    async def get(self, name: str, status: int = 404, param: str | None = None) -> Entry:
+    async def get(self, name: str, status: int = 404, param: str | None = None) -> StoredResponse:
         if (entry := (await self._load([name]))[0]) and entry.expires > time.time():
             return entry
         why = f"It was not made with this key, not stored, deleted, or is older than {self._ttl:g} s (`responses.ttl`)"
         code = "previous_response_not_found" if param == "previous_response_id" else "response_not_found"
         raise GatewayError(status, f"The response {quoted(name)} was not found. {why}.", code=code, param=param)
 
-    async def delete(self, entry: Entry) -> None:
+    async def delete(self, entry: StoredResponse) -> None:
         await self._store.drop(self._key("response", entry.id))
         self._require_store()
 
-    async def chain(self, name: str) -> list[Entry]:
+    async def chain(self, name: str) -> list[StoredResponse]:
         """A conversation, from its first turn to `name`."""
         param = "previous_response_id"
         entries = [await self.get(name, 400, param)]
@@ -97,9 +97,13 @@ class Archive:
         self._spend("input", (items.get(name) for name in names))
         return items
 
-    async def keep(self, response: Json, given: list[Json], chain: list[Entry], backend: str, stored: bool) -> None:
+    async def keep(
+        self, response: Json, given: list[Json], chain: list[StoredResponse], backend: str, stored: bool
+    ) -> None:
         """Of a vendor's response that is not to be stored, only the ids are, to tell whose its items are."""
-        entry = Entry(response, given, [e.id for e in chain[: -_REACH - 1 : -1]], backend, time.time() + self._ttl, 0)
+        entry = StoredResponse(
+            response, given, [e.id for e in chain[: -_REACH - 1 : -1]], backend, time.time() + self._ttl, 0
+        )
         if not entry.id or not (stored or backend) or entry.id in {earlier.id for earlier in chain}:
             return
         keys = [self._key("item", name) for item in entry.output if (name := text_at(item, "id"))]
@@ -114,15 +118,15 @@ class Archive:
                 message = f"`{param}` stands for more than {self._limit} bytes (`limits.body_bytes` in weir's config)."
                 raise invalid(param, message, "context_length_exceeded")
 
-    async def _save(self, entry: Entry, ttl: float) -> None:
+    async def _save(self, entry: StoredResponse, ttl: float) -> None:
         data = dumps([*entry._replace(kept_until=time.time() + ttl)])
         await self._store.put(self._key("response", entry.id), data, ttl)
 
-    async def _load(self, names: list[str]) -> list[Entry | None]:
+    async def _load(self, names: list[str]) -> list[StoredResponse | None]:
         found = await self._store.get([self._key("response", name) for name in names]) if names else []
         if not all(found):
             self._require_store()
-        return [Entry(*loads(data)) if data else None for data in found]
+        return [StoredResponse(*loads(data)) if data else None for data in found]
 
     def _require_store(self) -> None:
         """A store that is down finds nothing, and a client that is told so gives its conversation up."""

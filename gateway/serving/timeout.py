@@ -5,15 +5,15 @@ from math import inf
 from typing import Self
 
 
-class Watchdog:
+class MovableTimeout:
     """Like `asyncio.timeout`, but it sets a new timer only when the deadline comes closer or the old timer fires."""
 
-    __slots__ = ("_barked", "_deadline", "_loop", "_task", "_timer", "_wakes_at")
+    __slots__ = ("_deadline", "_expired", "_loop", "_task", "_timer", "_wakes_at")
 
     def __init__(self, deadline: float) -> None:
         """Deadlines are on the event loop's clock."""
         self._deadline = self._wakes_at = deadline
-        self._barked = False
+        self._expired = False
 
     def __enter__(self) -> Self:
         self._loop = asyncio.get_running_loop()
@@ -24,7 +24,7 @@ class Watchdog:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._timer.cancel()
-        if self._barked and not self._task.uncancel() and kind is asyncio.CancelledError:
+        if self._expired and not self._task.uncancel() and kind is asyncio.CancelledError:
             raise TimeoutError from None
 
     def set(self, deadline: float) -> None:
@@ -35,7 +35,7 @@ class Watchdog:
 
     def _wake(self) -> None:
         if self._deadline <= self._wakes_at:
-            self._barked, self._wakes_at = True, -inf
+            self._expired, self._wakes_at = True, -inf
             self._task.cancel()
         else:
             self._wakes_at = inf

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from gateway.record import CLIENT_GONE, Record, Try
+from gateway.record import CLIENT_GONE, AttemptRecord, Record
 from normalizers.codec import Json
 from normalizers.repairs import Mode
 
@@ -15,7 +15,7 @@ LONGEST = 200
 MOST_ATTEMPTS = 16
 
 
-class Attempt(Struct, gc=False):
+class AttemptSummary(Struct, gc=False):
     backend: str
     model: str
     profile: str | None
@@ -25,7 +25,7 @@ class Attempt(Struct, gc=False):
     cause: str
 
 
-class Entry(Struct, gc=False):
+class RequestSummary(Struct, gc=False):
     number: int
     """Clients choose request ids, so only this is unique."""
     id: str
@@ -46,7 +46,7 @@ class Entry(Struct, gc=False):
     finish_reason: str | None
     trace_id: str | None
     repairs: list[tuple[str, Mode]]
-    attempts: list[Attempt]
+    attempts: list[AttemptSummary]
 
     @property
     def troubled(self) -> bool:
@@ -81,13 +81,13 @@ class Entry(Struct, gc=False):
         }
 
 
-def entry_of(number: int, record: Record) -> Entry:
+def entry_of(number: int, record: Record) -> RequestSummary:
     usage, error = record.usage, record.error
     if error:
         outcome = "failed" if error.status >= 500 else "refused"
     else:
         outcome = "left" if record.status == CLIENT_GONE else "ok"
-    return Entry(
+    return RequestSummary(
         number,
         record.id,
         record.path[:LONGEST],
@@ -107,13 +107,13 @@ def entry_of(number: int, record: Record) -> Entry:
         record.finish_reasons[0][:LONGEST] if record.finish_reasons else None,
         record.trace.id,
         record.repairs.fired,
-        list(map(_attempt, record.tries[-MOST_ATTEMPTS:])),
+        list(map(_attempt, record.attempts[-MOST_ATTEMPTS:])),
     )
 
 
-def _attempt(one: Try) -> Attempt:
+def _attempt(one: AttemptRecord) -> AttemptSummary:
     deployment = one.deployment
-    return Attempt(
+    return AttemptSummary(
         deployment.backend.name,
         deployment.model[:LONGEST],
         one.traits.profile.name if one.traits else None,

@@ -28,7 +28,7 @@ _SCHEMA = {
 
 
 @dataclass(frozen=True)
-class Checkup:
+class DoctorCheck:
     name: str
     body: Json
     fault: Callable[[Json], str]
@@ -65,17 +65,17 @@ def _fits_schema(choice: Json) -> str:
     return "" if list(answer) == ["even"] and isinstance(answer["even"], bool) else "the reply does not fit the schema"
 
 
-CHECKUPS = (
-    Checkup("chat", _asks("Say hello."), _speaks, "reasoning", needs_answer=False),
-    Checkup(
+CHECKS = (
+    DoctorCheck("chat", _asks("Say hello."), _speaks, "reasoning", needs_answer=False),
+    DoctorCheck(
         "streaming",
         _asks("Say hello.", stream=True, stream_options={"include_usage": True}),
         _speaks,
         "reasoning",
         needs_answer=False,
     ),
-    Checkup("output limit", _asks("Write a long story.", max_completion_tokens=3), _stops_at_limit),
-    Checkup(
+    DoctorCheck("output limit", _asks("Write a long story.", max_completion_tokens=3), _stops_at_limit),
+    DoctorCheck(
         "roles in any order",
         {
             "messages": [
@@ -86,7 +86,7 @@ CHECKUPS = (
         "template",
         needs_answer=False,
     ),
-    Checkup(
+    DoctorCheck(
         "JSON schema",
         _asks(
             "Is 4 even? Answer in JSON.",
@@ -94,8 +94,8 @@ CHECKUPS = (
         ),
         _fits_schema,
     ),
-    Checkup("tool call", {"messages": [_ASK_WEATHER], "tools": [_WEATHER], "stream": True}, _calls, "tools"),
-    Checkup(
+    DoctorCheck("tool call", {"messages": [_ASK_WEATHER], "tools": [_WEATHER], "stream": True}, _calls, "tools"),
+    DoctorCheck(
         "forced tool",
         _asks(
             "I live in Oslo.", tools=[_WEATHER], tool_choice={"type": "function", "function": {"name": "get_weather"}}
@@ -103,7 +103,7 @@ CHECKUPS = (
         _calls,
         "tools",
     ),
-    Checkup(
+    DoctorCheck(
         "tool result",
         {
             "messages": [

@@ -1,58 +1,12 @@
-"""What protects a backend from its traffic, and the traffic from the backend. Times are passed in."""
+"""Keeps a backend from more requests than it can take at once."""
 
 import asyncio
 from collections import deque
-from dataclasses import dataclass
 
 from normalizers.errors import GatewayError
 
 
-@dataclass(slots=True)
-class Breaker:
-    """Opens after `threshold` failures in a row. While open, it lets one request through in each `cooldown`."""
-
-    threshold: int
-    cooldown: float
-    _failures: int = 0
-    _next_trial: float = 0
-
-    @property
-    def open(self) -> bool:
-        return self._failures >= self.threshold
-
-    def allows(self, now: float) -> bool:
-        return not self.open or now >= self._next_trial
-
-    def began(self, now: float) -> None:
-        self._next_trial = now + self.cooldown
-
-    def failed(self, now: float) -> None:
-        self._failures += 1
-        self._next_trial = now + self.cooldown
-
-    def succeeded(self) -> None:
-        self._failures = 0
-
-
-@dataclass(slots=True)
-class RetryBudget:
-    """Keeps repeated retries to a share of the requests, so that they cannot multiply an overload."""
-
-    _SAVINGS = 20.0
-    _balance: float = _SAVINGS
-
-    @property
-    def left(self) -> bool:
-        return self._balance >= 1
-
-    def earn(self, share: float) -> None:
-        self._balance = min(self._balance + share, self._SAVINGS)
-
-    def spend(self) -> None:
-        self._balance = max(self._balance - 1, 0)
-
-
-class Gate:
+class RequestQueue:
     """Lets `size` requests in at once, in order of arrival. A request that cannot queue, or waits too long, fails."""
 
     def __init__(self, size: int | None, queue: int, patience: float) -> None:

@@ -8,11 +8,11 @@ from typing import Literal
 import aiohttp
 
 from adapters.base import Decoder
-from adapters.link import Answer, unreachable
+from adapters.client import BackendResponse, unreachable
 from gateway.config.schema import Timeouts
 from gateway.record import Record
-from gateway.serving.passage import Copier, Passage
-from gateway.serving.watchdog import Watchdog
+from gateway.serving.relay import RelayDecoder, RelayPipeline
+from gateway.serving.timeout import MovableTimeout
 from normalizers.errors import GatewayError
 from normalizers.events import Event
 from normalizers.reply.pipeline import Pipeline
@@ -31,11 +31,16 @@ def timed_out(which: Timeout, timeouts: Timeouts) -> GatewayError:
     return GatewayError(504, f"The backend {cause}.", code="backend_timeout", cause=cause, retryable=which != "total")
 
 
-class Pump:
+class ReplyReader:
     __slots__ = ("_decoder", "_end", "_now", "_record", "_running_out", "_stages", "_timeouts", "_undelivered")
 
     def __init__(
-        self, decoder: Decoder | Copier, stages: Pipeline | Passage, record: Record, timeouts: Timeouts, end: float
+        self,
+        decoder: Decoder | RelayDecoder,
+        stages: Pipeline | RelayPipeline,
+        record: Record,
+        timeouts: Timeouts,
+        end: float,
     ) -> None:
         """`end` is the deadline of the whole request."""
         self._decoder, self._stages, self._record = decoder, stages, record
@@ -43,12 +48,12 @@ class Pump:
         self._running_out: Timeout = "first_event" if stages.streamed else "total"  # A whole reply comes all at once.
         self._undelivered: list[Event] = []
 
-    async def run(self, ask: Callable[[], Awaitable[Answer]], deliver: Deliver | None) -> list[Event]:
+    async def run(self, ask: Callable[[], Awaitable[BackendResponse]], deliver: Deliver | None) -> list[Event]:
         """Returns the events that it did not deliver."""
         first = min(self._now() + self._timeouts.first_event, self._end) if self._stages.streamed else self._end
         try:
-            with Watchdog(first) as watchdog, await ask() as answer:
-                await self._pump(answer, deliver, watchdog, first)
+            with MovableTimeout(first) as timer, await ask() as answer:
+                await self._read_all(answer, deliver, timer, first)
         except aiohttp.ClientError as error:
             if not self._was_whole():
                 raise unreachable(error) from None
@@ -57,7 +62,9 @@ class Pump:
                 raise timed_out("total" if self._now() >= self._end else self._running_out, self._timeouts) from None
         return self._undelivered
 
-    async def _pump(self, answer: Answer, deliver: Deliver | None, watchdog: Watchdog, deadline: float) -> None:
+    async def _read_all(
+        self, answer: BackendResponse, deliver: Deliver | None, timer: MovableTimeout, deadline: float
+    ) -> None:
         stages, decoder, record, read = self._stages, self._decoder, self._record, answer.read
         idle, end, progress, settled = self._timeouts.idle, self._end, 0, False
         while True:
@@ -68,7 +75,7 @@ class Pump:
             if events and deliver:
                 record.first_content = record.first_content or time.monotonic()
                 if slow_client := deliver(events):
-                    watchdog.set(end)  # That is not the backend's fault.
+                    timer.set(end)  # That is not the backend's fault.
                     await slow_client
             else:
                 self._undelivered += events
@@ -81,7 +88,7 @@ class Pump:
                     self._running_out, deadline = "total", self._now() + _LINGER
                 elif decoder.progress != progress and (stages.output or record.first_content):
                     self._running_out, deadline, progress = "idle", self._now() + idle, decoder.progress
-            watchdog.set(min(end, deadline))
+            timer.set(min(end, deadline))
 
     def _was_whole(self) -> bool:
         """When the connection failed, or time ran out."""
