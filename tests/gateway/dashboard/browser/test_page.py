@@ -137,7 +137,7 @@ async def test_the_keyboard_reaches_everything(rig, page):
     await expect(page.locator("h1")).to_have_text("nobody")
     await press("Escape")
     await expect(page.locator("tbody tr")).to_have_count(3)
-    await press("/", *"404")
+    await press("/", *"nobody")  # A status could also be part of a random id.
     await expect(page.locator("tbody tr")).to_have_count(1)
     await press("Escape", "4")
     await expect(page.locator("select")).to_have_value("m")
