@@ -1,7 +1,7 @@
 """What the gateway asks of every backend."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,6 +10,7 @@ import aiohttp
 from adapters.client import BackendClient, BackendResponse, TransportLimits
 from adapters.failures import BackendError, classify, read_error
 from adapters.framing import DONE, Frames
+from adapters.refusals import Refusal, find_cure
 from adapters.settings import RemoteSettings, Settings
 from normalizers.codec import Json, loads
 from normalizers.errors import GatewayError, broken, invalid
@@ -91,6 +92,8 @@ class Adapter(ABC):
     own_api = ""
     """The API, if any, whose requests it takes untranslated."""
     needs: Needs = frozenset()
+    refusals: ClassVar[Sequence[Refusal]] = ()
+    """This server's own. They come before those that all servers share."""
     advice: ClassVar[Mapping[str, str]] = {}
     """How to cure the server itself, by the name of a feature that `weir doctor` checks."""
 
@@ -164,7 +167,7 @@ class Adapter(ABC):
         said = self._read_error(status, body)
         redact = self.client.redact
         said = replace(said, message=redact(said.message), code=redact(said.code)[:100], param=redact(said.param)[:200])
-        error = classify(said, headers or {})
+        error = classify(said, headers or {}, find_cure(self.refusals, said, request))
         self._reconsider(error, said, request)
         return error
 

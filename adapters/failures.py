@@ -12,7 +12,7 @@ from typing import Any
 from adapters.lookup import count_at, list_at, text_at
 from normalizers.codec import as_object, loads, show
 from normalizers.errors import GatewayError
-from normalizers.needs import DISPENSABLE, Need, Without
+from normalizers.needs import AnyNeed, Need
 
 _MAX_MESSAGE = 2000
 _OVERFLOW = re.compile(
@@ -42,37 +42,6 @@ _BAD_REQUEST = re.compile(
     r"|json\.exception\.(parse|type)_error",
     re.IGNORECASE,
 )
-_REJECTED_FIELD = re.compile(
-    r"extra_forbidden|extra inputs|unsupported|not supported|unknown (field|parameter|name)|unrecognized|not permitted",
-    re.IGNORECASE,
-)
-_CURES = [
-    (re.compile(pattern, re.IGNORECASE | re.DOTALL), need)
-    for pattern, need in (
-        (
-            r"--tool-call-parser|requires --jinja|does not support tools|tools? (calling |use )?(is|are) not supported",
-            Need.TOOLS_IN_PROMPT,
-        ),
-        (
-            r"does not match the expected .{1,40} format|Failed to parse input at pos|error parsing tool call",
-            Need.TOOLS_IN_PROMPT,
-        ),
-        (r"tool parser|ToolParser|KeyError: '<", Need.TOOLS_IN_PROMPT),
-        (r"Invalid tool_choice type", Need.NO_NAMED_CHOICE),
-        (r"System role not supported|does not support 'system'", Need.NO_SYSTEM_ROLE),
-        (r"System message must be at the beginning", Need.SYSTEM_FIRST),
-        (r"roles must alternate|Unexpected role 'user' after role 'tool'", Need.ALTERNATING_ROLES),
-        (r"IDs should be alphanumeric|with a length of 9|tool_calls\[\d+\]\.id': string too long", Need.SHORT_CALL_IDS),
-        (r"only supports single tool-calls", Need.SINGLE_CALLS),
-        (r"unknown variant `developer`|(role|support).{0,20}['\"`]developer", Need.NO_DEVELOPER_ROLE),
-        (r"reasoning_content.{0,60}(must be passed back|is missing)|Missing `reasoning_content`", Need.PAST_REASONING),
-        (
-            r"assistant\.reasoning(_content)?\b|reasoning_content.{0,20}(is unsupported|not permitted)",
-            Need.NO_PAST_REASONING,
-        ),
-        (r"Use 'max_completion_tokens' instead", Need.MAX_COMPLETION_TOKENS),
-    )
-]
 
 
 @dataclass(frozen=True)
@@ -145,22 +114,16 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     return None
 
 
-def _cure(words: str, said: BackendError) -> Need | Without | None:
-    if need := next((need for pattern, need in _CURES if pattern.search(words)), None):
-        return need
-    if 400 <= said.status < 500 and _REJECTED_FIELD.search(words):
-        named = [said.param, *re.findall(r"""(?:['"`]|body\.|: )(\w+)(?:['"`:]|$)""", said.message)]
-        if "max_completion_tokens" in named:
-            return Need.MAX_TOKENS
-        return next((Without(name) for name in named if name in DISPENSABLE), None)
-    return None
-
-
-def classify(said: BackendError, headers: Mapping[str, str]) -> GatewayError:
-    status, message = said.status, said.message[:_MAX_MESSAGE]
+def own_words(said: BackendError) -> str:
+    """What the backend says of the failure, without what it quotes."""
     # A template's complaint comes last, after an excerpt of the template that may hold all its other complaints.
     _, template, verdict = _ECHO.split(said.message, maxsplit=1)[0].rpartition("Jinja Exception")
-    words = f"{said.code} {said.kind} {template}{verdict[:_MAX_MESSAGE]}"
+    return f"{said.code} {said.kind} {template}{verdict[:_MAX_MESSAGE]}"
+
+
+def classify(said: BackendError, headers: Mapping[str, str], cure: AnyNeed | None = None) -> GatewayError:
+    status, message = said.status, said.message[:_MAX_MESSAGE]
+    words = own_words(said)
     cause = f"answered {status}" if status != 200 else "reported an error"
     error = GatewayError(
         502,
@@ -168,7 +131,7 @@ def classify(said: BackendError, headers: Mapping[str, str]) -> GatewayError:
         code="backend_error",
         cause=cause,
         retry_after=said.wait or _retry_after(headers),
-        cure=_cure(words, said),
+        cure=cure,
     )
 
     def blame_request(status: int, code: str | None) -> None:

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from normalizers.needs import Need, Without
+from normalizers.needs import AnyNeed
 
 _KINDS = frozenset(
     {"backend_error", "backend_not_found", "backend_overloaded", "backend_timeout", "backend_unauthorized"}
@@ -36,7 +36,7 @@ class GatewayError(Exception):
     """For the log: weir's own words on a backend's failure."""
     retryable: bool = False
     retry_after: float | None = None
-    cure: Need | Without | None = None
+    cure: AnyNeed | None = None
     """A change to the request that the failure points at."""
     guessed: bool = False
     """The cure is only worth trying if the failure repeats."""

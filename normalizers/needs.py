@@ -3,6 +3,7 @@
 A need comes from the model's profile, the server's report, the config, or an error that names its own cure.
 """
 
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import NamedTuple
 
@@ -32,7 +33,34 @@ class Without(NamedTuple):
     field: str
 
 
-Needs = frozenset[Need | Without]
+@dataclass(frozen=True, slots=True)
+class Quirk:
+    """A need that carries a value, or that only one adapter knows.
+
+    Whoever defines a quirk's name acts on it: a rule in `normalizers/request/`, or an adapter that finds it in
+    `Request.needs`. Recordings store the name and the value.
+    """
+
+    name: str
+    value: str = ""
+    once: bool = field(default=False, compare=False)
+    """It is true of one request only, and so is never remembered."""
+
+
+AnyNeed = Need | Without | Quirk
+Needs = frozenset[AnyNeed]
+
+
+def values_of(name: str, needs: Needs) -> set[str]:
+    """The values of the quirks of that name."""
+    return {need.value for need in needs if isinstance(need, Quirk) and need.name == name}
+
+
+def lasting(needs: Needs) -> Needs:
+    """Those that will be true of other requests too."""
+    passing = {need for need in needs if isinstance(need, Quirk) and need.once}
+    return needs - passing - {Need.NO_OUTPUT_LIMIT}
+
 
 # Fields whose loss cannot change the answer, because they are bookkeeping or because weir enforces them itself.
 DISPENSABLE = frozenset(

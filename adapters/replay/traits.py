@@ -11,13 +11,13 @@ import msgspec
 from adapters.replay.format import Attempt
 from normalizers.codec import Json
 from normalizers.dialects.catalog import DIALECTS
-from normalizers.needs import Need, Needs, Without
+from normalizers.needs import AnyNeed, Need, Needs, Quirk, Without
 from normalizers.profiles.choice import ServerReport, choose, is_closed
 from normalizers.profiles.families import CLOSED, PROFILES
 from normalizers.profiles.profile import Profile, Thinking
 from normalizers.request.plan import DeploymentTraits
 
-_WITHOUT = "without:"
+_WITHOUT = "without"
 _NOT_HABITS = ("models", "needs")  # The one only chooses the profile, and the others are among the attempt's needs.
 
 
@@ -28,13 +28,18 @@ def noted(traits: DeploymentTraits) -> Json:
     if PROFILES.get(name) is not traits.profile:
         ways = ((base.name, _changes(base, traits.profile)) for base in PROFILES.values())
         name, changes = min(ways, key=lambda way: len(way[1]))
-    needs = sorted(_WITHOUT + need.field if isinstance(need, Without) else need.value for need in traits.needs)
     return {
         "profile": name,
         "profile_changes": changes,
-        "needs": needs,
+        "needs": sorted(map(_name_of, traits.needs)),
         "opened": traits.opened and traits.opened.opener,
     }
+
+
+def _name_of(need: AnyNeed) -> str:
+    if isinstance(need, Quirk):
+        return f"{need.name}:{need.value}"
+    return f"{_WITHOUT}:{need.field}" if isinstance(need, Without) else need.value
 
 
 def _changes(base: Profile, own: Profile) -> Json:
@@ -58,8 +63,11 @@ def recalled(attempt: Attempt) -> DeploymentTraits:
 
 
 def _needs(names: list[str]) -> Needs:
-    without = [Without(name.removeprefix(_WITHOUT)) for name in names if name.startswith(_WITHOUT)]
-    return frozenset([*without, *(need for need in Need if need in names)])
+    needs: set[AnyNeed] = {need for need in Need if need in names}
+    for name, valued, value in (name.partition(":") for name in names):
+        if valued:
+            needs.add(Without(value) if name == _WITHOUT else Quirk(name, value))
+    return frozenset(needs)
 
 
 def _changed(profile: Profile, changes: Json) -> Profile:

@@ -15,7 +15,7 @@ from gateway.backends.backend import Backend
 from gateway.config.schema import Target
 from normalizers.codec import Json, dumps
 from normalizers.errors import GatewayError
-from normalizers.needs import Need, Needs, Without
+from normalizers.needs import AnyNeed, Need, Needs, lasting
 from normalizers.profiles.choice import ServerReport, choose, is_closed
 from normalizers.profiles.families import CLOSED
 from normalizers.profiles.profile import Profile, Thinking
@@ -60,7 +60,7 @@ class Deployment:
         self.provider = provider_name(self.adapter)
         self._pinned, self._own = pinned, own
         self.findings = Findings(*self._choose(ServerReport()))
-        self._learned: dict[Need | Without, float] = {}
+        self._learned: dict[AnyNeed, float] = {}
         self._asking: asyncio.Task[None] | None = None
         self._due = 0.0
         self._worth_waiting = True
@@ -92,7 +92,7 @@ class Deployment:
     def succeeded(self, cures: Needs) -> None:
         """Remembers what worked, but not for ever: the server may be mended."""
         self.backend.succeeded()
-        for cure in cures - {Need.NO_OUTPUT_LIMIT}:
+        for cure in lasting(cures):
             self._learned[cure] = time.monotonic() + _REMEMBER
 
     def failed(self, error: GatewayError) -> None:

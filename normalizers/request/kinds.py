@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from normalizers.codec import Json, show
+from normalizers.needs import Needs
 
 SEALS = "weir_seals"
 """A message's field. When an adapter sees it, it is a list of the blocks that this adapter's issuer sealed."""
@@ -14,6 +15,8 @@ SEALS = "weir_seals"
 
 class Request(Struct, frozen=True):
     body: Json
+    needs: Needs = frozenset()
+    """Those of the deployment that it has been fitted to. An adapter finds its own quirks here."""
     operation: ClassVar[str] = ""
     """Its name in telemetry."""
 
@@ -25,6 +28,9 @@ class Request(Struct, frozen=True):
 
     def with_defaults(self, **fields: Any) -> Self:
         return replace(self, body=fields | self.body)
+
+    def fitted_to(self, needs: Needs) -> Self:
+        return replace(self, needs=needs)
 
     @property
     def model(self) -> str:

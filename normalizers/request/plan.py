@@ -8,7 +8,7 @@ from normalizers.profiles.choice import foreign_tokens
 from normalizers.profiles.families import CLOSED
 from normalizers.profiles.profile import Profile, Thinking
 from normalizers.repairs import Repair, Repairs
-from normalizers.request import emulation, history
+from normalizers.request import effort, emulation, history
 from normalizers.request.admit import AnyRequest
 from normalizers.request.history import Messages
 from normalizers.request.kinds import ChatRequest, CompletionRequest, Generation
@@ -55,6 +55,7 @@ def fit_fields(request: AnyRequest, needs: Needs, repairs: Repairs) -> AnyReques
     for need in needs:
         if isinstance(need, Without) and need.field in request.body and repairs.fire(Repair.FIELD_DROPPED):
             request = request.changed(need.field)
+    request = effort.fit(request, needs, repairs)
     if Need.MAX_COMPLETION_TOKENS in needs:
         request = respelled(request, {"max_tokens": "max_completion_tokens"}, repairs)
     elif Need.MAX_TOKENS in needs:
@@ -62,7 +63,7 @@ def fit_fields(request: AnyRequest, needs: Needs, repairs: Repairs) -> AnyReques
     limited = isinstance(request, Generation) and request.max_tokens
     if Need.NO_OUTPUT_LIMIT in needs and limited and repairs.fire(Repair.OUTPUT_LIMIT):
         request = request.changed("max_completion_tokens", max_tokens=None)  # Left out, it would default to 16.
-    return request
+    return request.fitted_to(needs)
 
 
 def respelled(request: AnyRequest, spellings: dict[str, str], repairs: Repairs) -> AnyRequest:
