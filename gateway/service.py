@@ -6,50 +6,21 @@ when no snapshot uses it any more.
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
 from adapters.client import TransportLimits
-from gateway.access.keys import ANYONE, Caller, Keys
 from gateway.access.meter import Meter
 from gateway.backends.backend import Backend
-from gateway.backends.routing import Router
 from gateway.config.schema import Config, StoreSettings
 from gateway.record import Record
 from gateway.serving.cache import Cache
-from gateway.serving.exchange import Exchange, Facilities
-from gateway.serving.tokens import Estimator
+from gateway.serving.context import RequestContext
+from gateway.serving.snapshot import Snapshot
 from gateway.store.base import Store
 from gateway.store.memory import MemoryStore
 from gateway.telemetry.reporting import Telemetry
-from normalizers.errors import invalid
-from normalizers.request.admit import AnyRequest, Bounds, admit
-from normalizers.request.shapes import missing
-
-
-class Snapshot:
-    def __init__(self, shared: Facilities, connect: Callable[[str, str], Backend]) -> None:
-        self.config = config = shared.config
-        self.router, self.keys = Router(config, connect), Keys(config)
-        self.requests = 0
-        self._shared = shared
-        self._bounds = Bounds(config.limits.n, config.limits.stops, config.limits.stop_length)
-
-    def accept(self, request: AnyRequest, record: Record, caller: Caller = ANYONE) -> tuple[AnyRequest, Exchange]:
-        """Refuses a request, or returns it in good order, with the exchange that will answer it."""
-        if (model := request.body.get("model")) is None:
-            raise missing("model")
-        if not isinstance(model, str):
-            raise invalid("model", "`model` must be a string.", "invalid_type")
-        record.model = model
-        route = self.router.require(model, caller.may_use)
-        record.model_label, record.operation, record.repairs.modes = route.name, request.operation, route.modes
-        request = admit(request, self._bounds, record.repairs)
-        record.trace.describe(request)
-        if record.capture:
-            record.capture.request = request
-        return request, Exchange(self._shared, route, caller, record)
 
 
 def _open_store(settings: StoreSettings) -> Store:
@@ -61,6 +32,8 @@ def _open_store(settings: StoreSettings) -> Store:
 
 
 class Service:
+    """The process's state: the store, the telemetry, the running backends, and a snapshot for each config in use."""
+
     def __init__(self, config: Config) -> None:
         self.fatal_error = asyncio.get_running_loop().create_future()
         """Done when no backend can ever answer."""
@@ -111,10 +84,13 @@ class Service:
         return self._warm and not self.stopping and any(backend.adapter.up for backend in backends)
 
     def load(self, config: Config) -> None:
-        shared = Facilities(config, self.store, self._meter, self._cache, Estimator(config.tokenizer))
-        self._snapshots.append(Snapshot(shared, partial(self._connect, config)))
+        self._snapshots.append(Snapshot(config, partial(self._connect, config)))
         self.telemetry.load(config)
         self._sweep()
+
+    def context(self, record: Record) -> RequestContext:
+        """For a request under today's config."""
+        return RequestContext(self.snapshot, record, self.store, self._meter, self._cache)
 
     def borrow(self) -> Snapshot:
         """The snapshot for a request, until it is given back."""

@@ -7,7 +7,7 @@ only on what others have used or hold, never on the estimate of its own size.
 import asyncio
 import math
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 
@@ -18,11 +18,8 @@ from gateway.record import Record
 from gateway.store.base import WINDOW, Counts, Lease, Quota, Store
 from normalizers.errors import GatewayError
 from normalizers.events import Usage
-from normalizers.request.kinds import Generation, Request
-from normalizers.usage import rough_usage
 
 _MILLIONTHS = 1_000_000
-_UNSTATED_OUTPUT = 256
 _FREE = nullcontext()
 
 
@@ -42,18 +39,22 @@ def _cost(budget: Budget | None, usage: Usage, price: Price | None) -> int:
 
 
 class Meter:
+    """The leases that this process holds."""
+
     def __init__(self, store: Store, lease_ttl: float) -> None:
         self._store, self._ttl = store, lease_ttl
         self.open: dict[str, Lease] = {}
         self._settling: set[asyncio.Task[None]] = set()
 
     def charge(
-        self, caller: Caller, request: Request, route: Route, record: Record
+        self, caller: Caller, expected: Callable[[], Usage], route: Route, record: Record
     ) -> AbstractAsyncContextManager[None]:
+        """Holds a lease while the request is answered, and then settles it for `record.usage`."""
         key = caller.key
-        return (
-            self._charge(self._lease(caller.name, key, request, route), key, record) if key and key.limited else _FREE
-        )
+        if key is None or not key.limited:
+            return _FREE
+        usage = expected() if caller.pays else Usage(0, 0)
+        return self._charge(self._lease(caller.name, key, usage, route), key, record)
 
     async def run(self) -> None:
         """Keeps this process's leases alive. If it is killed, they expire."""
@@ -64,13 +65,8 @@ class Meter:
         finally:
             await asyncio.gather(*self._settling)
 
-    def _lease(self, name: str, key: Key, request: Request, route: Route) -> Lease:
-        budget, expected = key.budget, Usage(0, 0)
-        if key.tokens_per_minute or budget:
-            output = (
-                (request.max_tokens or _UNSTATED_OUTPUT) * request.choices if isinstance(request, Generation) else 0
-            )
-            expected = Usage(rough_usage(None, request, b"").prompt, min(output, 10**9))
+    def _lease(self, name: str, key: Key, expected: Usage, route: Route) -> Lease:
+        budget = key.budget
         allowance = (budget.tokens or round((budget.money or 0) * _MILLIONTHS)) if budget else 0
         quota = Quota(key.requests_per_minute or 0, key.tokens_per_minute or 0, key.concurrency or 0, allowance)
         cost = max(_cost(budget, expected, each.target.price) for each in route.deployments)

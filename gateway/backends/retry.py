@@ -9,10 +9,11 @@ from normalizers.needs import Needs
 
 
 class Decision(Enum):
+    """What follows a failed attempt."""
+
     CURE = auto()  # The same target, with the request changed as the error suggests.
     RETRY = auto()  # The same target and request, after a delay.
-    NEXT = auto()
-    FAIL = auto()
+    LEAVE = auto()  # The next target, if there is one and `another_may_answer`.
 
 
 @dataclass(slots=True)
@@ -45,6 +46,11 @@ class RetryBudget:
         self._balance = max(self._balance - 1, 0)
 
 
+def another_may_answer(error: GatewayError) -> bool:
+    """A client's mistake would be one at every target."""
+    return error.beyond_backend or not error.clients_fault
+
+
 def decide(error: GatewayError, state: RetryState, policy: Retries) -> Decision:
     if error.cure and error.cure not in state.cures:
         repeated = state.previous is not None and state.previous.cure == error.cure
@@ -52,12 +58,12 @@ def decide(error: GatewayError, state: RetryState, policy: Retries) -> Decision:
             return Decision.CURE
         if state.previous is None:
             return Decision.RETRY
-    if not state.last_target and (error.beyond_backend or not error.clients_fault):
-        return Decision.NEXT
+    if not state.last_target and another_may_answer(error):
+        return Decision.LEAVE  # A retry here would only keep that one waiting.
     affordable = state.retries < policy.count and (state.budget_left or not state.retries)
     if error.retryable and affordable and (error.retry_after or 0) <= policy.longest_delay:
         return Decision.RETRY
-    return Decision.FAIL
+    return Decision.LEAVE
 
 
 def delay(error: GatewayError, state: RetryState, policy: Retries, chance: float) -> float:

@@ -3,7 +3,7 @@
 import json
 import sys
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Literal
 
 from adapters.registry import type_name
@@ -13,10 +13,14 @@ from gateway.config.schema import Config
 from gateway.fronts.openai.bodies import reply_body
 from gateway.record import Record
 from gateway.service import Service
-from gateway.serving.exchange import Exchange
+from gateway.serving.failover import Result
+from gateway.serving.operations.base import Operation
+from gateway.serving.operations.embed import Embed
+from gateway.serving.operations.generate import Generate
+from gateway.serving.reply import CollectedReply
+from gateway.serving.serve import serve
 from normalizers.errors import GatewayError
 from normalizers.repairs import Repairs
-from normalizers.request.admit import AnyRequest
 from normalizers.request.kinds import ChatRequest, EmbeddingRequest
 
 _SHORT, _ROOM_TO_ANSWER, _ROOM_TO_THINK = 16, 96, 2048
@@ -72,9 +76,10 @@ async def _examine(service: Service, model: str, deployment: Deployment) -> Diag
         room = (_ROOM_TO_THINK if thinks else _ROOM_TO_ANSWER) if check.needs_answer else _SHORT
         record, fatal = Record("doctor", Repairs({})), False
         body = {"model": model, "temperature": 0, "max_completion_tokens": room} | check.body
-        request, exchange = _accept(service, ChatRequest(body), deployment, record)
+        operation = Generate(ChatRequest(body))
         try:
-            choice = reply_body(request, await exchange.generate(request))["choices"][0]
+            events = await _ask(service, deployment, operation, record)
+            choice = reply_body(operation.request, events)["choices"][0]
             problem, thinks = check.fault(choice), thinks or "reasoning_content" in choice["message"]
         except GatewayError as error:
             if number == 1 and error.code not in _FATAL and (finding := await _embeds(service, model, deployment)):
@@ -89,21 +94,20 @@ async def _examine(service: Service, model: str, deployment: Deployment) -> Diag
     return diagnosis
 
 
-def _accept(
-    service: Service, request: AnyRequest, deployment: Deployment, record: Record
-) -> tuple[AnyRequest, Exchange]:
+async def _ask(service: Service, deployment: Deployment, operation: Operation[Result], record: Record) -> Result:
     """Neither another target nor the cache may stand in for this one."""
-    request, exchange = service.snapshot.accept(request, record)
-    exchange.route, exchange.may_cache = replace(exchange.route, deployments=[deployment], on_overflow=None), False
-    return request, exchange
+    context = service.context(record)
+    context.pinned, context.may_cache = deployment, False
+    reply = CollectedReply[Result]()
+    await serve(context, operation, reply)
+    return reply.result
 
 
 async def _embeds(service: Service, model: str, deployment: Deployment) -> Finding | None:
     """A model that cannot chat may be for embeddings."""
     record = Record("doctor", Repairs({}))
-    request, exchange = _accept(service, EmbeddingRequest({"model": model, "input": "Hello."}), deployment, record)
     with suppress(GatewayError):
-        await exchange.embed(request)
+        await _ask(service, deployment, Embed(EmbeddingRequest({"model": model, "input": "Hello."})), record)
         return Finding("embeddings", "repaired" if record.repairs.made else "works", record.repairs.made, "", "")
     return None
 

@@ -11,11 +11,14 @@ from gateway.capture import Capture, summarize
 from gateway.config.load import from_data
 from gateway.record import Record
 from gateway.service import Service
+from gateway.serving.operations.embed import Embed, Embedded
+from gateway.serving.operations.generate import Generate
+from gateway.serving.reply import CollectedReply
+from gateway.serving.serve import serve
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
 from normalizers.events import Event
 from normalizers.repairs import Repairs
-from normalizers.request.admit import settle_search
 from normalizers.request.kinds import EmbeddingRequest, Generation, Request
 
 _LIMITS = {"n": ANY_SIZE.choices, "stops": ANY_SIZE.stops, "stop_length": ANY_SIZE.stop_length}
@@ -25,7 +28,7 @@ async def review(file: Path, recording: Recording) -> Json:
     """Raises GatewayError if the recording cannot be played."""
     settings = {
         "backends": {"recording": {"type": "replay", "path": str(file)}},
-        "models": {"*": {"targets": [{"backend": "recording"}]}},
+        "models": {"*": {"targets": [{"backend": "recording"}], "simulate_stream": True}},
         "retries": {"count": 0},
         "limits": _LIMITS,
     }
@@ -53,12 +56,14 @@ async def _play(service: Service, request: Request, record: Record) -> Json:
         """The capture has them."""
 
     after: Json = {"choices": [], "error": None}
-    request, exchange = service.snapshot.accept(request, record)
+    context = service.context(record)
     try:
         if isinstance(request, Generation):
-            await exchange.generate(settle_search(request, True, record.repairs), discard if request.stream else None)
+            await serve(context, Generate(request), CollectedReply[list[Event]](discard if request.stream else None))
         elif isinstance(request, EmbeddingRequest):
-            after["vectors"] = len((await exchange.embed(request)).vectors)
+            reply = CollectedReply[Embedded]()
+            await serve(context, Embed(request), reply)
+            after["vectors"] = len(reply.result.vectors)
     except GatewayError as error:
         if error.code in ("recording_not_found", "recording_unusable") and not record.attempts_sent:
             raise

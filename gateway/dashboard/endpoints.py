@@ -86,7 +86,7 @@ async def _models(call: HttpCall) -> Json:
 
 async def _playground(call: HttpCall) -> web.StreamResponse:
     """Being on loopback opens the dashboard, but it is no way around the keys and their limits."""
-    call.caller = call.snapshot.keys.identify(call.http.headers)
+    call.context.caller = call.snapshot.keys.identify(call.http.headers)
     call.record.key = call.caller.name or None
     return await generate(ChatRequest, call)
 

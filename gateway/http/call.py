@@ -1,26 +1,23 @@
-"""What a handler is given: one HTTP request, and the ways to answer it."""
+"""What an endpoint is, and what it is given."""
 
 import asyncio
 import math
-import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol, TypeVar, TypeVarTuple
+from typing import Literal, NamedTuple, TypeVar, TypeVarTuple
 
 import structlog
 from aiohttp import web
 
-from gateway.access.keys import ANYONE, Caller
+from gateway.access.keys import Caller
 from gateway.http.body import parse_json, read_body
-from gateway.http.stream import ClientGoneError, EventStream
+from gateway.http.stream import ClientGoneError
 from gateway.record import Record
-from gateway.service import Service, Snapshot
-from gateway.serving.exchange import Exchange
-from gateway.serving.reader import Deliver
+from gateway.service import Service
+from gateway.serving.context import RequestContext
+from gateway.serving.snapshot import Snapshot
 from normalizers.codec import Json, dumps
 from normalizers.errors import GatewayError
-from normalizers.events import Event
-from normalizers.request.admit import AnyRequest
 
 Audience = Literal["client", "probe", "scraper", "page", "operator", "playground"]
 """It decides the port and the key. A `page` holds no data and needs none. The playground is an operator as a client."""
@@ -29,33 +26,32 @@ ErrorBody = Callable[[GatewayError], Json]
 _Given = TypeVarTuple("_Given")
 _Made = TypeVar("_Made")
 _LARGE = 1 << 20
-_NO_CACHE = re.compile("no-cache|no-store", re.IGNORECASE)
-
-
-class Encoder(Protocol):
-    """One streamed reply in a client's protocol."""
-
-    def encode(self, events: list[Event]) -> bytes: ...
-
-    def error(self, error: GatewayError) -> bytes:
-        """The last bytes of a stream that broke."""
-
-    def ping(self) -> bytes:
-        """Fills a silence, which may come before the first event."""
 
 
 @dataclass(slots=True, eq=False)
 class HttpCall:
+    """One HTTP request: its body, the ways to answer it in one piece, and what a failure means for it."""
+
     http: web.BaseRequest
-    record: Record
     service: Service
-    snapshot: Snapshot
-    caller: Caller = ANYONE
+    context: RequestContext
     name: str = ""
     """What stood for the `*` at the end of the endpoint's path."""
     task: asyncio.Task[object] | None = None
     large: bool = False
     out_of_time: bool = False
+
+    @property
+    def record(self) -> Record:
+        return self.context.record
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.context.snapshot
+
+    @property
+    def caller(self) -> Caller:
+        return self.context.caller
 
     async def body(self) -> Json:
         config = self.snapshot.config
@@ -68,12 +64,6 @@ class HttpCall:
     async def work(self, step: Callable[[*_Given], _Made], *given: *_Given) -> _Made:
         """A step whose time grows with the body. For a large one it runs in a thread, so that other streams go on."""
         return await asyncio.to_thread(step, *given) if self.large else step(*given)
-
-    def accept(self, request: AnyRequest) -> tuple[AnyRequest, Exchange]:
-        request, exchange = self.snapshot.accept(request, self.record, self.caller)
-        if control := self.http.headers.get("Cache-Control"):
-            exchange.may_cache = not _NO_CACHE.search(control)
-        return request, exchange
 
     def json(self, body: Json | bytes) -> web.Response:
         record, data = self.record, body if isinstance(body, bytes) else dumps(body)
@@ -95,25 +85,6 @@ class HttpCall:
         ):
             response.headers["x-should-retry"] = "false"  # The official SDKs would retry any 429 or 5xx.
         return response
-
-    async def stream(self, encoder: Encoder, produce: Callable[[Deliver], Awaitable[bytes]]) -> web.StreamResponse:
-        """`produce` delivers events as they come, and returns the stream's last bytes."""
-        self.record.stream = True
-        with EventStream(self.http, self.record, self.snapshot.config.keep_alive, encoder.ping) as stream:
-
-            def deliver(events: list[Event]) -> Awaitable[None] | None:
-                """While an encoder holds events back, the stream is silent and needs its pings."""
-                return stream.send(data) if (data := encoder.encode(events)) else None
-
-            try:
-                ending = await produce(deliver)
-            except (Exception, asyncio.CancelledError) as error:
-                if not stream.begun or self.left(error):
-                    raise
-                self.record.error = self.explain(error)
-                ending = encoder.error(self.record.error)
-            await stream.write(ending)
-        return stream.response
 
     def cut_short(self) -> None:
         """Ends it with an error, because weir is stopping."""
@@ -142,6 +113,8 @@ class HttpCall:
 
 
 class Endpoint(NamedTuple):
+    """One route, and the function that answers it."""
+
     method: str
     path: str
     """It may end in `/*`."""

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Self
 
 from aiohttp import HttpVersion11, web
 
@@ -31,12 +30,10 @@ class EventStream:
         self._chunked = request.version >= HttpVersion11
         self._last_write = 0.0
         self._pinging: asyncio.Task[None] | None = None
+        self._timer = self._loop.call_later(keep_alive.first, self._keep)
 
-    def __enter__(self) -> Self:
-        self._timer = self._loop.call_later(self._keep_alive.first, self._keep)
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
+        """Stops the pings."""
         self._timer.cancel()
         if self._pinging:
             self._pinging.cancel()

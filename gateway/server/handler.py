@@ -23,28 +23,39 @@ from normalizers.errors import GatewayError
 from normalizers.repairs import Repair, Repairs
 
 _REQUEST_ID = re.compile(r"[!-~]{1,200}")
+_NO_CACHE = re.compile("no-cache|no-store", re.IGNORECASE)
 _TOO_SLOW = 408
 _REPORTED = ("client", "playground")
 
 
+def _request_id(http: web.BaseRequest) -> str:
+    """The client's own, if it is fit for a header and a log."""
+    given = http.headers.get("x-request-id")
+    if given and _REQUEST_ID.fullmatch(given):
+        return given
+    return f"req_{os.urandom(12).hex()}"
+
+
 class RequestHandler:
-    """Those of one port."""
+    """The routes of one port, and the requests that are open on it."""
 
     def __init__(self, service: Service, audiences: Collection[Audience]) -> None:
         self.open: set[HttpCall] = set()
         self._service, self._has_clients = service, "client" in audiences
+        self._default_audience: Audience = "client" if self._has_clients else "probe"
         endpoints = (*fronts.ENDPOINTS, *probes.ENDPOINTS, *dashboard.ENDPOINTS)
         self._paths = Paths([endpoint for endpoint in endpoints if endpoint.audience in audiences])
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
         service, match = self._service, self._paths.find(http.path, http.raw_path)
         known = next(iter(match.endpoints.values())) if match else None
-        audience: Audience = known.audience if known else "client" if self._has_clients else "probe"
-        snapshot, given = service.borrow(), http.headers.get("x-request-id")
-        request_id = given if given and _REQUEST_ID.fullmatch(given) else f"req_{os.urandom(12).hex()}"
-        record = Record(request_id, Repairs(snapshot.config.repairs), http.path, known.path if known else "")
-        self.open.add(call := HttpCall(http, record, service, snapshot, task=asyncio.current_task()))
-        if reported := audience in _REPORTED:
+        audience = known.audience if known else self._default_audience
+        snapshot = service.borrow()
+        record = Record(_request_id(http), Repairs(snapshot.config.repairs), http.path, known.path if known else "")
+        call = HttpCall(http, service, service.context(record), task=asyncio.current_task())
+        self.open.add(call)
+        reported = audience in _REPORTED
+        if reported:
             service.telemetry.began(record, http.method, http.headers)
         try:
             response = await self._dispatch(call, match, audience)
@@ -71,11 +82,11 @@ class RequestHandler:
             if http.method == "OPTIONS":
                 record.status = 204
                 return web.Response(status=record.status, headers=record.headers())
-            call.caller = call.snapshot.keys.identify(http.headers)
+            call.context.caller = call.snapshot.keys.identify(http.headers)
         elif audience == "scraper" and self._has_clients:
             admit_scraper(http.headers, config, call.snapshot.keys)
         elif audience in ("operator", "playground"):
-            call.caller = admit_operator(http.headers, config, call.snapshot.keys)
+            call.context.caller = admit_operator(http.headers, config, call.snapshot.keys)
         if audience in _REPORTED:
             self._admit(call)
         if not match or (match.mistaken and not record.repairs.fire(Repair.CLIENT_PATH)):
@@ -89,5 +100,7 @@ class RequestHandler:
         if len(self.open) > config.limits.open_requests:
             message = f"weir has {config.limits.open_requests} requests open (`limits.open_requests`)."
             raise GatewayError(503, message, code="gateway_overloaded", retry_after=1)
+        if control := call.http.headers.get("Cache-Control"):
+            call.context.may_cache = not _NO_CACHE.search(control)
         if config.captures or call.record.capture:
             call.record.capture = Capture(key=given_key(call.http.headers))

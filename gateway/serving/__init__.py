@@ -1,1 +1,1 @@
-"""One request's dealings with backends, from its first attempt to its last event."""
+"""Answers a request, whatever API it came in. `serve.py` tells the story, from top to bottom."""

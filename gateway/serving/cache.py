@@ -4,129 +4,111 @@ Within a process they wait on a future. Among replicas, the one that goes on hol
 """
 
 import asyncio
-import hashlib
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
-from typing import Generic, NamedTuple
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
-from msgspec.structs import asdict
-
-from gateway.backends.routing import Route
 from gateway.record import Record
-from gateway.serving.attempts import Result
 from gateway.store.base import Store
-from normalizers.codec import dumps, loads
 from normalizers.errors import GatewayError
-from normalizers.events import CallDelta, Event, Extra, Finish, Logprobs, Reasoning, Refusal, Seal, Start, Text, Usage
-from normalizers.request.kinds import ChatRequest, CompletionRequest, EmbeddingRequest, Request
 
+_Result = TypeVar("_Result")
 _LARGEST = 8 << 20
 _POLL = 0.05
-_DELIVERY = ("stream", "stream_options")
-# These names are a stored format: they stay, whatever the classes come to be called.
-_EVENTS: dict[str, type[Event]] = {
-    "Start": Start,
-    "Text": Text,
-    "Reasoning": Reasoning,
-    "Refusal": Refusal,
-    "CallDelta": CallDelta,
-    "Logprobs": Logprobs,
-    "Extra": Extra,
-    "Seal": Seal,
-    "Finish": Finish,
-    "Usage": Usage,
-}
-_EVENT_NAMES = {kind: name for name, kind in _EVENTS.items()}
-_REQUEST_NAMES: dict[type[Request], str] = {
-    ChatRequest: "ChatRequest",
-    CompletionRequest: "CompletionRequest",
-    EmbeddingRequest: "EmbeddingRequest",
-}
 
 
-class Job(NamedTuple, Generic[Result]):
-    """How to get an answer, and how to store it."""
+@dataclass(slots=True)
+class CacheEntry:
+    """One request's place in the cache."""
 
-    work: Callable[[], Awaitable[Result]]
-    pack: Callable[[Result], bytes]
-    unpack: Callable[[bytes], Result]
+    value: bytes | None = None
+    write: Callable[[bytes], Awaitable[None]] | None = None
+    """None if nothing is to be stored."""
 
-
-def cache_key(caller: str, route: Route, request: Request) -> str:
-    """Only the top level is sorted: below it, the order of keys can change the prompt."""
-    fields = sorted((name, value) for name, value in request.body.items() if name not in _DELIVERY)
-    targets = [(each.backend.name, each.model, each.target.profile) for each in route.deployments]
-    parts = [caller, _REQUEST_NAMES[type(request)], targets, sorted(route.modes.items()), fields]
-    return hashlib.sha256(dumps(parts)).hexdigest()
-
-
-def pack_events(events: list[Event]) -> bytes:
-    return dumps([(_EVENT_NAMES[type(event)], asdict(event)) for event in events])
+    async def save(self, pack: Callable[[_Result], bytes], result: _Result) -> None:
+        if self.write is None:
+            return
+        self.value = pack(result)
+        if len(self.value) <= _LARGEST:
+            await self.write(self.value)
 
 
-def unpack_events(data: bytes) -> list[Event]:
-    return [_EVENTS[name](**fields) for name, fields in loads(data)]
+UNCACHED = nullcontext(CacheEntry())
 
 
 class Cache:
+    """The stored replies, and the requests of this process that are getting one."""
+
     def __init__(self, store: Store, claim_ttl: float) -> None:
         self._store, self._claim_ttl = store, claim_ttl
         self._flights: dict[str, asyncio.Future[bytes | GatewayError | None]] = {}
 
-    async def through(self, key: str, ttl: float, job: Job[Result], record: Record, patience: float) -> Result:
+    @asynccontextmanager
+    async def entry(self, key: str, ttl: float, record: Record, patience: float) -> AsyncIterator[CacheEntry]:
         """A request that has waited for `patience` goes on by itself: the other's client may have stopped reading."""
         until = time.monotonic() + patience
-        stored = await self._follow(key, until)
+        entry = CacheEntry(await self._follow(key, until))
         flight = asyncio.get_running_loop().create_future()
         self._flights.setdefault(key, flight)
-        outcome: bytes | GatewayError | None = None
+        failure = None
         try:
-            if stored := stored or await self._find_or_claim(key, until):
-                record.cache, outcome = "hit", stored
-                return job.unpack(stored)
-            record.cache = "miss"
-            result, outcome = await self._produce(key, ttl, job)
-            return result
+            entry.value = entry.value or await self._find_or_claim(key, until)
+            if entry.value:
+                record.cache = "hit"
+                yield entry
+            else:
+                record.cache = "miss"
+                entry.write = partial(self._store.put, f"reply:{key}", ttl=ttl)
+                async with self._holding(f"claim:{key}"):
+                    yield entry
         except GatewayError as error:
             # Those who wait have seen no content, so they can still make the attempts that this request could not.
-            outcome = None if record.first_content else error
+            if not record.first_content:
+                failure = error
             raise
         finally:
             if self._flights.get(key) is flight:
                 del self._flights[key]
-            flight.set_result(outcome)
+            flight.set_result(failure or entry.value)
 
     async def _follow(self, key: str, until: float) -> bytes | None:
         """What an identical request in this process gets. If that one gives up, the first to wake takes its place."""
-        while (flight := self._flights.get(key)) and (left := until - time.monotonic()) > 0:
-            await asyncio.wait([flight], timeout=left)
-            if isinstance(outcome := flight.result() if flight.done() else None, GatewayError):
+        while flight := self._flights.get(key):
+            await asyncio.wait([flight], timeout=max(until - time.monotonic(), 0))
+            if not flight.done():
+                return None
+            outcome = flight.result()
+            if isinstance(outcome, GatewayError):
                 raise replace(outcome)
             if outcome:
                 return outcome
         return None
 
     async def _find_or_claim(self, key: str, until: float) -> bytes | None:
-        settled = False
-        # It looks once more after winning the claim, since the last holder may have only just finished.
-        while not (stored := (await self._store.get([f"reply:{key}"]))[0]) and not settled:
-            if not (settled := await self._store.claim(f"claim:{key}", self._claim_ttl) or time.monotonic() >= until):
-                await asyncio.sleep(_POLL)
+        while True:
+            if stored := await self._read(key):
+                return stored
+            if await self._store.claim(f"claim:{key}", self._claim_ttl) or time.monotonic() >= until:
+                return await self._read(key)  # The last holder may have only just finished.
+            await asyncio.sleep(_POLL)
+
+    async def _read(self, key: str) -> bytes | None:
+        (stored,) = await self._store.get([f"reply:{key}"])
         return stored
 
-    async def _produce(self, key: str, ttl: float, job: Job[Result]) -> tuple[Result, bytes]:
-        holding = asyncio.create_task(self._hold(f"claim:{key}"))
+    @asynccontextmanager
+    async def _holding(self, claim: str) -> AsyncIterator[None]:
+        renewing = asyncio.create_task(self._renew(claim))
         try:
-            reply = job.pack(result := await job.work())
-            if len(reply) <= _LARGEST:
-                await self._store.put(f"reply:{key}", reply, ttl)
-            return result, reply
+            yield
         finally:
-            holding.cancel()
-            await asyncio.shield(self._store.drop(f"claim:{key}"))
+            renewing.cancel()
+            await asyncio.shield(self._store.drop(claim))
 
-    async def _hold(self, claim: str) -> None:
+    async def _renew(self, claim: str) -> None:
         while True:
             await asyncio.sleep(self._claim_ttl / 3)
             await self._store.put(claim, b"1", self._claim_ttl)

@@ -23,6 +23,8 @@ _LIMIT_OF_ANY_MODEL = 1024
 
 @dataclass(slots=True)
 class TranslationLosses:
+    """What a request loses if it is said as a chat."""
+
     repairs: dict[Repair, None] = field(default_factory=dict)
     builtin: GatewayError | None = None
     """The refusal of the first built-in tool, for when those may not be dropped."""
@@ -39,6 +41,8 @@ class TranslationLosses:
 
 @dataclass(slots=True)
 class NativeRequest:
+    """A Responses or Messages body as it came. `api` names which, and is part of the cache's keys."""
+
     api: str
     route: str
     """Below the API's base."""
@@ -46,16 +50,27 @@ class NativeRequest:
     """The body, for the backend of that name."""
     losses: TranslationLosses
     headers: Mapping[str, str] = field(default_factory=dict)
+    may_relay: bool = False
+    """Some target speaks its API. `admit` sets it."""
+
+    def admit(self, route: Route, repairs: Repairs) -> None:
+        """If every target needs a translation, what it loses is certain, and is reported or refused at once."""
+        self.may_relay = self._is_spoken_on(route)
+        if not self.may_relay:
+            self.losses.report(repairs)
 
     def is_spoken_by(self, deployment: Deployment) -> bool:
         return deployment.adapter.speaks(self.api)
 
-    def is_spoken_on(self, route: Route | None) -> bool:
-        return bool(route and (any(map(self.is_spoken_by, route.deployments)) or self.is_spoken_on(route.on_overflow)))
+    def _is_spoken_on(self, route: Route) -> bool:
+        if any(map(self.is_spoken_by, route.deployments)):
+            return True
+        return route.on_overflow is not None and self._is_spoken_on(route.on_overflow)
 
     def relayed(self, request: ChatRequest, deployment: Deployment, repairs: Repairs) -> RelayedRequest:
         body = self.for_vendor(deployment.backend.name, repairs) | {"model": deployment.model}
-        body |= {"stream": request.stream} if isinstance(body.get("stream"), str) else {}
+        if isinstance(body.get("stream"), str):
+            body["stream"] = request.stream
         chat = request.body | {"model": deployment.model}
         return RelayedRequest(chat, route=self.route, original=body, headers=self.headers)
 

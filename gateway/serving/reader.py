@@ -2,70 +2,54 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from typing import Literal
 
 import aiohttp
 
 from adapters.base import Decoder
 from adapters.client import BackendResponse, unreachable
-from gateway.config.schema import Timeouts
-from gateway.record import Record
+from gateway.serving.attempt import Attempt, Timeout, timed_out
 from gateway.serving.relay import RelayDecoder, RelayPipeline
+from gateway.serving.reply import Deliver
 from gateway.serving.timeout import MovableTimeout
-from normalizers.errors import GatewayError
 from normalizers.events import Event
 from normalizers.reply.pipeline import Pipeline
-
-Deliver = Callable[[list[Event]], Awaitable[None] | None]
-"""Sends events to the client. If the client is behind, it returns what must be awaited."""
-Timeout = Literal["first_event", "idle", "total"]
+from normalizers.request.kinds import Request
 
 _LINGER = 0.1
 """Seconds to read on once the reply is settled: for its usage, and so that the connection can be used again."""
 
 
-def timed_out(which: Timeout, timeouts: Timeouts) -> GatewayError:
-    what = {"first_event": "sent nothing for", "idle": "fell silent for", "total": "did not finish in"}[which]
-    cause = f"{what} {getattr(timeouts, which):g} s (`timeouts.{which}`)"
-    return GatewayError(504, f"The backend {cause}.", code="backend_timeout", cause=cause, retryable=which != "total")
-
-
 class ReplyReader:
-    __slots__ = ("_decoder", "_end", "_now", "_record", "_running_out", "_stages", "_timeouts", "_undelivered")
+    """Sends one attempt's request and reads the reply to its end, within the attempt's timeouts."""
 
-    def __init__(
-        self,
-        decoder: Decoder | RelayDecoder,
-        stages: Pipeline | RelayPipeline,
-        record: Record,
-        timeouts: Timeouts,
-        end: float,
-    ) -> None:
-        """`end` is the deadline of the whole request."""
-        self._decoder, self._stages, self._record = decoder, stages, record
-        self._timeouts, self._end, self._now = timeouts, end, asyncio.get_running_loop().time
+    __slots__ = ("_attempt", "_decoder", "_end", "_now", "_running_out", "_stages", "_timeouts", "_undelivered")
+
+    def __init__(self, attempt: Attempt, decoder: Decoder | RelayDecoder, stages: Pipeline | RelayPipeline) -> None:
+        self._attempt, self._decoder, self._stages = attempt, decoder, stages
+        self._timeouts, self._end = attempt.timeouts, attempt.deadline
+        self._now = asyncio.get_running_loop().time
         self._running_out: Timeout = "first_event" if stages.streamed else "total"  # A whole reply comes all at once.
         self._undelivered: list[Event] = []
 
-    async def run(self, ask: Callable[[], Awaitable[BackendResponse]], deliver: Deliver | None) -> list[Event]:
+    async def run(self, request: Request, deliver: Deliver | None) -> list[Event]:
         """Returns the events that it did not deliver."""
         first = min(self._now() + self._timeouts.first_event, self._end) if self._stages.streamed else self._end
         try:
-            with MovableTimeout(first) as timer, await ask() as answer:
-                await self._read_all(answer, deliver, timer, first)
+            with MovableTimeout(first) as timer, await self._attempt.send(request) as response:
+                await self._read_all(response, deliver, timer, first)
         except aiohttp.ClientError as error:
             if not self._was_whole():
                 raise unreachable(error) from None
         except TimeoutError:
             if not self._was_whole():
-                raise timed_out("total" if self._now() >= self._end else self._running_out, self._timeouts) from None
+                which = "total" if self._now() >= self._end else self._running_out
+                raise timed_out(which, self._timeouts) from None
         return self._undelivered
 
     async def _read_all(
-        self, answer: BackendResponse, deliver: Deliver | None, timer: MovableTimeout, deadline: float
+        self, response: BackendResponse, deliver: Deliver | None, timer: MovableTimeout, deadline: float
     ) -> None:
-        stages, decoder, record, read = self._stages, self._decoder, self._record, answer.read
+        stages, decoder, record, read = self._stages, self._decoder, self._attempt.context.record, response.read
         idle, end, progress, settled = self._timeouts.idle, self._end, 0, False
         while True:
             data = await read()

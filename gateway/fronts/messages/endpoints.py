@@ -14,40 +14,73 @@ from gateway.fronts.messages.vendor import for_vendor, passed_headers
 from gateway.fronts.openai.bodies import model_body
 from gateway.fronts.openai.endpoints import model_names
 from gateway.fronts.shared.builder import ChatBuilder
-from gateway.fronts.shared.writer import accept, answer
+from gateway.fronts.shared.reply import NativeReply
 from gateway.http.call import Endpoint, HttpCall
-from gateway.serving.exchange import Exchange
+from gateway.http.reply import HttpReply
 from gateway.serving.native import NativeRequest
-from normalizers.codec import Json
+from gateway.serving.operations.count import Count, CountTokens
+from gateway.serving.operations.generate import Generate
+from gateway.serving.serve import serve
+from normalizers.codec import Json, dumps
+from normalizers.errors import GatewayError
 from normalizers.request.kinds import ChatRequest
 
 
-async def _accept(call: HttpCall, body: Json, route: str) -> tuple[ChatBuilder, ChatRequest, Exchange]:
+class MessageReply(NativeReply[MessageWriter]):
+    """A message, and a note of the thread that it began or continued."""
+
+    def __init__(self, call: HttpCall, operation: Generate, builder: ChatBuilder, in_thread: bool) -> None:
+        super().__init__(call, operation, builder)
+        self._in_thread = in_thread
+
+    async def _open_writer(self, request: ChatRequest) -> MessageWriter:
+        return MessageWriter(request)
+
+    async def _remember(self, writer: MessageWriter) -> None:
+        if writer.relayed and self._in_thread:
+            await threads.note(self._call, text_at(writer.body(), "id"))
+
+
+class CountReply(HttpReply[Count]):
+    """A prompt's size."""
+
+    def __init__(self, call: HttpCall, builder: ChatBuilder) -> None:
+        super().__init__(call)
+        self._builder = builder
+
+    async def finish(self, result: Count) -> None:
+        await self._end(result if isinstance(result, bytes) else dumps({"input_tokens": result}))
+
+    def _in_own_words(self, error: GatewayError) -> GatewayError:
+        return self._builder.in_own_words(error)
+
+
+async def _translate(call: HttpCall, body: Json, route: str) -> tuple[ChatBuilder, NativeRequest]:
     call.record.extra_headers["request-id"] = call.record.id
     builder = await call.work(decode, body, route == "messages")
-    if holder := await threads.holder(call, body):
+    holder = await threads.holder(call, body)
+    if holder:
         builder.losses.refusal = threads.lost()
-    query = "?beta=true" if call.http.query.get("beta") == "true" else ""
-    native = NativeRequest("messages", route + query, partial(for_vendor, body, holder), builder.losses)
-    native.headers = passed_headers(call.http.headers)
-    return builder, *accept(call, builder, native)
+    if call.http.query.get("beta") == "true":
+        route += "?beta=true"
+    headers = passed_headers(call.http.headers)
+    return builder, NativeRequest("messages", route, partial(for_vendor, body, holder), builder.losses, headers)
 
 
 async def _create(call: HttpCall) -> web.StreamResponse:
-    builder, request, exchange = await _accept(call, body := await call.body(), "messages")
-    writer = MessageWriter(request)
-
-    async def note_thread() -> None:
-        if writer.relayed and body.get("thread"):
-            await threads.note(call, text_at(writer.body(), "id"))
-
-    return await answer(call, builder, exchange, writer, note_thread)
+    body = await call.body()
+    builder, native = await _translate(call, body, "messages")
+    operation = Generate(builder.request(), native)
+    reply = MessageReply(call, operation, builder, in_thread=bool(body.get("thread")))
+    await serve(call.context, operation, reply)
+    return reply.response
 
 
 async def _count(call: HttpCall) -> web.StreamResponse:
-    _, request, exchange = await _accept(call, await call.body(), "messages/count_tokens")
-    counted = await exchange.count(request)
-    return call.json(counted if isinstance(counted, bytes) else {"input_tokens": counted})
+    builder, native = await _translate(call, await call.body(), "messages/count_tokens")
+    reply = CountReply(call, builder)
+    await serve(call.context, CountTokens(builder.request(), native), reply)
+    return reply.response
 
 
 def _model_body(name: str, created: int) -> Json:

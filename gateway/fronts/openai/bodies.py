@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from gateway.serving.embedding import Embedded
+from gateway.serving.operations.embed import Embedded
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
 from normalizers.events import CallDelta, Event, Extra, Finish, Logprobs, Reasoning, Refusal, Text, Usage

@@ -8,28 +8,48 @@ from gateway.backends.routing import unknown_model
 from gateway.fronts.openai.bodies import embeddings_body, error_body, model_body, reply_body
 from gateway.fronts.openai.chunks import ChunkEncoder
 from gateway.http.call import Endpoint, HttpCall
-from gateway.serving.reader import Deliver
-from normalizers.request.admit import settle_search
+from gateway.http.reply import HttpReply, JsonReply
+from gateway.serving.operations.embed import Embed, Embedded
+from gateway.serving.operations.generate import Generate
+from gateway.serving.serve import serve
+from normalizers.codec import dumps
+from normalizers.events import Event
 from normalizers.request.kinds import ChatRequest, CompletionRequest, EmbeddingRequest, Generation
 
 
+class ChatReply(HttpReply[list[Event]]):
+    """A chat or a completion, as chunks or as one body."""
+
+    def __init__(self, call: HttpCall, operation: Generate) -> None:
+        super().__init__(call)
+        self._operation = operation
+        self._chunks: ChunkEncoder | None = None
+
+    async def begin(self) -> None:
+        request = self._operation.request
+        if request.stream:
+            self._chunks = ChunkEncoder(request)
+            self._start_stream(self._chunks)
+
+    async def finish(self, result: list[Event]) -> None:
+        if self._chunks:
+            await self._end(self._chunks.encode(result) + self._chunks.DONE)
+        else:
+            await self._end(dumps(reply_body(self._operation.request, result)))
+
+
 async def generate(kind: type[Generation], call: HttpCall) -> web.StreamResponse:
-    (request, exchange), record = call.accept(kind(await call.body())), call.record
-    record.stream = request.stream
-    asked = settle_search(request, exchange.route.settings.simulate_stream, record.repairs)
-    if not request.stream:
-        return call.json(reply_body(request, await exchange.generate(asked)))
-    encoder = ChunkEncoder(request)
-
-    async def produce(deliver: Deliver) -> bytes:
-        return encoder.encode(await exchange.generate(asked, deliver)) + encoder.DONE
-
-    return await call.stream(encoder, produce)
+    operation = Generate(kind(await call.body()))
+    reply = ChatReply(call, operation)
+    await serve(call.context, operation, reply)
+    return reply.response
 
 
 async def _embed(call: HttpCall) -> web.StreamResponse:
-    request, exchange = call.accept(EmbeddingRequest(await call.body()))
-    return call.json(embeddings_body(request.model, await exchange.embed(request)))
+    operation = Embed(EmbeddingRequest(await call.body()))
+    reply = JsonReply[Embedded](call, lambda embedded: embeddings_body(operation.model, embedded))
+    await serve(call.context, operation, reply)
+    return reply.response
 
 
 async def model_names(call: HttpCall) -> list[str]:

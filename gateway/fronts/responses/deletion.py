@@ -7,8 +7,8 @@ import aiohttp
 from adapters.client import ERROR_BYTES, segment, unreachable
 from adapters.settings import RemoteSettings
 from gateway.fronts.responses.storage import StoredResponse
-from gateway.service import Snapshot
-from gateway.serving.reader import timed_out
+from gateway.serving.attempt import timed_out
+from gateway.serving.snapshot import Snapshot
 from normalizers.repairs import Repairs
 from normalizers.request.kinds import RelayedRequest
 

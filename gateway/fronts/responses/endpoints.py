@@ -1,5 +1,7 @@
 """The routes."""
 
+from dataclasses import dataclass
+
 from aiohttp import web
 
 from gateway.fronts.openai.bodies import error_body
@@ -8,35 +10,71 @@ from gateway.fronts.responses.deletion import delete_at_vendor
 from gateway.fronts.responses.reply import ResponseWriter
 from gateway.fronts.responses.request import decode
 from gateway.fronts.responses.storage import ResponseStore, StoredResponse
+from gateway.fronts.responses.tools import Tools
+from gateway.fronts.shared.builder import ChatBuilder
 from gateway.fronts.shared.field import JsonField
-from gateway.fronts.shared.writer import accept, answer
+from gateway.fronts.shared.reply import NativeReply
 from gateway.http.call import Endpoint, HttpCall
 from gateway.serving.native import NativeRequest
+from gateway.serving.operations.generate import Generate
+from gateway.serving.serve import serve
+from normalizers.codec import Json
 from normalizers.errors import GatewayError, invalid, quoted
+from normalizers.request.kinds import ChatRequest
 
 
 def _response_store(call: HttpCall) -> ResponseStore:
     return ResponseStore(call.service.store, call.caller.name, call.snapshot.config)
 
 
+@dataclass(slots=True)
+class _Turn:
+    """One request of a conversation, with what it needs in order to be answered and stored."""
+
+    body: Json
+    conversation: Conversation
+    tools: Tools
+    native: NativeRequest
+    responses: ResponseStore
+    stored: bool
+
+
+class ResponseReply(NativeReply[ResponseWriter]):
+    """A response, which is stored for the turns that follow."""
+
+    def __init__(self, call: HttpCall, operation: Generate, builder: ChatBuilder, turn: _Turn) -> None:
+        super().__init__(call, operation, builder)
+        self._turn = turn
+
+    async def _open_writer(self, request: ChatRequest) -> ResponseWriter:
+        call, turn = self._call, self._turn
+        if turn.native.may_relay:
+            await turn.conversation.trace_ids(turn.responses, shared=bool(call.snapshot.config.keys))
+        return await call.work(ResponseWriter, request, turn.body, turn.tools, turn.native.may_relay)
+
+    async def _remember(self, writer: ResponseWriter) -> None:
+        turn = self._turn
+        given = [item.value for item in turn.conversation.own]
+        holder = self._call.record.backend if writer.relayed else None
+        await turn.responses.keep(writer.body(), given, turn.conversation.chain, holder or "", turn.stored)
+
+
 async def _create(call: HttpCall) -> web.StreamResponse:
     body, responses = await call.body(), _response_store(call)
-    talk, stored = await call.work(Conversation.of, body), JsonField(body)["store"].flag(True)
-    await talk.look_up(responses)
-    builder, tools = await call.work(decode, body, talk.items)
-    native = NativeRequest("responses", "responses", talk.for_vendor, builder.losses)
-    if (betas := call.http.headers.get("OpenAI-Beta", "")) and betas.isascii():
-        native.headers = {"OpenAI-Beta": betas}
-    request, exchange = accept(call, builder, native)
-    if exchange.may_relay:
-        await talk.trace_ids(responses, shared=bool(call.snapshot.config.keys))
-    writer = await call.work(ResponseWriter, request, body, tools, exchange.may_relay)
+    conversation = await call.work(Conversation.of, body)
+    stored = JsonField(body)["store"].flag(True)
+    await conversation.look_up(responses)
+    builder, tools = await call.work(decode, body, conversation.items)
+    native = NativeRequest("responses", "responses", conversation.for_vendor, builder.losses, _passed_headers(call))
+    operation = Generate(builder.request(), native)
+    reply = ResponseReply(call, operation, builder, _Turn(body, conversation, tools, native, responses, stored))
+    await serve(call.context, operation, reply)
+    return reply.response
 
-    async def keep() -> None:
-        backend = (writer.relayed and call.record.backend) or ""
-        await responses.keep(writer.body(), [item.value for item in talk.own], talk.chain, backend, stored)
 
-    return await answer(call, builder, exchange, writer, keep)
+def _passed_headers(call: HttpCall) -> dict[str, str]:
+    betas = call.http.headers.get("OpenAI-Beta", "")
+    return {"OpenAI-Beta": betas} if betas and betas.isascii() else {}
 
 
 async def _named(call: HttpCall) -> StoredResponse:
@@ -53,7 +91,8 @@ async def _retrieve(call: HttpCall) -> web.StreamResponse:
 
 async def _delete(call: HttpCall) -> web.StreamResponse:
     """The vendor's copy goes first, so that the client can try again if that fails."""
-    await delete_at_vendor(entry := await _named(call), call.snapshot)
+    entry = await _named(call)
+    await delete_at_vendor(entry, call.snapshot)
     await _response_store(call).delete(entry)
     return call.json({"id": call.name, "object": "response.deleted", "deleted": True})
 

@@ -5,8 +5,7 @@ speaks the client's API needs no translation.
 """
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
@@ -55,8 +54,10 @@ class Turn:
     calls: list[Json] = field(default_factory=list)
 
     def think(self, text: str, signature: str) -> None:
-        self.thoughts += [text] if text else []
-        self.seals += [seal] if signature.startswith(SEAL_MARK) and (seal := signature[len(SEAL_MARK) :]) else []
+        if text:
+            self.thoughts.append(text)
+        if signature.startswith(SEAL_MARK) and signature != SEAL_MARK:
+            self.seals.append(signature.removeprefix(SEAL_MARK))
 
     def call(self, call_id: str, name: str, arguments: str) -> None:
         self.calls.append({"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}})
@@ -150,18 +151,13 @@ class ChatBuilder:
             self.losses.refusal = self.losses.refusal or self.losses.builtin
         return ChatRequest(self.chat | {"messages": self.messages}).changed("tool_choice", "parallel_tool_calls")
 
-    @contextmanager
-    def in_own_words(self) -> Iterator[None]:
-        """Makes an error name the client's field, not the chat's."""
-        try:
-            yield
-        except GatewayError as error:
-            if error.relayed or error.param is None or error in (self.losses.refusal, self.losses.builtin):
-                raise
-            raise self._reworded(error, error.param) from None
-
-    def _reworded(self, error: GatewayError, param: str) -> GatewayError:
-        place = found[0] if (found := _PLACE.match(param)) else param
+    def in_own_words(self, error: GatewayError) -> GatewayError:
+        """The error, naming the client's field and not the chat's."""
+        param = error.param
+        if error.relayed or param is None or error in (self.losses.refusal, self.losses.builtin):
+            return error
+        found = _PLACE.match(param)
+        place = found[0] if found else param
         name = self._names.get(place) or self._names.get(place.partition("[")[0], param)
         message = error.message.replace(f"`{param}`", f"`{name}`")
         for theirs in re.findall(r"`(\w+)`", message):

@@ -1,17 +1,9 @@
 """One reply in the client's API, whether it is translated or relayed, streamed or whole."""
 
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable
-
-from aiohttp import web
 
 from adapters.framing import ServerSentEvents
 from gateway.fronts.shared.blocks import Blocks
-from gateway.fronts.shared.builder import ChatBuilder
-from gateway.http.call import HttpCall
-from gateway.serving.exchange import Exchange
-from gateway.serving.native import NativeRequest
-from gateway.serving.reader import Deliver
 from normalizers.codec import Json, as_object, dumps, without_odd_breaks
 from normalizers.errors import GatewayError
 from normalizers.events import Event, Verbatim
@@ -19,6 +11,8 @@ from normalizers.request.kinds import ChatRequest
 
 
 class Writer(Blocks):
+    """Turns one reply's events into the bytes of an API that speaks in blocks."""
+
     def __init__(self, request: ChatRequest) -> None:
         super().__init__()
         self.request = request
@@ -90,26 +84,3 @@ def objects_in(data: bytes, name: str) -> list[Json]:
         return [whole]
     found = ((as_object(frame) or {}).get(name) for frame in ServerSentEvents(len(data)).feed(data))
     return [each for each in found if isinstance(each, dict)] or [{}]
-
-
-def accept(call: HttpCall, builder: ChatBuilder, native: NativeRequest) -> tuple[ChatRequest, Exchange]:
-    request = builder.request()
-    with builder.in_own_words():
-        request, exchange = call.accept(request)
-    call.record.stream = request.stream
-    exchange.comes_from(native)
-    return request.changed(stream_options={"include_usage": True}) if request.stream else request, exchange
-
-
-async def answer(
-    call: HttpCall, builder: ChatBuilder, exchange: Exchange, writer: Writer, then: Callable[[], Awaitable[None]]
-) -> web.StreamResponse:
-    """`then` runs once the reply is complete, before the client can know that."""
-
-    async def produce(deliver: Deliver | None) -> bytes:
-        with builder.in_own_words():
-            ending = writer.close(await exchange.generate(writer.request, deliver))
-        await then()
-        return ending
-
-    return await call.stream(writer, produce) if writer.request.stream else call.json(await produce(None))

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from gateway.config.values import hashed
-from gateway.serving.cache import pack_events, unpack_events
+from gateway.serving.cache_format import pack_events, unpack_events
 from normalizers.events import CallDelta, Finish, Start, Text, Usage
 from tests.gateway.store.servers import KEY, keys
 from tests.harness import HANG, HI, RESET, WEATHER, answer, chunk, fail, raw, say

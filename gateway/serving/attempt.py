@@ -1,0 +1,115 @@
+"""One try at one deployment."""
+
+import asyncio
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+import aiohttp
+
+from adapters.base import Adapter, BackendRequest
+from adapters.client import ERROR_BYTES, BackendResponse, unreachable
+from gateway.backends.deployment import Deployment
+from gateway.capture import BackendCapture
+from gateway.config.schema import Timeouts
+from gateway.record import AttemptRecord
+from gateway.serving.context import RequestContext
+from normalizers.codec import as_object
+from normalizers.errors import GatewayError, Relayed
+from normalizers.repairs import Repairs
+from normalizers.request.kinds import RelayedRequest, Request
+from normalizers.request.plan import DeploymentTraits
+
+Timeout = Literal["first_event", "idle", "total"]
+
+_Result = TypeVar("_Result")
+_SYMPTOMS = {"first_event": "sent nothing for", "idle": "fell silent for", "total": "did not finish in"}
+
+
+def timed_out(which: Timeout, timeouts: Timeouts) -> GatewayError:
+    cause = f"{_SYMPTOMS[which]} {getattr(timeouts, which):g} s (`timeouts.{which}`)"
+    return GatewayError(504, f"The backend {cause}.", code="backend_timeout", cause=cause, retryable=which != "total")
+
+
+class UselessCureError(Exception):
+    """A cure left the request as it was when it failed."""
+
+
+@dataclass(slots=True)
+class Attempt:
+    """What an operation is given to ask one deployment: what is known of it, the time left, and the way to it."""
+
+    context: RequestContext
+    record: AttemptRecord
+    timeouts: Timeouts
+    deadline: float
+    """Of the whole request, on the event loop's clock."""
+    refused: BackendRequest | None
+    """What the attempt before sent, if this one is meant to cure it."""
+    sent: BackendRequest | None = None
+    """The first that this one sent."""
+
+    @property
+    def deployment(self) -> Deployment:
+        return self.record.deployment
+
+    @property
+    def adapter(self) -> Adapter:
+        return self.record.deployment.adapter
+
+    @property
+    def repairs(self) -> Repairs:
+        return self.record.repairs
+
+    @property
+    def traits(self) -> DeploymentTraits:
+        assert self.record.traits is not None
+        return self.record.traits
+
+    async def send(self, request: Request) -> BackendResponse:
+        """A response with the status 200. Any other is raised."""
+        adapter, record = self.adapter, self.context.record
+        encoded = adapter.encode(request, self.repairs)
+        if self.sent is None:
+            if encoded == self.refused:
+                raise UselessCureError
+            self.sent = encoded
+            self.record.sent = True
+        capture = None
+        if record.capture:
+            capture = BackendCapture(request, encoded)
+            self.record.exchanges.append(capture)
+        response = await adapter.send(encoded, {"X-Request-Id": record.id, **record.trace.headers(self.record)})
+        if capture:
+            capture.listen(response)
+        if response.status != 200:
+            raise await self._failure(request, response)
+        return response
+
+    async def fetch(self, request: Request, limit: int) -> bytes:
+        """A whole reply, or as much of it as passes `limit`."""
+        try:
+            with await self.send(request) as response:
+                return await response.read_up_to(limit)
+        except aiohttp.ClientError as error:
+            raise unreachable(error) from None
+
+    async def in_time(self, work: Awaitable[_Result]) -> _Result:
+        try:
+            async with asyncio.timeout_at(self.deadline):
+                return await work
+        except TimeoutError:
+            raise timed_out("total", self.timeouts) from None
+
+    async def _failure(self, request: Request, response: BackendResponse) -> GatewayError:
+        with response:
+            body = await response.read_up_to(ERROR_BYTES)
+        error = self.adapter.error(request, response.status, body, response.headers)
+        if not isinstance(request, RelayedRequest):
+            return error
+        error.cure = None
+        if response.status >= 400 and as_object(body):
+            # The vendor's complaint about weir's account must not pass for one about the client's key.
+            status = error.status if error.code == "backend_unauthorized" else response.status
+            error.relayed = Relayed(status, self.adapter.redact(body))
+        return error

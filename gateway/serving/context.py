@@ -1,0 +1,44 @@
+"""What the steps of one request share. It knows nothing of HTTP."""
+
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, replace
+
+from gateway.access.keys import ANYONE, Caller
+from gateway.access.meter import Meter
+from gateway.backends.deployment import Deployment
+from gateway.backends.routing import Route
+from gateway.record import Record
+from gateway.serving.cache import UNCACHED, Cache, CacheEntry
+from gateway.serving.snapshot import Snapshot
+from gateway.store.base import Store
+
+
+@dataclass(slots=True)
+class RequestContext:
+    """One request's config, caller and record, with the process's store, meter and cache."""
+
+    snapshot: Snapshot
+    record: Record
+    store: Store
+    meter: Meter
+    cache: Cache
+    caller: Caller = ANYONE
+    may_cache: bool = True
+    pinned: Deployment | None = None
+    """The only deployment that may answer, for a command that examines it."""
+
+    def route_for(self, model: str) -> Route:
+        record = self.record
+        record.model = model
+        route = self.snapshot.router.require(model, self.caller.may_use)
+        record.model_label = route.name
+        record.repairs.modes = route.modes
+        if self.pinned:
+            return replace(route, deployments=[self.pinned], on_overflow=None)
+        return route
+
+    def cache_entry(self, key: str | None, route: Route) -> AbstractAsyncContextManager[CacheEntry]:
+        ttl = route.settings.cache_ttl
+        if key is None or ttl is None:
+            return UNCACHED
+        return self.cache.entry(key, ttl, self.record, patience=self.snapshot.config.timeouts.first_event)

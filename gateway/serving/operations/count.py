@@ -1,0 +1,56 @@
+"""A prompt's tokens: as the vendor counts them, or else estimated. Counting costs a key no tokens."""
+
+from gateway.backends.routing import Route
+from gateway.serving.attempt import Attempt
+from gateway.serving.context import RequestContext
+from gateway.serving.failover import Failover
+from gateway.serving.native import NativeRequest
+from gateway.serving.operations.base import Operation
+from gateway.serving.reply import Deliver
+from normalizers.codec import as_object
+from normalizers.errors import GatewayError, broken, invalid
+from normalizers.repairs import Repair
+from normalizers.request.kinds import ChatRequest
+
+_LARGEST = 1 << 20
+
+Count = bytes | int
+"""The vendor's whole answer, or an estimate."""
+
+
+class CountTokens(Operation[Count]):
+    """A request for the size of a prompt."""
+
+    request: ChatRequest
+
+    def __init__(self, request: ChatRequest, native: NativeRequest) -> None:
+        super().__init__(request)
+        self._native = native
+
+    def admit(self, context: RequestContext, route: Route) -> None:
+        super().admit(context, route)
+        context.record.stream = self.request.stream
+        self._native.admit(route, context.record.repairs)
+
+    async def run(self, failover: Failover, deliver: Deliver | None) -> Count:
+        """The vendor is asked if it is the target whose turn it is."""
+        context, route, counts = failover.context, failover.route, self._native.is_spoken_by
+        if counts(route.in_order(self.request)[0]):
+            try:
+                return await failover.run(self._attempt)
+            except GatewayError as error:
+                if error.clients_fault or all(map(counts, route.deployments)):
+                    raise
+        context.record.repairs.fire(Repair.USAGE_ESTIMATE)
+        estimate = await context.snapshot.estimator.estimate(None, self.request, b"")
+        return estimate.prompt
+
+    async def _attempt(self, attempt: Attempt) -> bytes:
+        if not self._native.is_spoken_by(attempt.deployment):
+            raise invalid("model", "This model's backend does not count tokens.", "unsupported_value")
+        sent = self._native.relayed(self.request, attempt.deployment, attempt.repairs)
+        body = await attempt.in_time(attempt.fetch(sent, _LARGEST))
+        counts = as_object(body)
+        if not counts or "error" in counts:
+            raise broken("it is not a count of tokens")
+        return body

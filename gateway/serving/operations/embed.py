@@ -1,0 +1,88 @@
+"""Embeddings, in as many batches as the backend needs."""
+
+import asyncio
+from typing import Any, NamedTuple
+
+from gateway.backends.routing import Route
+from gateway.serving.attempt import Attempt
+from gateway.serving.cache_format import cache_key
+from gateway.serving.context import RequestContext
+from gateway.serving.failover import Failover
+from gateway.serving.operations.base import Operation
+from gateway.serving.reply import Deliver
+from normalizers.codec import as_object, dumps, loads
+from normalizers.errors import broken
+from normalizers.events import Usage
+from normalizers.reply.embeddings import Embeddings, fit_vectors
+from normalizers.request.kinds import EmbeddingRequest
+from normalizers.request.plan import fit_fields
+from normalizers.usage import rough_usage
+
+_BATCHES_AT_ONCE = 8
+
+
+class Embedded(NamedTuple):
+    """A request's vectors. The cache stores the fields in this order."""
+
+    vectors: list[Any]
+    tokens: int
+    estimated: bool
+
+
+class Embed(Operation[Embedded]):
+    """A request for embeddings."""
+
+    request: EmbeddingRequest
+
+    def cache_key(self, context: RequestContext, route: Route) -> str | None:
+        return cache_key(context, route, self.request)
+
+    def pack(self, result: Embedded) -> bytes:
+        return dumps(list(result))
+
+    def unpack(self, data: bytes) -> Embedded:
+        return Embedded(*loads(data))
+
+    async def run(self, failover: Failover, deliver: Deliver | None) -> Embedded:
+        return await failover.run(self._attempt)
+
+    async def _attempt(self, attempt: Attempt) -> Embedded:
+        record, estimator = attempt.context.record, attempt.context.snapshot.estimator
+        sent = fit_fields(self.request.changed(model=attempt.deployment.model), attempt.traits.needs, attempt.repairs)
+        try:
+            parts = await attempt.in_time(_fetch_all(attempt, attempt.adapter.batches(sent)))
+        except asyncio.CancelledError:
+            record.usage = rough_usage(None, sent, b"")
+            raise
+        vectors = fit_vectors(sent, [vector for part in parts for vector in part.vectors], attempt.repairs)
+        counts = [part.tokens or 0 for part in parts]
+        counted = Usage(sum(counts), 0) if all(counts) else None
+        usage = await estimator.settle(counted, sent, b"", record)
+        if usage is None:
+            return Embedded(vectors, 0, estimated=False)
+        return Embedded(vectors, usage.prompt, estimated=bool(usage.extra))
+
+
+async def _fetch_all(attempt: Attempt, batches: list[EmbeddingRequest]) -> list[Embeddings]:
+    parts: list[Embeddings] = []
+    for start in range(0, len(batches), _BATCHES_AT_ONCE):
+        tasks = [asyncio.create_task(_fetch(attempt, batch)) for batch in batches[start : start + _BATCHES_AT_ONCE]]
+        try:
+            parts += await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+    return parts
+
+
+async def _fetch(attempt: Attempt, batch: EmbeddingRequest) -> Embeddings:
+    limit = attempt.context.snapshot.config.limits.reply_bytes
+    body = await attempt.fetch(batch, limit)
+    if len(body) > limit:
+        raise broken(f"it is larger than {limit} bytes (`limits.reply_bytes`)", retryable=False)
+    reply = as_object(body)
+    if reply is None:
+        raise broken("it is cut off or is not valid JSON")
+    if reply.get("error"):
+        raise attempt.adapter.error(batch, 200, reply)
+    return attempt.adapter.embeddings(reply)

@@ -1,0 +1,123 @@
+"""A chat or a completion, in any of the clients' APIs."""
+
+import asyncio
+from collections.abc import Awaitable
+from functools import partial
+
+from gateway.backends.routing import Route
+from gateway.serving.attempt import Attempt
+from gateway.serving.cache_format import cache_key, pack_events, unpack_events
+from gateway.serving.context import RequestContext
+from gateway.serving.exchanges import Exchange, RelayedExchange, RepairedExchange, TranslatedExchange
+from gateway.serving.failover import Failover
+from gateway.serving.native import NativeRequest
+from gateway.serving.operations.base import Operation
+from gateway.serving.reader import ReplyReader
+from gateway.serving.reply import Deliver
+from normalizers.errors import GatewayError
+from normalizers.events import Event, Verbatim
+from normalizers.repairs import Repair
+from normalizers.request.admit import settle_search
+from normalizers.request.kinds import ChatRequest, Generation
+from normalizers.usage import rough_usage
+
+
+class Generate(Operation[list[Event]]):
+    """A request for a model's words."""
+
+    request: Generation
+
+    def __init__(self, request: Generation, native: NativeRequest | None = None) -> None:
+        """`native` is the body of which `request` is a translation, if it is one."""
+        super().__init__(request)
+        self._native = native
+        self._asked = request  # Of the backends. Unlike the client's request, it may not be for a stream.
+        self._events: list[Event] | None = None  # All that the client has got, if a capture or the cache wants it.
+
+    def admit(self, context: RequestContext, route: Route) -> None:
+        super().admit(context, route)
+        record = context.record
+        record.stream = self.request.stream
+        if self._native:
+            self._native.admit(route, record.repairs)
+            if self.request.stream:  # These APIs always tell the usage.
+                self.request = self.request.changed(stream_options={"include_usage": True})
+        self._asked = settle_search(self.request, route.settings.simulate_stream, record.repairs)
+        if record.capture:
+            self._events = record.capture.events
+        elif route.settings.cache_ttl:
+            self._events = []
+
+    def cache_key(self, context: RequestContext, route: Route) -> str | None:
+        if self._native is None:
+            return cache_key(context, route, self._asked)
+        if self._native.may_relay:
+            return None  # A relayed reply has the vendor's ids, which name one reply only.
+        return cache_key(context, route, self._asked, suffix=f":{self._native.api}")
+
+    def pack(self, result: list[Event]) -> bytes:
+        assert self._events is not None
+        return pack_events(self._events)
+
+    def unpack(self, data: bytes) -> list[Event]:
+        events = unpack_events(data)
+        self._keep(events)
+        return events
+
+    async def run(self, failover: Failover, deliver: Deliver | None) -> list[Event]:
+        if deliver and self._events is not None:
+            deliver = partial(self._keep_and_deliver, deliver)
+        try:
+            rest = await failover.run(partial(self._attempt, deliver))
+        except GatewayError as error:
+            if error.param == "response_format" and Repair.FORCED_TOOL in failover.context.record.repairs.made:
+                error.param = "tools"  # The schema that was refused is one that weir made from them.
+            raise
+        self._keep(rest)
+        return rest
+
+    def for_attempt(self, attempt: Attempt) -> Exchange:
+        """The one place that chooses between relaying a native request and translating it."""
+        request, native = self._asked, self._native
+        if native is None or not isinstance(request, ChatRequest):
+            return RepairedExchange(attempt, request)
+        if native.is_spoken_by(attempt.deployment):
+            return RelayedExchange(attempt, native.relayed(request, attempt.deployment, attempt.repairs))
+        return TranslatedExchange(attempt, request, native)
+
+    async def _attempt(self, deliver: Deliver | None, attempt: Attempt) -> list[Event]:
+        exchange, record = self.for_attempt(attempt), attempt.context.record
+        await exchange.prepare()
+        stages = exchange.stages
+        try:
+            reading = ReplyReader(attempt, exchange.decoder, stages).run(exchange.sent, exchange.delivering(deliver))
+            if stages.streamed:
+                # In a task of its own, a chunk wakes the reader's coroutines, and not all those that lead here.
+                events = await asyncio.create_task(reading)
+            else:
+                events = await reading
+            events += stages.close()
+        except BaseException as error:
+            if record.first_content or _is_clients_doing(error):
+                record.usage = rough_usage(stages.usage, exchange.sent, stages.output)
+            if isinstance(error, GatewayError):
+                exchange.reconsider(error)
+            raise
+        return await exchange.conclude(events)
+
+    def _keep(self, events: list[Event]) -> None:
+        if self._events is None:
+            return
+        relayed = bool(events) and type(events[0]) is Verbatim  # Then the events after it tell what it says.
+        self._events += events[1:] if relayed else events
+
+    def _keep_and_deliver(self, deliver: Deliver, events: list[Event]) -> Awaitable[None] | None:
+        self._keep(events)
+        return deliver(events)
+
+
+def _is_clients_doing(error: BaseException) -> bool:
+    """A client pays for a reply that it walked out on, or that it ruled out itself."""
+    if isinstance(error, GatewayError):
+        return error.code == "tool_choice_ignored"
+    return isinstance(error, asyncio.CancelledError)

@@ -1,0 +1,23 @@
+"""The life of any request."""
+
+from gateway.serving.context import RequestContext
+from gateway.serving.failover import Failover, Result
+from gateway.serving.operations.base import Operation
+from gateway.serving.reply import Reply
+
+
+async def serve(context: RequestContext, operation: Operation[Result], reply: Reply[Result]) -> None:
+    async with reply:  # A failure is raised before the reply's first byte, and is an error event after it.
+        route = context.route_for(operation.model)  # 404, also for a model that this key may not use.
+        operation.admit(context, route)  # 400. Nothing has been spent yet.
+        await reply.begin()  # A stream's pings start here. Its headers wait for content.
+        async with (
+            context.meter.charge(context.caller, operation.expected_usage, route, context.record),  # 429.
+            context.cache_entry(operation.cache_key(context, route), route) as entry,  # No key, no cache.
+        ):
+            if entry.value:
+                result = operation.unpack(entry.value)
+            else:
+                result = await operation.run(Failover(context, route, operation.request), reply.deliver)
+                await entry.save(operation.pack, result)
+        await reply.finish(result)  # The lease is settled before the last bytes leave.
