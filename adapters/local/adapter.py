@@ -7,7 +7,7 @@ from yarl import URL
 
 from adapters.base import Load
 from adapters.client import BackendClient, TransportLimits
-from adapters.local.child import Child
+from adapters.local.process import EngineProcess
 from adapters.openai.adapter import OpenAI
 from adapters.settings import Count, Settings
 from normalizers.codec import Json
@@ -42,20 +42,20 @@ class Local(OpenAI):
             "model": model
         }
         self.limits = limits
-        self._child = Child([f"--{name.replace('_', '-')}={value}" for name, value in options.items()], model)
-        own = limits.session(aiohttp.UnixConnector(self._child.socket, limit=0))
+        self._process = EngineProcess([f"--{name.replace('_', '-')}={value}" for name, value in options.items()], model)
+        own = limits.session(aiohttp.UnixConnector(self._process.socket, limit=0))
         self.client = BackendClient(own, URL("http://engine"), {}, [])
 
     @property
     def up(self) -> bool:
-        return self._child.up
+        return self._process.up
 
     async def wait_until_up(self, patient: bool) -> None:
-        await self._child.wait_until_up(patient)
+        await self._process.wait_until_up(patient)
 
     async def supervise(self) -> None:
         async with self.client.session:
-            await self._child.supervise()
+            await self._process.supervise()
 
     async def load(self) -> Load | None:
         if not (stats := self.up and await self.client.probe("/stats")):

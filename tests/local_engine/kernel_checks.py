@@ -39,7 +39,7 @@ def kernels_match_torch(folder, device, dtype, shape, batch_name):
 
     x, weight, gate_up = noise(rows, 200), noise(200), noise(rows, 2 * 1100)
     close(ours.norm(x, weight), plain.norm(x, weight))
-    close(ours.queue(gate_up), plain.queue(gate_up))
+    close(ours.gate(gate_up), plain.gate(gate_up))
 
     cache = torch.full(cache_shape(config, 13)[1:], torch.nan, dtype=dtype, device=device)
     earlier = Batch.of([Chunk([0] * chunk.start, 0, chunk.blocks, 0) for chunk in batch.chunks], device)

@@ -6,30 +6,52 @@ means that it cannot run until someone fixes something, and its last line says w
 
 import asyncio
 import shutil
+import signal
 import sys
 import tempfile
 import time
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
+from typing import NamedTuple, NoReturn
 
 import structlog
 
 from normalizers.errors import GatewayError
 
 _CANNOT_RUN = 2
+_MAX_STARTS = 3  # For an engine that has never served.
 _FIRST_DELAY, _LONGEST_DELAY = 0.5, 30.0
 _STOP_TIMEOUT = 5
 
 
-class Child:
+class _Exit(NamedTuple):
+    """How one run of the engine ended."""
+
+    status: int
+    last_line: str
+
+    @property
+    def cause(self) -> str:
+        if self.status == -signal.SIGKILL:
+            return "it was killed, which usually means that memory ran out"
+        if self.status < 0:
+            return f"it was ended by signal {-self.status} ({signal.strsignal(-self.status)})"
+        return self.last_line.rstrip(".") or f"it exited with status {self.status}"
+
+
+class EngineProcess:
+    """One model's engine: a child process that listens on `socket` while `up` is true."""
+
     def __init__(self, options: list[str], model: str) -> None:
         self.up = False
         self._folder = Path(tempfile.mkdtemp(prefix="weir-"))
         self.socket = str(self._folder / "engine")
         self._command = [sys.executable, "-P", "-m", "local_engine", f"--socket={self.socket}", *options]
+        self._model = model
         self._log = structlog.get_logger().bind(model=model)
         self._settled = asyncio.Event()  # Clear while the engine is starting.
-        self._problem = "The engine is starting."
+        self._problem = f"The engine for {model} is starting."
         self._has_served = False
 
     async def wait_until_up(self, patient: bool) -> None:
@@ -41,16 +63,16 @@ class Child:
     async def supervise(self) -> None:
         delay = _FIRST_DELAY
         try:
-            while True:
+            for starts in count(1):
                 began = time.monotonic()
-                status, last_line = await self._run()
-                if status == _CANNOT_RUN and not self._has_served:
-                    self._problem = last_line
-                    raise GatewayError(503, last_line, code="engine_unavailable")
-                delay = _FIRST_DELAY if time.monotonic() - began > 2 * _LONGEST_DELAY else delay
-                self._problem = f"The engine stopped with status {status} and is being restarted."
-                self._log.warning("engine stopped", status=status, restart_in=delay)
-                if delay > _FIRST_DELAY:  # Requests wait out one crash, but not a series.
+                ended = await self._run()
+                if not self._has_served and (ended.status == _CANNOT_RUN or starts == _MAX_STARTS):
+                    self._give_up(ended)
+                if time.monotonic() - began > 2 * _LONGEST_DELAY:
+                    delay = _FIRST_DELAY
+                self._problem = f"The engine for {self._model} stopped and is being restarted: {ended.cause}."
+                self._log.warning("engine stopped", status=ended.status, cause=ended.cause, restart_in=delay)
+                if self._has_served and delay > _FIRST_DELAY:  # Requests wait out one crash, but not a series.
                     self._settled.set()
                 await asyncio.sleep(delay)
                 delay = min(delay * 2, _LONGEST_DELAY)
@@ -58,7 +80,16 @@ class Child:
             self._settled.set()
             shutil.rmtree(self._folder, ignore_errors=True)
 
-    async def _run(self) -> tuple[int, str]:
+    def _give_up(self, ended: _Exit) -> NoReturn:
+        if ended.status == _CANNOT_RUN and ended.last_line:
+            self._problem = ended.last_line  # The terminal has it already.
+        else:
+            self._problem = f"The engine for {self._model} cannot start and will not be tried again: {ended.cause}."
+            print(self._problem, file=sys.stderr, flush=True)
+        self._log.error("engine cannot start", cause=self._problem)
+        raise GatewayError(503, self._problem, code="engine_unavailable")
+
+    async def _run(self) -> _Exit:
         self._settled.clear()
         Path(self.socket).unlink(missing_ok=True)  # noqa: ASYNC240 - one quick call.
         pipe = asyncio.subprocess.PIPE
@@ -68,7 +99,7 @@ class Child:
         watcher = asyncio.create_task(self._watch_socket(process.pid))
         try:
             last_line = await _relay(process.stderr)
-            return await process.wait(), last_line
+            return _Exit(await process.wait(), last_line)
         finally:
             watcher.cancel()
             self.up = False
@@ -98,4 +129,5 @@ async def _relay(stderr: asyncio.StreamReader) -> str:
         sys.stderr.buffer.write(data)
         sys.stderr.buffer.flush()
         tail = (tail + data)[-4096:]
-    return (tail.decode(errors="replace").strip().splitlines() or ["The engine cannot start."])[-1]
+    lines = tail.decode(errors="replace").strip().splitlines()
+    return lines[-1] if lines else ""
