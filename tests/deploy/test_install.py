@@ -106,5 +106,5 @@ def test_the_engine_answers_with_the_newest_libraries(environment, wheel, model)
 
 def test_the_engine_answers_from_a_git_url_with_the_oldest_libraries(environment, model):
     environment.pip("uninstall", "--yes", "weir-gateway")
-    environment.install(f"weir-gateway[local] @ git+{ROOT.resolve().as_uri()}", TORCH, *oldest_allowed())
+    environment.install(f"weir-gateway[local] @ git+file://localhost{ROOT.resolve()}", TORCH, *oldest_allowed())
     assert environment.answer("--local", model).startswith("{")
