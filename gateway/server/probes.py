@@ -12,10 +12,27 @@ async def _health(call: HttpCall) -> web.StreamResponse:
 
 
 async def _readiness(call: HttpCall) -> web.StreamResponse:
+    if call.service.stopping:
+        raise GatewayError(503, "weir is stopping.", code="not_ready", retryable=True)
+    problems = await _engine_problems(call)
     if not call.service.ready:
-        why = "is stopping" if call.service.stopping else "is waiting for its engine"
-        raise GatewayError(503, f"weir {why}.", code="not_ready", retryable=True)
+        message = " ".join(["weir is waiting for its engine.", *problems])
+        raise GatewayError(503, message, code="not_ready", retryable=True)
+    if problems:
+        return call.json({"status": "ready", "problems": problems})
     return call.json({"status": "ready"})
+
+
+async def _engine_problems(call: HttpCall) -> list[str]:
+    """Why each backend that weir runs itself is not serving."""
+    problems = []
+    for backend in call.service.backends:
+        if not backend.adapter.up:
+            try:
+                await backend.adapter.wait_until_up(patient=False)
+            except GatewayError as error:
+                problems.append(error.message)
+    return problems
 
 
 async def _metrics(call: HttpCall) -> web.StreamResponse:
