@@ -1,13 +1,26 @@
 """One choice's stages, and how it finishes."""
 
 from normalizers.errors import GatewayError
-from normalizers.events import CallDelta, ChoiceEvent, Event, Finish, Reasoning, Refusal, Seal, Start, Text
+from normalizers.events import (
+    CallDelta,
+    ChoiceEvent,
+    Event,
+    Extra,
+    Finish,
+    Logprobs,
+    Reasoning,
+    Refusal,
+    Seal,
+    Start,
+    Text,
+)
 from normalizers.needs import Need
 from normalizers.repairs import Repair, Repairs
 from normalizers.reply.calls import Calls
 from normalizers.reply.scanner import Scanner
 from normalizers.reply.stops import Stops
 from normalizers.reply.text_output import TextOutput
+from normalizers.reply.tokens import TokenLists
 from normalizers.request.reply_plan import ReplyPlan
 
 _INTERRUPTED = ("length", "content_filter")
@@ -21,11 +34,12 @@ class Choice:
         self._started = self._refused = False
         self._finish: Finish | None = None
         self._seals: list[Seal] = []
+        self._tokens: TokenLists | None = None
 
         request, echoes = plan.request, plan.echoes
         stops = [] if echoes else request.stops
         self._stops = Stops(stops, bool(request.body.get("include_stop_str_in_output")), repairs) if stops else None
-        self.transcript = TextOutput(index, self._stops, out)
+        self.transcript = TextOutput(index, self._stops, request.min_tokens, out)
         self.calls = Calls(index, plan, repairs, out)
         scanned = not (echoes or plan.profile.closed)
         self._scanner = Scanner(plan, repairs, self.transcript, self.calls) if scanned else None
@@ -44,6 +58,9 @@ class Choice:
         elif type(event) is Text:
             self.finished = False
             self._say(event.text)
+            if self._tokens:
+                self._tokens.describe(event.text)
+                self._cut_tokens()
         elif type(event) is Reasoning:
             self._take_reasoning(event)
         elif type(event) is CallDelta:
@@ -52,9 +69,22 @@ class Choice:
             self._note_finish(event)
         elif type(event) is Seal:
             (self._out if self._plan.seals_in_place else self._seals).append(event)
+        elif type(event) is Logprobs or type(event) is Extra:
+            self._take_annotation(event)
         elif not (type(event) is Start and self._repairs.fire(Repair.ROLE)):
             self._refused = self._refused or type(event) is Refusal
             self._out.append(event)
+
+    def _take_annotation(self, event: Logprobs | Extra) -> None:
+        self._tokens = self._tokens or TokenLists()
+        self._tokens.note(event)
+        if not (type(event) is Logprobs and self._plan.hides_logprobs):
+            self._out.append(event)
+
+    def _cut_tokens(self) -> None:
+        if self._tokens and self.transcript.cut:
+            self._tokens.cut(self.transcript.unsaid)
+            self._tokens = None
 
     def _take_reasoning(self, reasoning: Reasoning) -> None:
         if self._scanner:
@@ -107,6 +137,7 @@ class Choice:
     def _close_text(self) -> None:
         if self._scanner:
             self._scanner.finish()
+            self._cut_tokens()
             self.transcript.release_space()
             finish = None if self.transcript.cut else self._finish
             if self._stops and self._plan.server_stops and finish and finish.reason == "stop" and not finish.natural:

@@ -5,18 +5,28 @@ from functools import lru_cache
 from normalizers.dialects.catalog import BARE_JSON
 from normalizers.profiles.profile import Profile, Thinking
 from normalizers.reply.markers import Markers
-from normalizers.request.reply_plan import ReplyPlan
+from normalizers.request.reply_plan import EndTokenRule, ReplyPlan
 
 
 class MarkerSet:
     def __init__(
-        self, profile: Profile, chat: bool, lifts: bool, foreign: tuple[str, ...], stops: frozenset[str]
+        self,
+        profile: Profile,
+        chat: bool,
+        lifts: bool,
+        foreign: tuple[str, ...],
+        stops: frozenset[str],
+        rule: EndTokenRule,
     ) -> None:
         # A token that the client named as a stop string is left to that stage, which knows what the client wants.
         self.end_tokens, self.soft_end_tokens, self.foreign_tokens = (
             tuple(token for token in tokens if token not in stops)
             for tokens in (profile.end_tokens, profile.soft_end_tokens, foreign)
         )
+        if rule == "keep":
+            self.end_tokens = self.soft_end_tokens = ()
+        elif rule == "strip":  # The model goes on into turns of its own invention.
+            self.end_tokens += profile.prompt_tokens
         # Whoever wrote a raw prompt reads the reasoning and the channels of the reply too.
         self.thinking = {block.opener: block for block in profile.thinking if chat}
         self.bare_headers = profile.bare_headers if chat else ()
@@ -45,4 +55,4 @@ _marker_set = lru_cache(maxsize=256)(MarkerSet)
 def lexicon_for(plan: ReplyPlan, lifts: bool) -> MarkerSet:
     profile, foreign = plan.profile, plan.foreign_tokens
     stops = frozenset(plan.request.stops).intersection(profile.end_tokens + profile.soft_end_tokens + foreign)
-    return _marker_set(profile, plan.chat, lifts, foreign, stops)
+    return _marker_set(profile, plan.chat, lifts, foreign, stops, plan.end_token_rule)

@@ -23,6 +23,7 @@ from normalizers.events import (
 )
 from normalizers.repairs import Repair, Repairs
 from normalizers.reply.choice import Choice
+from normalizers.reply.surrogates import Piece, joined
 from normalizers.request.reply_plan import ReplyPlan
 
 _CONTENT = frozenset({Text, Reasoning, Refusal, CallDelta})
@@ -47,6 +48,7 @@ class Pipeline:
         self._content = _CONTENT - {Text} if plan.demands_call else _CONTENT
         self._flowing = self._spoke = False
         self._renumbering = 0
+        self._halves: dict[int, Piece] = {}
 
     @property
     def cut(self) -> bool:
@@ -74,9 +76,17 @@ class Pipeline:
                 if self.ended:
                     break
                 if type(event) is Text or type(event) is Reasoning or type(event) is Refusal:
-                    self.output += event.text.encode("utf-8", "replace")
                     self.server_splits_reasoning |= type(event) is Reasoning
-                    (self._choices.get(event.choice) or self._open(event)).feed(event)
+                    try:
+                        self.output += event.text.encode()
+                    except UnicodeEncodeError:
+                        self.output += event.text.encode(errors="replace")
+                        self._join_halves(event)
+                        continue
+                    if self._halves:
+                        self._join_halves(event)
+                    else:
+                        (self._choices.get(event.choice) or self._open(event)).feed(event)
                 else:
                     self._take(event)
         except GatewayError as error:
@@ -95,11 +105,26 @@ class Pipeline:
             self._note_usage(event)
         elif type(event) is Extra and event.place == "reply":
             self._out.append(event)
+        elif type(event) is CallDelta:
+            self.output += (event.name + event.arguments).encode("utf-8", "replace")
+            self._spoke = True
+            if self._halves or not event.arguments.isascii():
+                self._join_halves(event)
+            else:
+                self._pass_on(event)
         elif type(event) is not Verbatim:
-            if type(event) is CallDelta:
-                self.output += (event.name + event.arguments).encode("utf-8", "replace")
-            self._spoke = self._spoke or type(event) is CallDelta or type(event) is Finish
-            (self._choices.get(event.choice) or self._open(event)).feed(event)
+            if type(event) is Finish:
+                self._spoke = True
+                if half := self._halves.pop(event.choice, None):
+                    self._pass_on(half)
+            self._pass_on(event)
+
+    def _join_halves(self, piece: Piece) -> None:
+        for whole in joined(piece, self._halves):
+            self._pass_on(whole)
+
+    def _pass_on(self, event: ChoiceEvent) -> None:
+        (self._choices.get(event.choice) or self._open(event)).feed(event)
 
     def _open(self, event: ChoiceEvent) -> Choice:
         # Some servers count chunks in place of choices.
@@ -129,6 +154,8 @@ class Pipeline:
         """The rest of the reply, usage aside. Raises if it is not whole."""
         if not self.complete:
             raise broken("it ended before the model finished" if self.output else "it is empty")
+        for half in self._halves.values():
+            self._pass_on(half)
         limit = self._plan.request.max_tokens
         exhausted = bool(self.usage and limit and self.usage.completion >= limit * len(self._choices))
         for _, choice in sorted(self._choices.items()):

@@ -18,6 +18,7 @@ from normalizers.repairs import Repair, Repairs
 from normalizers.reply.calls import Calls
 from normalizers.reply.marker_set import lexicon_for
 from normalizers.reply.text_output import TextOutput
+from normalizers.request.constraints import has_json_grammar, json_starts
 from normalizers.request.reply_plan import ReplyPlan
 
 MAX_WORK = 500_000
@@ -34,6 +35,7 @@ class Scanner:
         """More text came with the end of the turn."""
         self._plan, self._repairs, self._out, self._calls = plan, repairs, out, calls
         self._tools = plan.callable_tools
+        self._json_grammar = has_json_grammar(plan.request.body)
         self._marker_set = lexicon_for(plan, lifts=bool(self._tools))
         self._markers, self._soft_ends = self._marker_set.content, self._marker_set.soft_end_tokens
 
@@ -85,7 +87,9 @@ class Scanner:
                     self._step = Scanner._unread
         except Undecided:
             pass
-        if self._pos < len(text) and not self._out.cut:
+        if self._out.cut:
+            self._out.unread += len(text) - self._pos
+        elif self._pos < len(text):
             rest = text[self._pos :]
             self._held, self._wanted = [rest], len(rest) // 4 if len(rest) > _PATIENT_ABOVE else 0
 
@@ -144,7 +148,7 @@ class Scanner:
             return False
         block = self._marker_set.thinking.get(marker)
         if not block or (block.bare and (self._server_splits or not self._cursor(end).peek().isupper())):
-            is_answer = self._plan.wants_json and self._text[self._pos] in "{["
+            is_answer = self._plan.wants_json and self._text[self._pos] in json_starts(self._plan.request.body)
             block, end = None if self._server_splits or self._spoke or is_answer else self._plan.opened, self._pos
         if not block:
             return False
@@ -164,12 +168,12 @@ class Scanner:
         if not self._tools:
             return False
         # Under a `response_format` of the client's, JSON is the answer, whatever it looks like.
-        is_answer = self._plan.request.wants_json and not self._plan.demands_call
+        is_answer = (self._plan.request.wants_json or self._json_grammar) and not self._plan.demands_call
         anchors = ("start",) if is_answer or self._spoke else ("start", "whole")
         return self._lift(dialect for dialect in self._marker_set.anchored if dialect.anchor in anchors) is None
 
     def _begin_content(self) -> None:
-        json = self._plan.wants_json and self._text[self._pos] in '{["'
+        json = (self._plan.wants_json or self._json_grammar) and self._text[self._pos] in '{["'
         self._out.begin(Text, holds_space=bool(self._tools), json=json)
         self._markers, self._step, self._spoke = self._marker_set.content, Scanner._content, True
 
@@ -223,12 +227,17 @@ class Scanner:
         return False
 
     def _end_turn(self, end: int) -> None:
-        if self._strip(end, Repair.END_OF_TURN):
+        rule = self._plan.end_token_rule
+        if self._out.words_due or not self._repairs.fire(Repair.END_OF_TURN):
+            self._pass(end)
+            return
+        if rule == "cut_after":
+            self._pass(end)
+        self._pos = end
+        if rule != "strip":
             self._out.release_space()
             self._out.cut = True
             self.ran_on = not Cursor(self._text, end, True, self._marker_set.end_tokens).at_end()
-        else:
-            self._pass(end)
 
     def _soft_end(self, end: int) -> None:
         cursor = self._cursor(end)

@@ -12,10 +12,14 @@ def _overlap(text: str, stop: str) -> int:
 
 
 class Stops:
-    __slots__ = ("_held", "_include", "_repairs", "_stops", "matched")
+    """Finds the first stop string in a growing text, and holds back what may become one."""
+
+    __slots__ = ("_held", "_include", "_repairs", "_stops", "matched", "unsaid")
 
     def __init__(self, stops: list[str], include: bool, repairs: Repairs) -> None:
         self.matched: str | None = None
+        self.unsaid = 0
+        """Characters that came after the match."""
         self._stops, self._include, self._repairs = stops, include, repairs
         self._held = ""
 
@@ -29,7 +33,7 @@ class Stops:
                 keep = min(keep, len(text) - _overlap(text, stop))
         if matches and self._repairs.fire(Repair.STOP_STRING):
             end, start, self.matched = min(matches)  # Generation would have stopped at the one that ends first.
-            self._held = ""
+            self._held, self.unsaid = "", len(text) - end
             return text[: end if self._include else start]
         self._held = text[keep:]
         return text[:keep]

@@ -1,25 +1,38 @@
 """One choice's text on its way out. Whitespace next to removed markup goes with it, and content ends at a stop."""
 
+import re
+
 from normalizers.events import Event, Reasoning, Text
 from normalizers.reply.quoting import Code, JsonValue
 from normalizers.reply.stops import Stops
 
 MAX_SPACE = 1024
 """Whitespace is held in case markup follows, but no more than this."""
+_WORD = re.compile(r"\S+")
 
 
 class TextOutput:
-    __slots__ = ("_choice", "_holds_space", "_kind", "_out", "_space", "_stops", "_trimming", "cut", "quotes")
+    """Turns the text that the scanner lets through into events."""
 
-    def __init__(self, choice: int, stops: Stops | None, out: list[Event]) -> None:
+    def __init__(self, choice: int, stops: Stops | None, min_tokens: int, out: list[Event]) -> None:
         self.cut = False
         """A stop string or the end of the turn has been reached."""
+        self.unread = 0
+        """Characters after the cut that never came this far."""
+        self.words_due = min_tokens + 1 if min_tokens else 0
+        """Words that must begin before `min_tokens` is surely past. A word is at least one token."""
+        self._in_word = False
         self.quotes: Code | JsonValue = Code()
         self._choice, self._stops, self._out = choice, stops, out
         self._kind: type[Text | Reasoning] = Text
         self._holds_space = True
         self._space = ""
         self._trimming = False
+
+    @property
+    def unsaid(self) -> int:
+        """How many of the characters that have arrived lie after the cut."""
+        return self.unread + len(self._space) + (self._stops.unsaid if self._stops else 0)
 
     def begin(self, kind: type[Text | Reasoning], *, holds_space: bool = True, json: bool = False) -> None:
         self._kind, self._holds_space = kind, holds_space
@@ -40,11 +53,27 @@ class TextOutput:
 
     def write(self, text: str) -> None:
         """Takes text that is final but for the stop strings."""
+        if self.words_due:
+            text = self._write_early(text)
         if self._stops and self._kind is Text:
             text = self._stops.feed(text)
             self.cut = self._stops.matched is not None
         if text:
             self._out.append(self._kind(self._choice, text))
+
+    def _write_early(self, text: str) -> str:
+        """Sends the part of `text` that may lie within `min_tokens`, and returns the rest."""
+        end = len(text)
+        for word in _WORD.finditer(text):
+            if word.start() or not self._in_word:
+                self.words_due -= 1
+            if not self.words_due:
+                end = word.start()
+                break
+        if end:
+            self._in_word = not text[end - 1].isspace()
+            self._out.append(self._kind(self._choice, text[:end]))
+        return text[end:]
 
     def remove_markup(self) -> None:
         self._space, self._trimming = "", True

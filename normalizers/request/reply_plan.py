@@ -1,14 +1,20 @@
 """What one attempt arms."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from normalizers.dialects.grammar import Tools
 from normalizers.profiles.profile import Profile, Thinking
 from normalizers.request.kinds import ChatRequest, Generation
 
+EndTokenRule = Literal["cut", "cut_after", "strip", "keep"]
+"""What an end-of-turn token in the text does. The client may have asked to go on past it, or to see it."""
+
 
 @dataclass(slots=True)
 class ReplyPlan:
+    """How the stages are to read the reply to one attempt."""
+
     request: Generation
     """As the client meant it, before it was fitted to the deployment."""
     profile: Profile
@@ -21,6 +27,8 @@ class ReplyPlan:
     server_stops: bool = True
     """The backend was given the client's stop strings."""
     seals_in_place: bool = False
+    hides_logprobs: bool = False
+    """Only weir asked for them, to see which token ids belong to the text that it cuts away."""
 
     @property
     def chat(self) -> bool:
@@ -48,6 +56,14 @@ class ReplyPlan:
         if not isinstance(request, ChatRequest) or request.tool_mode != "required":
             return False
         return {tool["type"] for tool in request.chosen_tools} == {"function"}
+
+    @property
+    def end_token_rule(self) -> EndTokenRule:
+        body = self.request.body
+        shown = body.get("skip_special_tokens") is False
+        if body.get("ignore_eos") is True:
+            return "keep" if shown else "strip"
+        return "cut_after" if shown and body.get("include_stop_str_in_output") else "cut"
 
     @property
     def echoes(self) -> bool:
