@@ -81,6 +81,12 @@ class Generation(Request, frozen=True):
         return self.body.get("max_completion_tokens") or self.body.get("max_tokens")
 
     @property
+    def min_tokens(self) -> int:
+        """Neither a stop string nor the end of the turn counts within so many tokens."""
+        count = self.body.get("min_tokens")
+        return max(count, 0) if type(count) is int else 0
+
+    @property
     def wants_json(self) -> bool:
         return (self.body.get("response_format") or {}).get("type") in ("json_object", "json_schema")
 

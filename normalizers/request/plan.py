@@ -8,7 +8,7 @@ from normalizers.profiles.choice import foreign_tokens
 from normalizers.profiles.families import CLOSED
 from normalizers.profiles.profile import Profile, Thinking
 from normalizers.repairs import Repair, Repairs
-from normalizers.request import effort, emulation, history
+from normalizers.request import constraints, effort, emulation, history
 from normalizers.request.admit import AnyRequest
 from normalizers.request.history import Messages
 from normalizers.request.kinds import ChatRequest, CompletionRequest, Generation
@@ -38,12 +38,14 @@ def plan(request: Generation, traits: DeploymentTraits, repairs: Repairs) -> tup
         if chat.tools_in_prompt and profile.closed:
             reply_plan.profile = _TAUGHT
         reply_plan.wants_json = sent.wants_json
-        reply_plan.opened = None if _continues(request) or _hides_reasoning(request) else traits.opened
+        reply_plan.opened = traits.opened if _begins_in_reasoning(request, traits) else None
         reply_plan.tools = request.functions
     elif isinstance(request, CompletionRequest) and isinstance(prompt := request.prompts[0], str):
         reply_plan.foreign_tokens = foreign_tokens(prompt, profile)
     if request.stops and _stops_unsafe(sent, traits) and repairs.fire(Repair.STOP_WITHHELD):
         sent = sent.changed("stop")
+        if sent.body.get("return_token_ids") and isinstance(sent, ChatRequest) and not sent.body.get("logprobs"):
+            sent, reply_plan.hides_logprobs = sent.changed(logprobs=True), True
     if request.stream:
         sent = sent.changed(stream_options=(request.body.get("stream_options") or {}) | {"include_usage": True})
     sent = fit_fields(sent, traits.needs, repairs)
@@ -92,6 +94,14 @@ def _continues(request: ChatRequest) -> bool:
     return bool(request.body.get("continue_final_message"))
 
 
+def _begins_in_reasoning(request: ChatRequest, traits: DeploymentTraits) -> bool:
+    """A grammar leaves no room for reasoning, unless it has the closer."""
+    if not traits.opened or _continues(request) or _hides_reasoning(request):
+        return False
+    grammar = constraints.grammar_of(request.body)
+    return not grammar or any(closer in grammar for closer in traits.opened.closers)
+
+
 def _hides_reasoning(request: ChatRequest) -> bool:
     """Then a server that splits the reasoning off gives no sign of having done so."""
     body, options = request.body, request.body.get("reasoning")
@@ -103,6 +113,8 @@ def _stops_unsafe(request: Generation, traits: DeploymentTraits) -> bool:
     """A server also looks for stop strings in reasoning, and in a call that it takes for text."""
     if Need.OMITS_STOP in traits.needs and request.body.get("include_stop_str_in_output"):
         return True
+    if request.min_tokens:
+        return False  # Only the server can count them exactly.
     return isinstance(request, ChatRequest) and (request.tools_in_prompt or _may_think(request, traits))
 
 
