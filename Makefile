@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet --constraint constraints.txt
 
-.PHONY: run test test-gpu lint lock
+.PHONY: run test test-quick test-gpu lint lock
 
 # Serves the bundled model, or BACKEND=http://localhost:8000, or CONFIG=weir.yaml. ARGS go to `weir serve`.
 run: .venv/has-$(if $(BACKEND),gateway,local)
@@ -10,6 +10,10 @@ run: .venv/has-$(if $(BACKEND),gateway,local)
 
 test: .venv/has-test
 	$(BIN)/pytest $(ARGS)
+
+# Those that start no process and load no model, on every core.
+test-quick: .venv/has-test
+	$(BIN)/pytest --quiet --numprocesses auto -m 'not slow' tests/adapters tests/gateway tests/golden tests/normalizers $(ARGS)
 
 # On the machine's own Python, which needs the engine's libraries and pytest, but no pydantic and no network.
 test-gpu:

@@ -12,10 +12,10 @@ from gateway.history.summaries import MOST_ATTEMPTS
 from gateway.record import Record
 from normalizers.request.kinds import Generation, RelayedRequest
 
-SHELF_BYTES = 64 << 20
+BUFFER_BYTES = 64 << 20
 REQUEST_BYTES, REPLY_BYTES, SAID_BYTES = 256 << 10, 2 << 20, 256 << 10
 _MESSAGE = 2000
-_MOST_KEPT, _MOST_TAPES = 1000, 6
+_MOST_KEPT, _MOST_EXCHANGES = 1000, 6
 _OVERHEAD = 4096
 
 
@@ -64,13 +64,15 @@ class CaptureBuffer:
     def put(self, number: int, record: Record, capture: Capture) -> None:
         kept = self.kept[number] = _keep(record, capture)
         self.size += kept.size
-        while self.size > SHELF_BYTES or len(self.kept) > _MOST_KEPT:
+        while self.size > BUFFER_BYTES or len(self.kept) > _MOST_KEPT:
             self.size -= self.kept.pop(next(iter(self.kept))).size
 
 
 def _keep(record: Record, capture: Capture) -> Kept:
     tries, large = record.attempts[-MOST_ATTEMPTS:], len(capture.body) > REQUEST_BYTES
-    exchanges = [(at, exchange) for at, attempt in enumerate(tries) for exchange in attempt.exchanges][-_MOST_TAPES:]
+    exchanges = [(at, exchange) for at, attempt in enumerate(tries) for exchange in attempt.exchanges][
+        -_MOST_EXCHANGES:
+    ]
     return Kept(
         first_bytes([capture.body], REQUEST_BYTES),
         first_bytes(capture.written, REPLY_BYTES),

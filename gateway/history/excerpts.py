@@ -55,7 +55,7 @@ def said(events: Iterable[Event], limit: int) -> Excerpt:
 
 
 def _few_calls(events: Iterator[Event]) -> Iterator[Event]:
-    """`gist` searches all earlier calls for each fragment."""
+    """`summarize` searches all earlier calls for each fragment."""
     indexes, named = set(), 0
     for event in events:
         if type(event) is CallDelta:

@@ -41,8 +41,8 @@ def with_backend_line(line):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_file_reads_the_same_however_it_was_saved(read, encoding, newline):
-    config = read(GOOD.replace("\n", newline).encode(encoding))
-    assert (config.listen, config.models["chat"].targets[0].model) == ("127.0.0.1:9000", "3.10")
+    config = read(GOOD.replace("chat:", "modèle-€:").replace("\n", newline).encode(encoding))
+    assert (config.listen, config.models["modèle-€"].targets[0].model) == ("127.0.0.1:9000", "3.10")
 
 
 @pytest.mark.parametrize(

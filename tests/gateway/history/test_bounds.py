@@ -1,7 +1,6 @@
 """No traffic makes the dashboard hold much memory, or the event loop for long."""
 
 import gc
-import time
 import tracemalloc
 from contextlib import contextmanager
 
@@ -58,7 +57,7 @@ async def test_a_large_request_that_failed_is_let_go(rig, path, capture):
 
 
 def test_old_captures_make_room(monkeypatch):
-    monkeypatch.setattr(captures, "SHELF_BYTES", 8 * MIB)
+    monkeypatch.setattr(captures, "BUFFER_BYTES", 8 * MIB)
     journal = Journal()
     journal.captures = True
     with retaining_less_than(9 * MIB):
@@ -72,14 +71,12 @@ def test_old_captures_make_room(monkeypatch):
 @pytest.mark.parametrize(
     "event", [lambda at: Text(0, "word "), lambda at: CallDelta(0, at, name="f")], ids=["words", "calls"]
 )
-def test_a_huge_reply_is_kept_quickly(event):
+def test_only_the_start_of_a_huge_reply_is_read(event):
     journal = Journal()
     journal.captures = True
-    capture = Capture(b" " * 64 * MIB, events=list(map(event, range(500_000))), written=[b" " * 200] * 500_000)
-    gc.collect()
-    began = time.thread_time()
-    journal.add(Record("id", Repairs({}), capture=capture))
-    assert time.thread_time() - began < 0.1
+    events, written = map(event, range(500_000)), iter([b" " * 200] * 500_000)
+    journal.add(Record("id", Repairs({}), capture=Capture(b" " * 64 * MIB, events=events, written=written)))
+    assert min(len(list(events)), len(list(written))) > 450_000
     assert journal.buffer.kept[1].said.whole is False
 
 

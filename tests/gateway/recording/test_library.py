@@ -1,17 +1,16 @@
 """Requests with no recording, files that are no good, and many files."""
 
-import asyncio
 import json
 import random
 import subprocess
 import sys
-import time
+import threading
 
 import pytest
 
 from adapters.replay import index
 from adapters.replay.files import UnusableError, read
-from tests.gateway.recording.studio import FROZEN, ask
+from tests.gateway.recording.studio import FROZEN, ask, until
 from tests.harness import WEATHER
 from tests.processes import ROOT
 
@@ -168,19 +167,15 @@ async def test_many_files_are_read_once_and_beside_the_event_loop(studio, monkey
     studio.folder.mkdir()
     for number in range(1500):
         (studio.folder / f"{number}.json").write_text(SAMPLE.replace("Weather in", f"Weather {number} in"), "utf-8")
-    reads, stalls = [], []
-    monkeypatch.setattr(index, "read", lambda path: reads.append(path) or read(path))
+    reads = []
+    monkeypatch.setattr(index, "read", lambda path: reads.append(threading.current_thread()) or read(path))
     player = await studio.player()
-    while not player.service.ready:
-        before = time.thread_time()
-        await asyncio.sleep(0.001)
-        stalls.append(time.thread_time() - before)
-    assert len(stalls) > 5
-    assert max(stalls) < 0.1
+    await until(lambda: player.service.ready)
     assert (await player.chat(messages=ask("Weather 1234 in Tromsø?"), tools=[WEATHER])).finish == "tool_calls"
     miss = await player.chat(messages=ask("Weather 777 in Oslo?"), tools=[WEATHER])
     assert "The nearest is 777.json" in miss.error["message"]
     assert len(reads) == 1500 + 1  # The one that was played.
+    assert threading.current_thread() not in reads
 
 
 def test_a_gateway_that_neither_records_nor_replays_loads_next_to_none_of_it():

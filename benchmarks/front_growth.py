@@ -1,9 +1,8 @@
-"""Work grows in proportion to a reply's length and a request's items and tools."""
+"""How the Responses and Messages fronts' work grows with ten times the input. It exits with 1 past 30 times."""
 
 import gc
+import sys
 import time
-
-import pytest
 
 from gateway.fronts.messages import request as messages
 from gateway.fronts.messages.reply import MessageWriter
@@ -50,8 +49,15 @@ def _seconds(work, api, size):
         gc.enable()
 
 
-@pytest.mark.parametrize("api", PATHS)
-@pytest.mark.parametrize("work", [_read, _write])
-def test_ten_times_as_much_takes_about_ten_times_as_long(api, work):
-    small, large = (min(_seconds(work, api, size) for _ in range(2)) for size in (300, 3000))
-    assert large < 30 * small
+def main():
+    worst = 0
+    for api in PATHS:
+        for name, work in (("request", _read), ("reply", _write)):
+            small, large = (min(_seconds(work, api, size) for _ in range(3)) for size in (300, 3000))
+            print(f"{api:10}{name:8}{large / small:5.1f} times")
+            worst = max(worst, large / small)
+    return worst > 30
+
+
+if __name__ == "__main__":
+    sys.exit(main())
