@@ -4,13 +4,14 @@ Every scalar stays text until the schema gives it a type, so `no`, `3.10` and `0
 put in after parsing, so a value cannot change the file's structure.
 """
 
-import codecs
+import json
 import os
 import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import structlog
 import yaml
 
 from gateway.config.values import Location
@@ -32,24 +33,29 @@ class ConfigError(Exception):
     """Its text is all that the user sees."""
 
 
-def _decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return data.decode("utf-32")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16")
-    if b"\0" in data[:2]:
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le")
+def _decode(data: bytes) -> tuple[str, int | None]:
+    """The text and, if it had to be read as Windows-1252, the line of the first byte that is not UTF-8."""
+    encoding = json.detect_encoding(data)
     try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252")
+        return data.decode(encoding), None
+    except UnicodeDecodeError as error:
+        if not encoding.startswith("utf-8"):
+            raise
+        return data.decode("cp1252"), len(error.object[: error.start + 1].splitlines())
+
+
+def _load_text(path: Path, data: bytes) -> str:
+    text, line = _decode(data)
+    if line:
+        structlog.get_logger().warning("not UTF-8, read as Windows-1252; save it as UTF-8", file=str(path), line=line)
+    return text
 
 
 def read_secret(path: Path) -> str:
     try:
         with path.open("rb") as file:
             data = file.read(_SECRET_BYTES + 1)
-        secret = _decode(data).strip() if len(data) <= _SECRET_BYTES else ""
+        secret = _load_text(path, data).strip() if len(data) <= _SECRET_BYTES else ""
     except OSError as error:
         raise ValueError(f"names the file {path}, which cannot be read: {error.strerror}.") from None
     except ValueError:
@@ -62,23 +68,27 @@ def read_secret(path: Path) -> str:
 def files_named_in(path: Path, content: bytes) -> list[Path]:
     """Those that the config in `content` takes values from."""
     with suppress(UnicodeError):
-        return [path.parent / match[3].strip() for match in _VARIABLE.finditer(_decode(content)) if match[3]]
+        text, _ = _decode(content)
+        return [path.parent / match[3].strip() for match in _VARIABLE.finditer(text) if match[3]]
     return []
 
 
 class Source:
+    """One config file: its data, and where each thing in it stands."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lines: dict[Location, int] = {}
         self._nodes = 0
         try:
-            text = _decode(path.read_bytes()).rstrip("\x1a")
+            text = _load_text(path, path.read_bytes()).rstrip("\x1a")
         except OSError as error:
             raise ConfigError(f"{path}: {error.strerror}.") from None
         except UnicodeError:
             raise ConfigError(f"{path}: this is not text. Save it as UTF-8.") from None
         try:
-            self.data = self._convert(root, ()) if (root := self._parse(text)) else None
+            root = self._parse(text)
+            self.data = self._convert(root, ()) if root else None
         except RecursionError:
             raise ConfigError(f"{path}: this is nested too deeply, or an alias contains itself.") from None
 
@@ -139,9 +149,7 @@ class Source:
                     merged = self._convert(base, location) | merged
                 continue
             name = self._text(key, location)
-            if (
-                name.encode(errors="ignore").decode() != name
-            ):  # Names become labels, and one such would spoil every scrape.
+            if name.encode(errors="ignore").decode() != name:  # As a label, it would spoil every scrape.
                 raise self._fail(key, "this key is not valid Unicode.")
             if ":" in name and value.tag.endswith(":null") and node.flow_style:  # The rest may be a secret.
                 raise self._fail(key, f"the colon after {quoted(name.partition(':')[0])} needs a space after it.")

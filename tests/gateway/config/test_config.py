@@ -45,6 +45,22 @@ def test_a_file_reads_the_same_however_it_was_saved(read, encoding, newline):
     assert (config.listen, config.models["modèle-€"].targets[0].model) == ("127.0.0.1:9000", "3.10")
 
 
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_file_that_is_not_utf_8_is_warned_of_by_its_line(read, log, newline):
+    text = GOOD.replace("chat:", "café:").replace("\n", newline)
+    read(text.encode())
+    assert log == []
+    read(text.encode().replace(b"backends:", b"backends:  # \xe9"))
+    assert [(line["log_level"], line["file"], line["line"]) for line in log] == [("warning", "weir.yaml", 3)]
+
+
+def test_a_secret_that_is_not_utf_8_is_warned_of_without_its_text(read, log, tmp_path):
+    (tmp_path / "name").write_bytes("modèle".encode("cp1252"))
+    assert read(GOOD.replace("3.10", "${file:name}")).models["chat"].targets[0].model == "modèle"
+    assert [(line["file"], line["line"]) for line in log] == [("name", 1)]
+    assert "mod" not in str(log)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
