@@ -100,8 +100,9 @@ def configured(config: Mapping[str, Any]) -> Iterator[Path]:
         yield path
 
 
-def weir(config: Path, port: int) -> list[object]:
-    return [sys.executable, "-m", "gateway", "serve", "--config", config, "--listen", f"127.0.0.1:{port}"]
+def weir(config: Path, port: int, program: Path | None = None) -> list[object]:
+    command = [program] if program else [sys.executable, "-m", "gateway"]
+    return [*command, "serve", "--config", config, "--listen", f"127.0.0.1:{port}"]
 
 
 def _once_listening(server: Server) -> Server:

@@ -10,7 +10,7 @@ import aiohttp
 
 from benchmarks.overhead import chart
 from benchmarks.overhead.backend import Backend
-from benchmarks.overhead.contenders import CONTENDERS, Contender
+from benchmarks.overhead.contenders import CONTENDERS, Contender, other_weir
 from benchmarks.overhead.results import FLOOR, Results
 from benchmarks.overhead.scenarios import SCENARIOS, Bench, WrongReplyError
 from benchmarks.processes import StartError, allow_many_sockets
@@ -54,13 +54,15 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, choices=range(1, 100), default=3, metavar="N")
     parser.add_argument("--scale", type=float, default=1, help="less than 1 for a quick try, whose figures mean little")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="also write an SVG chart")
+    parser.add_argument("--beside", type=Path, metavar="WEIR", help="also measure another install's `weir` command")
     options = parser.parse_args()
+    gateways = [name for name in gateways if name in options.contenders]
+    if options.beside:
+        CONTENDERS["other"] = other_weir(options.beside)
+        gateways.append("other")
 
     allow_many_sockets()
-    results = Results(
-        [name for name in SCENARIOS if name in options.scenarios],
-        [name for name in gateways if name in options.contenders],
-    )
+    results = Results([name for name in SCENARIOS if name in options.scenarios], gateways)
     try:
         for number in range(1, options.rounds + 1):
             print(f"Round {number} of {options.rounds}", file=sys.stderr)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from benchmarks.overhead import peers
@@ -34,14 +35,19 @@ def _relay(backend: str) -> Iterator[Started]:
 
 
 @contextmanager
-def _weir(backend: str) -> Iterator[Started]:
+def _weir(backend: str, program: Path | None = None) -> Iterator[Started]:
+    """This checkout, or else `program`."""
     port = free_port()
     config = {
         "backends": {"mock": {"type": "vllm", "url": f"{backend}/v1"}},
         "models": {"mock": {"targets": [{"backend": "mock", "model": OPEN_MODEL}]}},
     }
-    with configured(config) as path, serving(weir(path, port), port) as server:
+    with configured(config) as path, serving(weir(path, port, program), port) as server:
         yield server, {}
+
+
+def other_weir(program: Path) -> Contender:
+    return Contender("Other weir", partial(_weir, program=program.resolve()))
 
 
 @contextmanager
