@@ -2,7 +2,7 @@
 
 import re
 from typing import Any, Self
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import aiohttp
 from pydantic import field_validator, model_validator
@@ -11,7 +11,7 @@ from adapters.base import BackendRequest
 from adapters.client import TransportLimits, base_path, segment
 from adapters.credentials import Credentials, Grant
 from adapters.openai.host import Host, RelaySettings
-from adapters.openai.presets import OPENAI
+from adapters.openai.presets import OPENAI, Preset
 from normalizers.repairs import Repairs
 from normalizers.request.kinds import RelayedRequest, Request
 
@@ -20,6 +20,8 @@ _DEFAULT_VERSION = "2024-10-21"
 
 
 class EntraCredentials(Credentials):
+    """Tokens from Azure's default chain of credentials."""
+
     cloud, module, extra = "Microsoft Entra", "azure.identity", "azure"
     _source: Any = None
 
@@ -36,6 +38,8 @@ class EntraCredentials(Credentials):
 
 
 class AzureSettings(RelaySettings):
+    """An `azure` backend's section of the config."""
+
     api_version: str | None = None
 
     @field_validator("api_version", mode="before")
@@ -59,18 +63,29 @@ class Azure(Host):
 
     def __init__(self, settings: Any, session: aiohttp.ClientSession, limits: TransportLimits, model: str) -> None:
         super().__init__(settings, session, limits, model)
-        self.preset, self.needs = OPENAI, OPENAI.needs
         self.client.credentials = None if settings.authorized else EntraCredentials()
         root, self._deployment, *_ = _PASTED.split(base_path(self.client.url), maxsplit=1)
         self.api = f"{root}/openai/v1"
         version = settings.api_version or self.client.url.query.get("api-version", "")
-        self._version = version if version[:1].isdigit() else _DEFAULT_VERSION if self._deployment else ""
+        if not version[:1].isdigit():
+            version = _DEFAULT_VERSION if self._deployment else ""
+        self._version = version
+
+    def _find_preset(self) -> Preset:
+        return OPENAI
 
     def encode(self, request: Request, repairs: Repairs) -> BackendRequest:
         message = super().encode(request, repairs)
-        if self._version and not isinstance(request, RelayedRequest):
+        if not self._version or isinstance(request, RelayedRequest):
+            return message
+        route = message.path.removeprefix(self.api)
+        if route == "/responses":  # No deployment has this route, so the body names it.
+            message.body["model"] = unquote(self._deployment or "") or request.model
+            if "api-version" in self.client.url.query:
+                message.path += "?api-version=v1"
+        else:
             base = f"{self.api.removesuffix('/v1')}/deployments/{self._deployment or segment(request.model)}"
-            message.path = f"{base}{message.path.removeprefix(self.api)}?api-version={quote(self._version, safe='')}"
+            message.path = f"{base}{route}?api-version={quote(self._version, safe='')}"
         return message
 
     async def models(self) -> list[str] | None:

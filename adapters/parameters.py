@@ -49,9 +49,9 @@ def an_object(name: str, value: Any) -> Json:
     return value
 
 
-def _nested(path: str, value: Any) -> Json:
+def nested(path: str, value: Any) -> Json:
     name, _, rest = path.partition(".")
-    return {name: _nested(rest, value) if rest else value}
+    return {name: nested(rest, value) if rest else value}
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +80,7 @@ class Sent(ParameterRule):
     def fields(self, name: str, value: Any, fitting: Fitting) -> Json:
         if self.most is not None and value > self.most and fitting.repairs.fire(Repair.VALUE_ADJUSTED):
             value = self.most
-        return _nested(self.to, value) if self.to else {name: value}
+        return nested(self.to, value) if self.to else {name: value}
 
     def __str__(self) -> str:
         bound = "" if self.most is None else f", at most {self.most:g}"
@@ -113,7 +113,7 @@ class Stops(ParameterRule):
         usable = [] if fitting.given.get("include_stop_str_in_output") else list(filter(str.strip, stops))[: self.most]
         if usable != stops and fitting.repairs.fire(Repair.STOP_WITHHELD):
             stops = usable
-        return _nested(self.to, stops) if stops else {}
+        return nested(self.to, stops) if stops else {}
 
     def __str__(self) -> str:
         return f"`{self.to}`" + (f", the first {self.most}" if self.most else "")

@@ -7,8 +7,9 @@ from typing import Any
 import aiohttp
 from pydantic import model_validator
 
+from adapters.anthropic.models import REFUSALS
 from adapters.anthropic.reply import MessageDecoder
-from adapters.anthropic.request import SERVER, encode
+from adapters.anthropic.request import SERVER, encode, unforced_offer
 from adapters.base import BackendRequest, Decoder
 from adapters.client import TransportLimits, base_path
 from adapters.lookup import list_at, text_at
@@ -33,6 +34,8 @@ _STATUSES = {
 
 
 class AnthropicSettings(RemoteSettings):
+    """An `anthropic` backend's section of the config."""
+
     relay: bool = True
 
     @model_validator(mode="before")
@@ -42,9 +45,12 @@ class AnthropicSettings(RemoteSettings):
 
 
 class Anthropic(Translator):
+    """Anthropic's API, or another host that speaks its protocol."""
+
     settings = AnthropicSettings
     server = SERVER
     statuses = _STATUSES
+    refusals = REFUSALS
     key_header = "x-api-key"
 
     def __init__(self, settings: Any, session: aiohttp.ClientSession, limits: TransportLimits, model: str) -> None:
@@ -63,7 +69,7 @@ class Anthropic(Translator):
         raise self._lacks("makes no embeddings")
 
     def decoder(self, request: Generation) -> Decoder:
-        return MessageDecoder(request, self._frames(), partial(self.error, request, 200))
+        return MessageDecoder(request, self._frames(), partial(self.error, request, 200), unforced_offer(request))
 
     def embeddings(self, reply: Json) -> Embeddings:
         raise self._lacks("makes no embeddings")

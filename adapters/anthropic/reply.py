@@ -2,13 +2,18 @@
 
 from typing import Any
 
-from adapters.lookup import count_at, string, text_at
+from adapters.lookup import count_at, list_at, string, text_at
 from adapters.translation.blocks import BlockDecoder, Thought, usage_of
 from normalizers.codec import Json, show
 from normalizers.events import End, Event, Refusal, Start, Usage
 
+_BILLED_APART = ("compaction", "advisor_message")
+"""The types of iteration that the top-level counts leave out."""
+
 
 class MessageDecoder(BlockDecoder):
+    """Reads one message."""
+
     _counts: Json | None = None
     _finished = False
 
@@ -74,7 +79,17 @@ class MessageDecoder(BlockDecoder):
 
 
 def _usage(counts: Json) -> Usage:
-    read, written = count_at(counts, "cache_read_input_tokens"), count_at(counts, "cache_creation_input_tokens")
-    thinking = count_at(counts, "output_tokens_details", "thinking_tokens")
-    prompt = count_at(counts, "input_tokens") + read + written
-    return usage_of(prompt, count_at(counts, "output_tokens"), read, written, thinking)
+    apart = [entry for entry in list_at(counts, "iterations") if text_at(entry, "type") in _BILLED_APART]
+
+    def total(*path: str) -> int:
+        return sum(count_at(entry, *path) for entry in (counts, *apart))
+
+    read, written = total("cache_read_input_tokens"), total("cache_creation_input_tokens")
+    return usage_of(
+        total("input_tokens") + read + written,
+        total("output_tokens"),
+        read,
+        written,
+        reasoning=total("output_tokens_details", "thinking_tokens"),
+        written_for_an_hour=total("cache_creation", "ephemeral_1h_input_tokens"),
+    )

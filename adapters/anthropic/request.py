@@ -5,7 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from adapters.anthropic.claude import Claude
+from adapters.anthropic.models import Claude, claude_of
+from adapters.anthropic.thinking import output_limit, refused_sampling, thinking_for
 from adapters.parameters import (
     FOREIGN,
     SENT,
@@ -24,7 +25,7 @@ from adapters.translation.media import Media
 from adapters.translation.tools import ANSWER, Function, OfferedTools
 from normalizers.codec import Json
 from normalizers.repairs import Repair, Repairs
-from normalizers.request.kinds import ChatRequest
+from normalizers.request.kinds import ChatRequest, Generation, RelayedRequest
 
 
 class _UserId(Sent):
@@ -60,17 +61,16 @@ _NAMES = "[a-zA-Z0-9_-]{1,128}"
 
 
 def encode(request: ChatRequest, repairs: Repairs) -> Json:
-    claude = Claude.named(request.model)
-    offer = OfferedTools.of(request, SERVER, _NAMES, True, repairs).constrained(
-        SERVER, claude.enforces_schemas, repairs
-    )
+    claude = claude_of(request)
+    offer = _offer(request, claude, repairs)
     rules = ConversationRules(
         SERVER, _MEDIA, _NAMES, prefill=claude.prefills, calls=bool(offer.functions), call_id="[a-zA-Z0-9_-]+"
     )
     talk = Conversation(request, rules, repairs)
-    thinking = claude.thinking(request, talk, offer, repairs)
+    talk.instruct(offer.instruction)
+    thinking = thinking_for(claude, request, talk, offer, repairs)
     fields = {
-        "max_tokens": claude.limit(request, thinking),
+        "max_tokens": output_limit(claude, request, thinking),
         "system": _blocks(talk.system),
         "messages": list(map(_message, talk.turns)),
         "tools": list(map(_tool, offer.functions)),
@@ -78,8 +78,22 @@ def encode(request: ChatRequest, repairs: Repairs) -> Json:
         "thinking": thinking.setting,
         "output_config": _output(offer.answer, thinking.effort),
     }
-    parameters = PARAMETERS.but(claude.sampling(request, thinking))
+    parameters = PARAMETERS.but(refused_sampling(claude, request, thinking))
     return merged({name: value for name, value in fields.items() if value}, parameters.fit(request.body, repairs))
+
+
+def unforced_offer(request: Generation) -> OfferedTools | None:
+    """What the reply's decoder must know, if the model cannot be forced to call a tool."""
+    claude = claude_of(request)
+    if claude.forces_tools or not isinstance(request, ChatRequest) or isinstance(request, RelayedRequest):
+        return None
+    return _offer(request, claude, Repairs({}))
+
+
+def _offer(request: ChatRequest, claude: Claude, repairs: Repairs) -> OfferedTools:
+    offer = OfferedTools.of(request, SERVER, _NAMES, True, repairs)
+    offer = offer.constrained(SERVER, claude.enforces_schemas, repairs)
+    return offer if claude.forces_tools else offer.unforced(repairs)
 
 
 def _message(turn: Turn) -> Json:

@@ -13,18 +13,20 @@ from adapters.base import BackendRequest, Decoder
 from adapters.bedrock import embeddings
 from adapters.bedrock.credentials import AwsCredentials
 from adapters.bedrock.framing import EventStream
+from adapters.bedrock.models import REFUSALS
 from adapters.bedrock.reply import ConverseDecoder
-from adapters.bedrock.request import SERVER, encode
+from adapters.bedrock.request import SERVER, encode, unforced_offer
 from adapters.client import TransportLimits, base_path, segment
 from adapters.failures import BackendError
 from adapters.framing import Frames
 from adapters.settings import Region, RemoteSettings
 from adapters.translation.adapter import Translator
+from adapters.translation.batches import BATCH_TOO_LARGE
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
-from normalizers.needs import Need, Without
 from normalizers.repairs import Repairs
 from normalizers.reply.embeddings import Embeddings
+from normalizers.request.batches import BatchLimits
 from normalizers.request.kinds import ChatRequest, EmbeddingRequest, Generation, Request
 
 _STATUSES = {
@@ -35,17 +37,11 @@ _STATUSES = {
     "serviceunavailableexception": 503,
 }
 _NO_SUCH_MODEL = re.compile(r"model identifier is invalid|on-demand throughput isn.t supported")
-# Converse has one form for all models, and says only in an error what one of them lacks.
-_CURES: dict[str, Need | Without] = {
-    "support system messages": Need.NO_SYSTEM_ROLE,
-    "support tool use": Need.TOOLS_IN_PROMPT,
-    "support the toolConfig.toolChoice.tool": Need.NO_NAMED_CHOICE,
-    "support the stopSequences": Without("stop"),
-    "cannot be provided in the same turn": Need.ALTERNATING_ROLES,
-}
 
 
 class BedrockSettings(RemoteSettings):
+    """A `bedrock` backend's section of the config."""
+
     region: Region | None = None
     profile: str | None = None
 
@@ -73,9 +69,12 @@ class BedrockSettings(RemoteSettings):
 
 
 class Bedrock(Translator):
+    """Amazon Bedrock, through its Converse API."""
+
     settings = BedrockSettings
     server = SERVER
     statuses = _STATUSES
+    refusals = (*REFUSALS, BATCH_TOO_LARGE)
 
     def __init__(self, settings: Any, session: aiohttp.ClientSession, limits: TransportLimits, model: str) -> None:
         super().__init__(settings, session, limits, model)
@@ -90,12 +89,12 @@ class Bedrock(Translator):
     def _embed(self, request: EmbeddingRequest, repairs: Repairs) -> BackendRequest:
         return BackendRequest(f"{self.api}/model/{segment(request.model)}/invoke", embeddings.encode(request, repairs))
 
-    def _batch_size(self, model: str) -> int:
-        return embeddings.batch_size(model)
+    def _batch_limits(self, model: str) -> BatchLimits:
+        return embeddings.batch_limits(model)
 
     def decoder(self, request: Generation) -> Decoder:
         frames = Frames(self.limits.event_bytes, self.limits.reply_bytes, events=EventStream)
-        return ConverseDecoder(request, frames, partial(self.error, request, 200))
+        return ConverseDecoder(request, frames, partial(self.error, request, 200), unforced_offer(request))
 
     def embeddings(self, reply: Json) -> Embeddings:
         return embeddings.decode(reply)
@@ -108,7 +107,6 @@ class Bedrock(Translator):
     def _reconsider(self, error: GatewayError, said: BackendError, request: Request) -> None:
         if _NO_SUCH_MODEL.search(said.message):
             error.status, error.code = 502, "backend_not_found"
-        error.cure = next((cure for words, cure in _CURES.items() if words in said.message), error.cure)
 
     async def models(self) -> list[str] | None:
         """The list belongs to another service, with permissions of its own."""

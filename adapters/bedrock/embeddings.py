@@ -8,14 +8,15 @@ from normalizers.codec import Json
 from normalizers.errors import invalid
 from normalizers.repairs import Repairs
 from normalizers.reply.embeddings import Embeddings
+from normalizers.request.batches import BatchLimits
 from normalizers.request.kinds import EmbeddingRequest
 
 TITAN = Parameters("Titan", {**FOREIGN_EMBEDDINGS, "dimensions": SENT})
 COHERE = Parameters("Cohere", {**FOREIGN_EMBEDDINGS, "dimensions": Sent("output_dimension"), "input_type": SENT})
 
 
-def batch_size(model: str) -> int:
-    return 96 if "cohere.embed" in model else 1
+def batch_limits(model: str) -> BatchLimits:
+    return BatchLimits(inputs=96 if "cohere.embed" in model else 1)
 
 
 def encode(request: EmbeddingRequest, repairs: Repairs) -> Json:

@@ -2,14 +2,16 @@
 
 from typing import Any
 
-from adapters.bedrock.request import maker_of
-from adapters.lookup import count_at, string, text_at
+from adapters.bedrock.models import maker_of
+from adapters.lookup import count_at, list_at, string, text_at
 from adapters.translation.blocks import BlockDecoder, Thought, usage_of
 from normalizers.codec import Json, show
 from normalizers.events import End, Event, Start, Usage
 
 
 class ConverseDecoder(BlockDecoder):
+    """Reads one reply."""
+
     _finished = False
 
     def _read(self, frame: Any, events: list[Event]) -> None:
@@ -70,4 +72,6 @@ class ConverseDecoder(BlockDecoder):
 def _usage(holder: Json) -> Usage:
     names = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheWriteInputTokens")
     fresh, output, read, written = (count_at(holder, "usage", name) for name in names)
-    return usage_of(fresh + read + written, output, read, written)
+    writes = list_at(holder, "usage", "cacheDetails")
+    for_an_hour = sum(count_at(write, "inputTokens") for write in writes if text_at(write, "ttl") == "1h")
+    return usage_of(fresh + read + written, output, read, written, written_for_an_hour=for_an_hour)

@@ -4,8 +4,23 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import count
 
-from adapters.anthropic.claude import Claude
-from adapters.parameters import DROPPED, FOREIGN, Native, Parameters, Sent, Stops, Translated, UnlessIdle, each, merged
+from adapters.anthropic.models import Claude
+from adapters.anthropic.thinking import output_limit, refused_sampling, thinking_for
+from adapters.bedrock.models import Converse, claude_of, converse_of, maker_of
+from adapters.bedrock.turns import arranged
+from adapters.parameters import (
+    DROPPED,
+    FOREIGN,
+    Native,
+    Parameters,
+    Sent,
+    Stops,
+    Translated,
+    UnlessIdle,
+    each,
+    merged,
+    nested,
+)
 from adapters.translation.conversation import (
     NO_MESSAGE,
     CachePoint,
@@ -21,7 +36,7 @@ from adapters.translation.media import Media
 from adapters.translation.tools import OfferedTools
 from normalizers.codec import Json, dumps
 from normalizers.repairs import Repair, Repairs
-from normalizers.request.kinds import ChatRequest
+from normalizers.request.kinds import ChatRequest, Generation
 
 SERVER = "Bedrock"
 _OWN = "additionalModelRequestFields"
@@ -52,33 +67,13 @@ _FORMATS = {
 }
 
 
-def maker_of(model: str) -> str:
-    """`anthropic` for `us.anthropic.claude-…`. A name that does not tell, as some ARNs, stands for itself."""
-    found = re.match(r"(?:(?:[a-z]{2}|apac|us-gov|global)\.)?([a-z0-9]+)\.", model.rpartition("/")[2])
-    return found[1] if found else model.rpartition("/")[2]
-
-
 def encode(request: ChatRequest, repairs: Repairs) -> Json:
-    maker, nova = maker_of(request.model), "amazon.nova" in request.model
-    claude = Claude.named(request.model) if maker == "anthropic" else None
-    caches = claude is not None and claude.caches_on_bedrock
-    offer = OfferedTools.of(request, SERVER, _NAMES, caches, repairs)
-    offer = offer.constrained(SERVER, claude.enforces_schemas if claude else not nova, repairs)
-    # Converse cannot forbid calls, so then it is offered no tools. Without tools it takes no past calls either.
-    rules = ConversationRules(
-        SERVER,
-        "|".join(_FORMATS),
-        _NAMES,
-        links=False,
-        caches=nova or caches,
-        prefill=claude.prefills if claude else nova,
-        calls=offer.mode != "none",
-        call_id=_NAMES,
-    )
-    talk, writer = Conversation(request, rules, repairs), _Writer(repairs)
-    for turn in talk.turns:
-        turn.seals = [seal for seal in turn.seals if seal.get("maker") == maker]
-    body: Json = {"messages": list(map(writer.message, talk.turns))}
+    model = converse_of(request)
+    offer = _offer(request, model, repairs)
+    talk = _conversation(request, model, offer, repairs)
+    turns = [each_turn for turn in talk.turns for each_turn in arranged(turn, model, repairs)]
+    writer = _Writer(repairs)
+    body: Json = {"messages": [writer.message(turn) for turn in turns]}
     if talk.system:
         body["system"] = list(writer.blocks(talk.system))
     if offer.mode != "none":
@@ -86,38 +81,78 @@ def encode(request: ChatRequest, repairs: Repairs) -> Json:
     if offer.answer is not None:
         structure = {"jsonSchema": {"name": "answer", "schema": dumps(offer.answer).decode()}}
         body["outputConfig"] = {"textFormat": {"type": "json_schema", "structure": structure}}
-    if claude:
-        return merged(body, _for_claude(claude, request, talk, offer, repairs))
-    fields = PARAMETERS.but(each(DROPPED, "top_k thinking")).fit(request.body, repairs)
-    return merged(body, _reasoning(request, maker, repairs), fields)
+    parameters = PARAMETERS if model.takes_sampling else PARAMETERS.but(each(DROPPED, "temperature top_p"))
+    if claude := claude_of(request):
+        return merged(body, _for_claude(claude, request, parameters, talk, offer, repairs))
+    fields = parameters.but(each(DROPPED, "top_k thinking")).fit(request.body, repairs)
+    return merged(body, _reasoning(request, model, repairs), fields)
+
+
+def unforced_offer(request: Generation) -> OfferedTools | None:
+    """What the reply's decoder must know, if the model cannot be forced to call a tool."""
+    model = converse_of(request)
+    if model.forces_tools or not isinstance(request, ChatRequest):
+        return None
+    return _offer(request, model, Repairs({}))
+
+
+def _offer(request: ChatRequest, model: Converse, repairs: Repairs) -> OfferedTools:
+    offer = OfferedTools.of(request, SERVER, _NAMES, model.caches_tools, repairs)
+    offer = offer.constrained(SERVER, model.enforces_schemas, repairs)
+    return offer if model.forces_tools else offer.unforced(repairs)
+
+
+def _conversation(request: ChatRequest, model: Converse, offer: OfferedTools, repairs: Repairs) -> Conversation:
+    # Converse cannot forbid calls, so then it is offered no tools. Without tools it takes no past calls either.
+    rules = ConversationRules(
+        SERVER,
+        "|".join(_FORMATS),
+        _NAMES,
+        links=False,
+        caches=model.caches_messages,
+        prefill=model.prefills,
+        calls=offer.mode != "none",
+        call_id=_NAMES,
+    )
+    talk = Conversation(request, rules, repairs)
+    talk.instruct(offer.instruction)
+    maker = maker_of(request.model)
+    for turn in talk.turns:
+        turn.seals = [seal for seal in turn.seals if seal.get("maker") == maker]
+    return talk
 
 
 def _for_claude(
-    claude: Claude, request: ChatRequest, talk: Conversation, offer: OfferedTools, repairs: Repairs
+    claude: Claude,
+    request: ChatRequest,
+    parameters: Parameters,
+    talk: Conversation,
+    offer: OfferedTools,
+    repairs: Repairs,
 ) -> Json:
-    thinking = claude.thinking(request, talk, offer, repairs)
-    fields = {
-        _OWN: thinking.setting and {"thinking": thinking.setting},
-        "inferenceConfig": thinking.on and {"maxTokens": claude.limit(request, thinking)},
-        "outputConfig": thinking.effort and {"effort": thinking.effort},
-        "additionalModelResponseFieldPaths": request.stops and ["/stop_sequence"],
-    }
-    parameters = PARAMETERS.but(claude.sampling(request, thinking))
-    return merged({name: value for name, value in fields.items() if value}, parameters.fit(request.body, repairs))
+    thinking = thinking_for(claude, request, talk, offer, repairs)
+    fields: Json = {}
+    if thinking.setting:
+        fields[_OWN] = {"thinking": thinking.setting}
+    if thinking.on:
+        fields["inferenceConfig"] = {"maxTokens": output_limit(claude, request, thinking)}
+    if thinking.effort:
+        fields["outputConfig"] = {"effort": thinking.effort}
+    if request.stops:
+        fields["additionalModelResponseFieldPaths"] = ["/stop_sequence"]
+    parameters = parameters.but(refused_sampling(claude, request, thinking))
+    return merged(fields, parameters.fit(request.body, repairs))
 
 
-def _reasoning(request: ChatRequest, maker: str, repairs: Repairs) -> Json:
+def _reasoning(request: ChatRequest, model: Converse, repairs: Repairs) -> Json:
     """Each maker has its own word for it."""
-    effort, levels = effort_of(request), ("low", "medium", "high")
-    if effort and maker == "openai":
-        return {_OWN: {"reasoning_effort": nearest(effort, levels, repairs)}}
-    if effort in ("", "none"):
+    effort = effort_of(request)
+    if not effort or (effort == "none" and not model.thinks_unasked):
         return {}
-    if "amazon.nova-2" in request.model:
-        return {_OWN: {"reasoningConfig": {"type": "enabled", "maxReasoningEffort": nearest(effort, levels, repairs)}}}
-    if "qwen.qwen3-32b" in request.model:
-        return {_OWN: {"reasoning_config": nearest(effort, ["high"], repairs)}}
-    return {} if repairs.fire(Repair.FIELD_DROPPED) else {_OWN: {"reasoning_effort": effort}}
+    if not model.effort_field:
+        return {} if repairs.fire(Repair.FIELD_DROPPED) else {_OWN: {"reasoning_effort": effort}}
+    fields = nested(model.effort_field, nearest(effort, model.efforts, repairs))
+    return {_OWN: merged(model.thinking_switch, fields)}
 
 
 def _tools(offer: OfferedTools) -> Json:

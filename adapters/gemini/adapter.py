@@ -15,20 +15,25 @@ from adapters.framing import Frames
 from adapters.gemini import embeddings
 from adapters.gemini.credentials import GoogleCredentials
 from adapters.gemini.framing import GoogleEvents
+from adapters.gemini.models import REFUSALS
 from adapters.gemini.reply import CandidateDecoder
 from adapters.gemini.request import SERVER, encode
 from adapters.lookup import list_at, text_at
 from adapters.settings import Region, RemoteSettings
 from adapters.translation.adapter import Translator
+from adapters.translation.batches import BATCH_TOO_LARGE
 from normalizers.codec import Json, as_object
 from normalizers.repairs import Repairs
 from normalizers.reply.embeddings import Embeddings
+from normalizers.request.batches import BatchLimits
 from normalizers.request.kinds import ChatRequest, EmbeddingRequest, Generation
 
 _PASTED = re.compile(r"(?:/(v1(?:alpha|beta1?)?))?(?:/projects/.*|/models/[^/]*|/openai)?$")
 
 
 class GeminiSettings(RemoteSettings):
+    """A `gemini` backend's section of the config."""
+
     project: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = None
     location: Region | None = None
 
@@ -51,16 +56,17 @@ class GeminiSettings(RemoteSettings):
 def _vertex_host(location: Any) -> str:
     if location in (None, "global"):
         return "aiplatform.googleapis.com"
-    return (
-        f"aiplatform.{location}.rep.googleapis.com"
-        if location in ("us", "eu")
-        else f"{location}-aiplatform.googleapis.com"
-    )
+    if location in ("us", "eu"):
+        return f"aiplatform.{location}.rep.googleapis.com"
+    return f"{location}-aiplatform.googleapis.com"
 
 
 class Gemini(Translator):
+    """The Gemini API, or Vertex AI."""
+
     settings = GeminiSettings
     server = SERVER
+    refusals = (*REFUSALS, BATCH_TOO_LARGE)
     key_header = "x-goog-api-key"
 
     def __init__(self, settings: Any, session: aiohttp.ClientSession, limits: TransportLimits, model: str) -> None:
@@ -83,8 +89,8 @@ class Gemini(Translator):
         method, body = embeddings.encode(request, model, self._vertex, repairs)
         return BackendRequest(f"{self.api}/{model}:{method}", body)
 
-    def _batch_size(self, model: str) -> int:
-        return embeddings.batch_size(model, self._vertex)
+    def _batch_limits(self, model: str) -> BatchLimits:
+        return embeddings.batch_limits(model, self._vertex)
 
     def decoder(self, request: Generation) -> Decoder:
         frames = Frames(self.limits.event_bytes, self.limits.reply_bytes, events=GoogleEvents)

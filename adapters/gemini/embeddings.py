@@ -7,6 +7,7 @@ from adapters.translation.adapter import only_texts
 from normalizers.codec import Json
 from normalizers.repairs import Repairs
 from normalizers.reply.embeddings import Embeddings
+from normalizers.request.batches import BatchLimits
 from normalizers.request.kinds import EmbeddingRequest
 
 PARAMETERS = Parameters(
@@ -14,8 +15,10 @@ PARAMETERS = Parameters(
 )
 
 
-def batch_size(model: str, vertex: bool) -> int:
-    return 100 if not vertex else 1 if "gemini" in model else 250
+def batch_limits(model: str, vertex: bool) -> BatchLimits:
+    if not vertex:
+        return BatchLimits(inputs=100)
+    return BatchLimits(inputs=1) if "gemini" in model else BatchLimits(inputs=250, tokens=20_000)
 
 
 def encode(request: EmbeddingRequest, model: str, vertex: bool, repairs: Repairs) -> tuple[str, Json]:

@@ -1,9 +1,9 @@
 """A chat request as Gemini's contents."""
 
-import re
 from dataclasses import replace
 
 from adapters.gemini import UNSIGNED
+from adapters.gemini.models import Gemini, gemini_of
 from adapters.lookup import text_at
 from adapters.parameters import (
     DROPPED,
@@ -54,42 +54,34 @@ PARAMETERS = Parameters(
     },
 )
 _NAMES = "[A-Za-z_][A-Za-z0-9_.:-]{0,127}"
-_MANNERS = ConversationRules(SERVER, "(image|audio|video|text)/.+|application/(pdf|json)", _NAMES, caches=False)
+_RULES = ConversationRules(SERVER, "(image|audio|video|text)/.+|application/(pdf|json)", _NAMES, caches=False)
 _MODES = {"none": "NONE", "auto": "AUTO", "required": "ANY"}
 
 
 def encode(request: ChatRequest, repairs: Repairs) -> Json:
-    version = _version(request.model)
-    recent = version is None or version >= 3
-    offer = _offer(request, recent, repairs)
-    talk = Conversation(request, _MANNERS, repairs)
-    body: Json = {"contents": _contents(talk.turns, recent, repairs)}
+    gemini = gemini_of(request)
+    offer = _offer(request, gemini, repairs)
+    talk = Conversation(request, _RULES, repairs)
+    body: Json = {"contents": _contents(talk.turns, gemini.demands_signatures, repairs)}
     if talk.system:
         body["systemInstruction"] = {"parts": _parts(talk.system, {})}
     if offer.functions:
         body |= _tools(offer)
-    config = _thinking(request, version, repairs) | _seed(request.body.get("seed"), repairs)
+    config = _thinking(request, gemini, repairs) | _seed(request.body.get("seed"), repairs)
     if offer.answer is not None:
         config["responseMimeType"] = "application/json"
         if offer.answer != {"type": "object"}:
             config["responseJsonSchema"] = rewritten(offer.answer, _without_const)
-    # From 2.5 on, the mere presence of a penalty is an error.
-    penalties = {} if version and version < 2.5 else each(DROPPED, "frequency_penalty presence_penalty")
+    penalties = {} if gemini.takes_penalties else each(DROPPED, "frequency_penalty presence_penalty")
     return merged(body, {"generationConfig": config}, PARAMETERS.but(penalties).fit(request.body, repairs))
 
 
-def _version(model: str) -> float | None:
-    """None for an alias such as `gemini-flash-latest`, which may be any recent model."""
-    found = re.search(r"gemini-(\d{1,2}(\.\d+)?)(?!\d)", model)
-    return float(found[1]) if found else None
-
-
-def _offer(request: ChatRequest, recent: bool, repairs: Repairs) -> OfferedTools:
+def _offer(request: ChatRequest, gemini: Gemini, repairs: Repairs) -> OfferedTools:
     """Gemini refuses a JSON answer beside a forced call, and before version 3 beside any tool."""
     offer = OfferedTools.of(request, SERVER, _NAMES, False, repairs)
-    if not recent:
+    if not gemini.takes_strict_tools:
         offer = offer.lenient(repairs)
-    if offer.answer is None or (recent and offer.mode != "required"):
+    if offer.answer is None or (gemini.takes_json_with_tools and offer.mode != "required"):
         return offer
     return replace(offer, functions=[]) if offer.mode == "none" else offer.answered_by_tool(SERVER, repairs)
 
@@ -169,16 +161,21 @@ def _without_const(schema: Json) -> Json:
 def _seed(seed: int | None, repairs: Repairs) -> Json:
     if seed is None:
         return {}
-    return {"seed": seed % 2**31 if not -(2**31) <= seed < 2**31 and repairs.fire(Repair.VALUE_ADJUSTED) else seed}
+    if not -(2**31) <= seed < 2**31 and repairs.fire(Repair.VALUE_ADJUSTED):
+        seed %= 2**31
+    return {"seed": seed}
 
 
-def _thinking(request: ChatRequest, version: float | None, repairs: Repairs) -> Json:
-    effort, pro = effort_of(request), "-pro" in request.model
-    if not effort or (version and version < 2.5 and (effort == "none" or repairs.fire(Repair.FIELD_DROPPED))):
+def _thinking(request: ChatRequest, gemini: Gemini, repairs: Repairs) -> Json:
+    effort = effort_of(request)
+    if not effort:
         return {}
-    if version and version >= 3:
-        levels = ("high", "low") if pro and version == 3 else ("low", "medium", "high", *([] if pro else ["minimal"]))
-        config: Json = {"thinkingLevel": nearest(effort, levels, repairs).upper()}
-    else:  # Pro cannot be kept from thinking.
-        config = {"thinkingBudget": BUDGETS[nearest(effort, list(BUDGETS)[1 if pro else 0 :], repairs)]}
+    if gemini.thinking == "never" and (effort == "none" or repairs.fire(Repair.FIELD_DROPPED)):
+        return {}
+    config: Json
+    if gemini.thinking == "level":
+        config = {"thinkingLevel": nearest(effort, gemini.levels, repairs).upper()}
+    else:
+        efforts = [level for level in BUDGETS if level != "none" or gemini.stops_thinking]
+        config = {"thinkingBudget": BUDGETS[nearest(effort, efforts, repairs)]}
     return {"thinkingConfig": config | {"includeThoughts": effort != "none"}}

@@ -24,6 +24,8 @@ from normalizers.needs import Need, Needs
 
 @dataclass(frozen=True)
 class Preset:
+    """One host's address, and how it departs from OpenAI's protocol."""
+
     server: str
     url: str
     key_variable: str

@@ -1,4 +1,4 @@
-"""The events of OpenAI's Responses API, or a whole response, to weir's events. Only a relayed reply is read so."""
+"""The events of OpenAI's Responses API, or a whole response, to weir's events."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,10 +6,12 @@ from typing import Any
 from adapters.base import Decoder
 from adapters.framing import Frames
 from adapters.lookup import count_at, list_at, string, text_at
+from adapters.openai.reply import ChunkDecoder
 from adapters.translation.blocks import usage_of
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
-from normalizers.events import CallDelta, End, Event, Finish, Reasoning, Refusal, Start, Text
+from normalizers.events import CallDelta, End, Event, Finish, Reasoning, Refusal, Seal, Start, Text
+from normalizers.request.kinds import Generation
 
 _DELTAS: dict[str, type[Text | Reasoning | Refusal]] = {
     "response.output_text.delta": Text,
@@ -29,6 +31,8 @@ def _status(code: str) -> int:
 
 
 class ResponseDecoder(Decoder):
+    """Reads one response."""
+
     def __init__(self, frames: Frames, explain: Callable[[Any], GatewayError]) -> None:
         super().__init__(frames, explain)
         self._calls: dict[int, int] = {}  # Each call's index, by its item's.
@@ -58,7 +62,8 @@ class ResponseDecoder(Decoder):
         if item["type"] in _CALLS:
             place = self._calls.setdefault(index, len(self._calls))
             arguments = text_at(item, "arguments") or text_at(item, "input")
-            events.append(CallDelta(0, place, text_at(item, "call_id"), text_at(item, "name"), arguments))
+            call_id, name = text_at(item, "call_id"), text_at(item, "name")
+            events.append(CallDelta(0, place, call_id, name, arguments, freeform=item["type"] == "custom_tool_call"))
         for part in (*list_at(item, "summary"), *list_at(item, "content")):
             if text := text_at(part, "text"):
                 events.append((Reasoning if item["type"] == "reasoning" else Text)(0, text))
@@ -79,4 +84,67 @@ class ResponseDecoder(Decoder):
         if response.get("status") == "incomplete":
             filtered = text_at(response, "incomplete_details", "reason") == "content_filter"
             reason = "content_filter" if filtered else "length"
-        events += [Finish(0, reason), End()]
+        events += [Finish(0, reason, natural=True), End()]
+
+
+class _ChatResponseDecoder(ResponseDecoder):
+    """Reads the response to a chat. Its messages become one, and its encrypted reasoning becomes seals."""
+
+    def __init__(
+        self, request: Generation, sealed: bool, frames: Frames, explain: Callable[[Any], GatewayError]
+    ) -> None:
+        super().__init__(frames, explain)
+        self._sealed, self._wants_json = sealed, request.wants_json
+        self._has_spoken = False
+        self._aside = False  # The open message is a remark that would spoil the JSON, so it counts as reasoning.
+
+    def _read(self, frame: Any, events: list[Event]) -> None:
+        kind = frame.get("type")
+        if kind == "response.output_item.done":
+            self._seal(frame["item"], events)
+        elif kind == "response.output_text.delta" and self._aside:
+            events.append(Reasoning(0, string(frame["delta"])))
+        else:
+            super()._read(frame, events)
+
+    def _read_item(self, index: int, item: Json, events: list[Event]) -> None:
+        self._aside = self._wants_json and item.get("phase") == "commentary"
+        if self._aside:
+            events += [Reasoning(0, text_at(part, "text")) for part in list_at(item, "content")]
+            return
+        if item["type"] == "message":
+            if self._has_spoken:
+                events.append(Text(0, "\n\n"))
+            self._has_spoken = True
+        super()._read_item(index, item, events)
+        if not self.under_way:  # In a stream, an item's encrypted form is final only when the item is done.
+            self._seal(item, events)
+
+    def _seal(self, item: Json, events: list[Event]) -> None:
+        encrypted = text_at(item, "encrypted_content")
+        if self._sealed and encrypted and item["type"] == "reasoning":
+            events.append(Seal(0, {"encrypted_content": encrypted}))
+
+
+class EitherDecoder(ChunkDecoder):
+    """Reads the reply to a chat that may have gone to either API. Its first frame tells, also in a recording."""
+
+    def __init__(
+        self, request: Generation, sealed: bool, frames: Frames, explain: Callable[[Any], GatewayError]
+    ) -> None:
+        super().__init__(request, frames, explain)
+        self._sealed = sealed
+        self._response: _ChatResponseDecoder | None = None
+
+    def _read_envelope(self, chunk: Any, events: list[Event]) -> Any:
+        if self._response is None and _opens_a_response(chunk):
+            self._response = _ChatResponseDecoder(self._request, self._sealed, self._frames, self._explain)
+            self._may_mold = False
+        if self._response is None:
+            return super()._read_envelope(chunk, events)
+        self._response._read(chunk, events)
+        return {}
+
+
+def _opens_a_response(frame: Any) -> bool:
+    return text_at(frame, "type").startswith("response.") or text_at(frame, "object") == "response"

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from adapters.base import Adapter, BackendRequest, cannot
 from adapters.failures import BackendError
+from adapters.translation.seals import without_refused_seals
 from normalizers.errors import GatewayError, invalid
 from normalizers.profiles.choice import ServerReport
 from normalizers.repairs import Repairs
@@ -14,6 +15,8 @@ from normalizers.request.kinds import ChatRequest, EmbeddingRequest, Request
 
 
 class Translator(Adapter):
+    """An adapter that translates chats and embeddings, and has no raw completions."""
+
     self_hosted = False
     splits_reasoning = True
     reads_cache_hints = True
@@ -23,7 +26,7 @@ class Translator(Adapter):
 
     def encode(self, request: Request, repairs: Repairs) -> BackendRequest:
         if isinstance(request, ChatRequest):
-            return self._chat(request, repairs)
+            return self._chat(without_refused_seals(request, repairs), repairs)
         if isinstance(request, EmbeddingRequest):
             return self._embed(request, repairs)
         raise self._lacks("continues no raw prompt: use `/v1/chat/completions`")

@@ -1,5 +1,6 @@
 """Replies that are a sequence of numbered blocks: text, thinking and tool calls."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,8 +9,8 @@ from typing import Any
 from adapters.base import Decoder, gave_up
 from adapters.framing import Frames
 from adapters.translation.names import own_name
-from adapters.translation.tools import ANSWER
-from normalizers.codec import Json
+from adapters.translation.tools import ANSWER, OfferedTools
+from normalizers.codec import Json, as_object
 from normalizers.errors import GatewayError
 from normalizers.events import CallDelta, Event, Finish, Reasoning, Seal, Text, Usage
 from normalizers.request.kinds import Generation, RelayedRequest
@@ -19,13 +20,18 @@ _REASONS = {
     **dict.fromkeys(("refusal", "guardrail_intervened", "content_filtered"), "content_filter"),
 }
 _FAILED = ("schema_enforcement_failed", "malformed_model_output", "malformed_tool_use")
+_FENCED = re.compile(r"```(?:json)?\n(.*)```", re.DOTALL)
 
 
-def usage_of(prompt: int, completion: int, cached: int = 0, written: int = 0, reasoning: int = 0) -> Usage:
-    """The first two counts include the others."""
+def usage_of(
+    prompt: int, completion: int, cached: int = 0, written: int = 0, reasoning: int = 0, written_for_an_hour: int = 0
+) -> Usage:
+    """The first two counts include the others, and `written` includes the last."""
     extra: Json = {"prompt_tokens_details": {"cached_tokens": cached}}
     if written:
         extra["prompt_tokens_details"]["cache_write_tokens"] = written
+    if written_for_an_hour:
+        extra["prompt_tokens_details"]["cache_write_1h_tokens"] = written_for_an_hour
     if reasoning:
         extra["completion_tokens_details"] = {"reasoning_tokens": reasoning}
     return Usage(prompt, completion, None, extra)
@@ -33,15 +39,30 @@ def usage_of(prompt: int, completion: int, cached: int = 0, written: int = 0, re
 
 @dataclass(slots=True)
 class Thought:
+    """A thinking block, as far as it has come."""
+
     pieces: list[str] = field(default_factory=list)
     signature: str = ""
     redacted: str = ""
 
 
 class BlockDecoder(Decoder):
-    def __init__(self, request: Generation, frames: Frames, explain: Callable[[Any], GatewayError]) -> None:
+    """The base of the decoders of such replies."""
+
+    def __init__(
+        self,
+        request: Generation,
+        frames: Frames,
+        explain: Callable[[Any], GatewayError],
+        unforced: OfferedTools | None = None,
+    ) -> None:
+        """`unforced` is the offer to a model that cannot be forced to call a tool."""
         super().__init__(frames, explain)
         self._request = request
+        # Thinking is signed together with weir's instruction, which the next request will lack.
+        self._keeps_seals = not (unforced and unforced.instruction)
+        # Text waits while the model may still answer through the tool.
+        self._held: list[str] | None = [] if unforced and unforced.has_answer_tool else None
         self._thoughts: dict[int, Thought] = {}
         self._places: dict[int, int | None] = {}  # Each call's index, by its block's. The answer tool has none.
         self._calls = 0
@@ -65,21 +86,50 @@ class BlockDecoder(Decoder):
     def _seal(self, events: list[Event]) -> None:
         """As soon as another block begins, so that a front can still sign the thought that it has open."""
         signed = [block for block, thought in self._thoughts.items() if thought.signature or thought.redacted]
-        events += [Seal(0, self._sealed(self._thoughts.pop(block))) for block in signed]
+        thoughts = [self._thoughts.pop(block) for block in signed]
+        if self._keeps_seals:
+            events += [Seal(0, self._sealed(thought)) for thought in thoughts]
 
     def _say(self, text: str, events: list[Event]) -> None:
         if self._thoughts:
             self._seal(events)
-        events.append(Text(0, text))
+        if self._held is None:
+            events.append(Text(0, text))
+        else:
+            self._held.append(text)
+
+    def _release_text(self, events: list[Event]) -> None:
+        """Once the model has answered through the tool, other text would only spoil the JSON."""
+        if self._held is None or self._answered:
+            return
+        if self._held:
+            events.append(Text(0, "".join(self._held)))
+        self._held = None
+
+    def _demand_json_text(self) -> None:
+        """The model has passed over the answer tool. Its text will do, if that is the JSON."""
+        text = "".join(self._held or ()).strip()
+        if fenced := _FENCED.fullmatch(text):
+            text = fenced[1].strip()
+        if as_object(text) is None:
+            cause = "`response_format` demands JSON, and the model gave none"
+            message = f"The backend did not follow the request: {cause}."
+            raise GatewayError(502, message, code="tool_choice_ignored", cause=cause, retryable=True)
+        self._held = [text]
+
+    @property
+    def _answered(self) -> bool:
+        return None in self._places.values()
 
     def _open_call(self, block: int, call_id: str, name: str, events: list[Event]) -> None:
         self._seal(events)
         self._close_call(events)
         self._bare = block
         if name == ANSWER and self._request.wants_json:
-            if None not in self._places.values():  # Two answers, end to end, would not be JSON.
+            if not self._answered:  # Two answers, end to end, would not be JSON.
                 self._places[block] = None
         else:
+            self._release_text(events)
             events.append(CallDelta(0, self._calls, call_id, own_name(name, self._request)))
             self._places[block] = self._calls
             self._calls += 1
@@ -101,6 +151,9 @@ class BlockDecoder(Decoder):
             raise gave_up(said)
         if said not in _REASONS:
             self._close_call(events)
+            if self._held is not None and not self._answered:
+                self._demand_json_text()
+        self._release_text(events)
         self._seal(events)
         reason = _REASONS.get(said) or ("tool_calls" if self._calls else "stop")
         events.append(Finish(0, reason, stop_reason=stop_string or None, natural=said == "end_turn"))

@@ -32,6 +32,8 @@ class CachePoint:
 
 @dataclass(frozen=True, slots=True)
 class Call:
+    """A past call of a tool."""
+
     id: str
     name: str
     arguments: Json
@@ -39,6 +41,8 @@ class Call:
 
 @dataclass(frozen=True, slots=True)
 class Result:
+    """What a tool answered."""
+
     call: Call
     parts: list[str | Media]
 
@@ -48,6 +52,8 @@ Part = str | Media | CachePoint | Call | Result
 
 @dataclass(slots=True)
 class Turn:
+    """All that one side says before the other speaks."""
+
     role: str
     parts: list[Part]
     seals: list[Json] = field(default_factory=list)
@@ -82,6 +88,8 @@ def cache_points(holder: Json, allowed: bool, repairs: Repairs) -> list[CachePoi
 
 
 class Conversation:
+    """A request's messages, as a system prompt and turns."""
+
     def __init__(self, request: ChatRequest, rules: ConversationRules, repairs: Repairs) -> None:
         self.system: list[Part] = []
         self.turns: list[Turn] = []
@@ -93,8 +101,10 @@ class Conversation:
             self._read(message, f"messages[{at}]", at < leading)
         if (not self.turns or self.turns[0].role != "user") and repairs.fire(Repair.ROLE_ORDER):
             self.turns.insert(0, Turn("user", [NO_MESSAGE]))
+        if self.turns and self.turns[-1].role == "assistant":
+            self._end_after_assistant(request)
         if self.turns:
-            self._end(request)
+            self._cache_whole_prompt(request)
 
     @property
     def loop_start(self) -> Turn | None:
@@ -103,6 +113,12 @@ class Conversation:
         while at > 0 and isinstance(self.turns[at].parts[0], Result):
             start, at = self.turns[at - 1], at - 2
         return start
+
+    def instruct(self, instruction: str) -> None:
+        """Adds weir's own words to the last user turn, after any cache point, so that the prefix stays as it was."""
+        user_turns = [turn for turn in self.turns if turn.role == "user"]
+        if instruction and user_turns:
+            user_turns[-1].parts.append(instruction)
 
     def _read(self, message: Json, param: str, leading: bool) -> None:
         role, repairs = message["role"], self._repairs
@@ -137,8 +153,15 @@ class Conversation:
         else:
             self.turns.append(turn)
         if isinstance(turn.parts[0], Result) and not self._awaited:
-            places = {id(part): at for at, part in enumerate(self.turns[-2].parts)}
-            self.turns[-1].parts.sort(key=lambda p: places.get(id(p.call), 0) if type(p) is Result else len(places))
+            self._order_results()
+
+    def _order_results(self) -> None:
+        places = {id(part): at for at, part in enumerate(self.turns[-2].parts)}
+
+        def place(part: Part) -> int:
+            return places.get(id(part.call), 0) if isinstance(part, Result) else len(places)
+
+        self.turns[-1].parts.sort(key=place)
 
     def _content(self, message: Json, param: str, takes_media: bool) -> list[Part]:
         content = message.get("content") or text_at(message, "refusal")
@@ -196,18 +219,24 @@ class Conversation:
         content = [part for part in parts if isinstance(part, str | Media)]
         return [Result(call, content), *(part for part in parts if isinstance(part, CachePoint))]
 
-    def _end(self, request: ChatRequest) -> None:
-        last, rules, repairs = self.turns[-1], self._rules, self._repairs
-        if last.role == "assistant" and rules.prefill:
-            last.seals = []
-            at = max(at for at, part in enumerate(last.parts) if not isinstance(part, CachePoint))
-            if isinstance(text := last.parts[at], str) and text != text.rstrip() and repairs.fire(Repair.PREFILL):
-                last.parts[at] = text.rstrip()
-        elif last.role == "assistant" and request.body.get("continue_final_message"):
-            raise cannot(f"This model on {rules.server}", "continue_final_message")
-        elif last.role == "assistant" and repairs.fire(Repair.PREFILL):
+    def _end_after_assistant(self, request: ChatRequest) -> None:
+        if self._rules.prefill:
+            self._trim_prefill(self.turns[-1])
+        elif request.body.get("continue_final_message"):
+            raise cannot(f"This model on {self._rules.server}", "continue_final_message")
+        elif self._repairs.fire(Repair.PREFILL):
             self.turns.append(Turn("user", ["(continue)"]))
+
+    def _trim_prefill(self, turn: Turn) -> None:
+        turn.seals = []
+        at = max(at for at, part in enumerate(turn.parts) if not isinstance(part, CachePoint))
+        text = turn.parts[at]
+        if isinstance(text, str) and text != text.rstrip() and self._repairs.fire(Repair.PREFILL):
+            turn.parts[at] = text.rstrip()
+
+    def _cache_whole_prompt(self, request: ChatRequest) -> None:
+        """If the request asks for that, or has a `prompt_cache_key` and no other hint."""
         parts = [*self.system, *(part for turn in self.turns for part in turn.parts)]
         implied = request.body.get("prompt_cache_key") and not any(isinstance(part, CachePoint) for part in parts)
         hint = {"cache_control": request.body.get("cache_control") or implied}
-        self.turns[-1].parts += cache_points(hint, rules.caches, repairs)
+        self.turns[-1].parts += cache_points(hint, self._rules.caches, self._repairs)

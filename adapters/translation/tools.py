@@ -19,6 +19,8 @@ _MOST_STRICT = 20
 
 @dataclass(frozen=True, slots=True)
 class Function:
+    """A tool, under the name and with the schema that the backend gets."""
+
     name: str
     description: str
     schema: Json
@@ -31,6 +33,8 @@ class Function:
 
 @dataclass(frozen=True, slots=True)
 class OfferedTools:
+    """The tools that a backend is offered, and how it is to choose among them."""
+
     functions: list[Function]
     mode: str
     """`none`, `auto` or `required`."""
@@ -38,6 +42,12 @@ class OfferedTools:
     """The one function that must be called."""
     answer: Json | None = None
     """The schema that the backend is to enforce on the content."""
+    instruction: str = ""
+    """Asks in words for the call that the model cannot be forced to make. It ends the last user turn."""
+
+    @property
+    def has_answer_tool(self) -> bool:
+        return any(function.name == ANSWER for function in self.functions)
 
     @classmethod
     def of(cls, request: ChatRequest, server: str, pattern: str, caches: bool, repairs: Repairs) -> Self:
@@ -47,15 +57,15 @@ class OfferedTools:
                 raise cannot(server, f"tools[{at}]", "Offer only tools of the type `function`")
         if text_at(request.body, "response_format", "type") not in ("", "text") and not request.wants_json:
             raise cannot(server, "response_format", "Use the type `json_schema` or `json_object`")
-        names = request.chosen_names
-        named = next(iter(names)) if names and request.body["tool_choice"]["type"] == "function" else ""
+        named = ""
+        if text_at(request.body, "tool_choice", "type") == "function":
+            named = text_at(request.body, "tool_choice", "function", "name")
         tools = request.tools if named or request.tool_mode == "none" else request.chosen_tools
-        return cls(
-            [_function(tool, pattern, caches, repairs) for tool in tools],
-            request.tool_mode if tools else "none",
-            sent_name(named, pattern, repairs) if named and tools else "",
-            _answer(request.body["response_format"]) if request.wants_json else None,
-        )
+        functions = [_function(tool, pattern, caches, repairs) for tool in tools]
+        answer = _answer(request.body["response_format"]) if request.wants_json else None
+        if not functions:
+            return cls([], "none", answer=answer)
+        return cls(functions, request.tool_mode, named and sent_name(named, pattern, repairs), answer)
 
     def lenient(self, repairs: Repairs) -> Self:
         """For a model that cannot be held to a tool's schema."""
@@ -65,16 +75,34 @@ class OfferedTools:
 
     def constrained(self, server: str, enforces: bool, repairs: Repairs) -> Self:
         """For a backend that `enforces` closed schemas, or none at all."""
-        answers = [] if self.answer is None else [self.answer]
-        shapes = enforces and can_be_enforced(answers)
-        offer = self if shapes or not answers else self.answered_by_tool(server, repairs)
+        offer = self
+        if self.answer is not None and not (enforces and can_be_enforced([self.answer])):
+            offer = self.answered_by_tool(server, repairs)
+        elif self.answer:
+            offer = replace(self, answer=_closed(self.answer, repairs))
         offer = replace(offer, functions=[_rooted(function, repairs) for function in offer.functions])
-        strict = [function.schema for function in offer.functions if function.strict]
-        if not (enforces and len(strict) <= _MOST_STRICT and can_be_enforced(strict + answers if shapes else strict)):
+        if not (enforces and offer._can_be_strict()):
             offer = offer.lenient(repairs)
-        functions = [replace(f, schema=_closed(f.schema, repairs)) if f.strict else f for f in offer.functions]
-        answer = _closed(offer.answer, repairs) if shapes and offer.answer else offer.answer
-        return replace(offer, functions=functions, answer=answer)
+        return replace(offer, functions=[_closed_if_strict(function, repairs) for function in offer.functions])
+
+    def _can_be_strict(self) -> bool:
+        strict = [function.schema for function in self.functions if function.strict]
+        answers = [self.answer] if self.answer else []
+        return len(strict) <= _MOST_STRICT and can_be_enforced(strict + answers)
+
+    def unforced(self, repairs: Repairs) -> Self:
+        """For a model that refuses to be forced. Its tools stay as they are: its past thinking may be tied to them."""
+        if self.mode != "required":
+            return self
+        if self.has_answer_tool:
+            instruction = f"Give your final answer by calling the tool `{ANSWER}`, and write no other text."
+        elif not repairs.fire(Repair.FORCED_TOOL):
+            return self
+        elif self.forced:
+            instruction = f"Call the tool `{self.forced}` now, and write no text."
+        else:
+            instruction = "Call one of your tools now, and write no text."
+        return replace(self, mode="auto", forced="", instruction=instruction)
 
     def answered_by_tool(self, server: str, repairs: Repairs) -> Self:
         schema = self.answer or {}
@@ -109,6 +137,10 @@ def _answer(shape: Json) -> Json:
     purpose = text_at(shape, "json_schema", "description")
     schema = without_dialect(dig(shape, "json_schema", "schema") or {"type": "object"})
     return {"description": purpose} | schema if purpose else schema
+
+
+def _closed_if_strict(function: Function, repairs: Repairs) -> Function:
+    return replace(function, schema=_closed(function.schema, repairs)) if function.strict else function
 
 
 def _closed(schema: Json, repairs: Repairs) -> Json:

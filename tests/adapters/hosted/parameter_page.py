@@ -8,6 +8,7 @@ from adapters.bedrock import request as bedrock
 from adapters.gemini import embeddings as gemini_embeddings
 from adapters.gemini import request as gemini
 from adapters.ollama import request as ollama
+from adapters.openai import responses_request
 from adapters.openai.presets import PRESETS
 
 PATH = Path(__file__).parents[3] / "docs" / "parameters.md"
@@ -70,7 +71,13 @@ def _hosts():
 
 
 def page():
-    chat = [anthropic.PARAMETERS, gemini.PARAMETERS, bedrock.PARAMETERS, ollama.PARAMETERS]
+    chat = [
+        anthropic.PARAMETERS,
+        gemini.PARAMETERS,
+        bedrock.PARAMETERS,
+        ollama.PARAMETERS,
+        responses_request.PARAMETERS,
+    ]
     embeddings = [gemini_embeddings.PARAMETERS, bedrock_embeddings.TITAN, bedrock_embeddings.COHERE]
     return "\n".join(
         [

@@ -3,6 +3,7 @@ from aiohttp import web
 from google.genai import types as genai
 
 from tests.adapters.hosted.vendors import through
+from tests.harness import fail
 
 VERTEX = {"project": "p"}
 
@@ -58,3 +59,36 @@ async def test_what_cannot_be_embedded_is_refused(rig, kind, given, param):
     client = await through(rig, kind)
     reply = await client.post("/v1/embeddings", input=given)
     assert (reply.status, reply.error["param"], client.backend.requests) == (400, param, [])
+
+
+async def openai_embedder(request, body):
+    return web.json_response({"data": [{"index": at, "embedding": vector(t)} for at, t in enumerate(body["input"])]})
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "model", "count", "width", "sizes"),
+    [
+        ("openai", {}, "text-embedding-3-small", 3000, 4, [952, 2048]),
+        ("azure", {}, "embedder", 50, 30_000, [20, 30]),
+        ("gemini", VERTEX, "text-embedding-005", 30, 3000, [10, 20]),
+    ],
+)
+async def test_a_batch_is_bounded_by_inputs_and_by_tokens(rig, kind, settings, model, count, width, sizes):
+    client = await through(rig, kind, embedder if settings else openai_embedder, model=model, settings=settings)
+    reply = await client.post("/v1/embeddings", input=[str(n).ljust(width) for n in range(count)], dimensions=2)
+    assert [row["embedding"] for row in reply.json["data"]] == list(map(vector, range(count)))
+    assert sorted(len(seen.body.get("input") or seen.body["instances"]) for seen in client.backend.requests) == sizes
+
+
+@pytest.mark.parametrize(("most", "status"), [(3, 200), (0, 400)])
+async def test_a_batch_that_is_refused_for_its_size_is_halved(rig, most, status):
+    refusal = fail(400, "Requested 400000 tokens, max 300000 tokens per request")
+
+    async def picky(request, body):
+        return await (refusal if len(body["input"]) > most else openai_embedder)(request, body)
+
+    client = await through(rig, "openai", picky, model="text-embedding-3-small")
+    reply = await client.post("/v1/embeddings", input=list(map(str, range(9))))
+    assert reply.status == status
+    if status == 200:
+        assert [row["embedding"] for row in reply.json["data"]] == list(map(vector, range(9)))

@@ -13,7 +13,8 @@ from anthropic.types.message_create_params import MessageCreateParamsBase
 from botocore.validate import validate_parameters
 from google.genai import types as genai
 from openai.types.chat.completion_create_params import CompletionCreateParamsBase
-from typing_extensions import get_type_hints, is_typeddict
+from openai.types.responses.response_create_params import ResponseCreateParamsBase
+from typing_extensions import TypeAliasType, get_type_hints, is_typeddict
 
 _hints = cache(lambda kind: get_type_hints(kind, include_extras=True))
 
@@ -25,6 +26,8 @@ def conforms(value, kind):
         return conforms(value, members[0])
     if origin in (typing.Union, types.UnionType):
         return any(conforms(value, member) for member in members)
+    if isinstance(kind, TypeAliasType):
+        return conforms(value, kind.__value__)
     if origin is typing.Literal:
         return value in members
     if is_typeddict(kind):
@@ -41,6 +44,10 @@ def conforms(value, kind):
 
 def without(body, *names):
     return {name: value for name, value in body.items() if name not in names}
+
+
+def only(body, names):
+    return {name: value for name, value in body.items() if name in names}
 
 
 def check_order(turns):
@@ -139,6 +146,18 @@ def openai(body):
     calls = [call["id"] for message in messages for call in message.get("tool_calls", ())]
     assert sorted(calls) == sorted(message["tool_call_id"] for message in messages if message["role"] == "tool")
     assert all(len(call) <= 40 for call in calls)
+
+
+def responses(body):
+    # The SDK demands an id on reasoning. With nothing stored, the API refuses one.
+    assert not any("id" in item for item in body["input"])
+    items = [item | {"id": "rs_1"} if item.get("type") == "reasoning" else item for item in body["input"]]
+    assert conforms(without(body, "stream") | {"input": items}, ResponseCreateParamsBase)
+    calls = [(f"{item['type']}_output", item["call_id"]) for item in items if item.get("type", "").endswith("_call")]
+    results = [(item["type"], item["call_id"]) for item in items if item.get("type", "").endswith("_output")]
+    assert sorted(calls) == sorted(results)
+    assert items[-1].get("type") != "reasoning"
+    assert body.get("max_output_tokens", 16) >= 16
 
 
 def ollama(body):

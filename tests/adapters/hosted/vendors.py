@@ -133,6 +133,32 @@ def compatible(ids=(), text=None, on_call=None, **fields):
     return either(whole, [chunk(**message), *deltas, chunk(finish), sse({"choices": [], "usage": USAGE}), DONE])
 
 
+def response_frames(response):
+    def event(kind, **fields):
+        return f"event: response.{kind}\n".encode() + sse({"type": f"response.{kind}", **fields})
+
+    frames = [event("created", response=response | {"output": [], "status": "in_progress", "usage": None})]
+    for index, item in enumerate(response["output"]):
+        blanks = {"content": [], "arguments": "", "input": "", "encrypted_content": "unfinished"}
+        frames.append(event("output_item.added", output_index=index, item=item | validators.only(blanks, item)))
+        texts = [("output_text", part["text"]) for part in item.get("content", ())]
+        texts += [("function_call_arguments", item.get("arguments")), ("custom_tool_call_input", item.get("input"))]
+        for kind, text in texts:
+            frames += [event(f"{kind}.delta", output_index=index, delta=char) for char in text or ""]
+        frames.append(event("output_item.done", output_index=index, item=item))
+    return [*frames, event(response["status"], response=response)]
+
+
+def response(*items, status="completed", **fields):
+    usage = {"input_tokens": 11, "output_tokens": 7, "output_tokens_details": {"reasoning_tokens": 3}}
+    whole = {"id": "resp_1", "object": "response", "status": status, "output": items, "usage": usage, **fields}
+    return either(whole, response_frames(whole))
+
+
+def said(text, **fields):
+    return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}], **fields}
+
+
 def ollama(**message):
     line = {"message": message, "done": True, "prompt_eval_count": 11, "eval_count": 7}
     return either(line, [json.dumps(line).encode() + b"\n"])
