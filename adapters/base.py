@@ -19,6 +19,7 @@ from normalizers.needs import Needs
 from normalizers.profiles.choice import ServerReport
 from normalizers.repairs import Repairs
 from normalizers.reply.embeddings import Embeddings
+from normalizers.request.batches import BatchLimits, split
 from normalizers.request.kinds import EmbeddingRequest, Generation, Request
 
 
@@ -139,14 +140,11 @@ class Adapter(ABC):
     def decoder(self, request: Generation) -> Decoder: ...
 
     def batches(self, request: EmbeddingRequest) -> list[EmbeddingRequest]:
-        """The request in parts, each with no more inputs than the server takes at once."""
-        size, inputs = self._batch_size(request.model), request.inputs
-        if size is None or len(inputs) <= size:
-            return [request]
-        return [request.changed(input=inputs[at : at + size]) for at in range(0, len(inputs), size)]
+        """The request in parts, each no larger than the server takes at once."""
+        return split(request, self._batch_limits(request.model))
 
-    def _batch_size(self, model: str) -> int | None:
-        return None
+    def _batch_limits(self, model: str) -> BatchLimits:
+        return BatchLimits()
 
     @abstractmethod
     def embeddings(self, reply: Json) -> Embeddings: ...

@@ -31,9 +31,15 @@ _ECHO = re.compile(r"""['"]input['"]:|input_value=|(?<=input at pos )|(?<=\. )(?
 # Some hosts blame the request, with a 400, for what is wrong with the account.
 _BAD_ACCOUNT = re.compile(
     r"API key (not valid|expired)|(Incorrect|Invalid) API key|credit balance is too low|specified API usage limits"
-    r"|User location is not supported|Billing hard limit|not available in your country",
+    r"|User location is not supported|Billing hard limit|not available in your country"
+    r"|organization_on_hold|cmek_(key_disabled|key_network_blocked|not_approved)",
     re.IGNORECASE,
 )
+# A 429 that no wait will end.
+_SPENT = re.compile(r"insufficient_quota|credit_balance_exhausted|billing_not_active|spend_limit_(exceeded|reached)")
+# A 403 may be about one prompt or one model, and not about the key.
+_FORBIDDEN_PROMPT = re.compile(r"flagged_input|input was flagged|requires moderation|organization_media_urls_disabled")
+_FORBIDDEN_MODEL = re.compile(r"model_not_found|(not|n't) have access to (the )?model")
 # The model wrote something that the server could not use. Another try may go better.
 _BAD_OUTPUT = re.compile(r"tool_use_failed|validation errors? for list\[|Invalid JSON: EOF", re.IGNORECASE)
 _BAD_REQUEST = re.compile(
@@ -74,6 +80,9 @@ def read_error(status: int, body: Any) -> BackendError:
             named = [count_at(body, key) for key in ("code", "status_code", "status")]
             status = next((number for number in named if 400 <= number < 600), 200)
         code, kind = text_at(body, "code") or code, text_at(body, "type") or kind
+        code = text_at(body, "details", "error_code") or code
+        if list_at(body, "metadata", "reasons") and text_at(body, "metadata", "flagged_input"):
+            code = "flagged_input"
         param = text_at(body, "param") or param
         body = _inner(body)
     return BackendError(
@@ -138,10 +147,14 @@ def classify(said: BackendError, headers: Mapping[str, str], cure: AnyNeed | Non
         error.status, error.code, error.param = status, code, said.param or None
         error.message = message or error.message
 
-    if status in (401, 402, 403) or (status == 400 and _BAD_ACCOUNT.search(words)):
-        error.code = "backend_unauthorized"
+    if status == 403 and _FORBIDDEN_PROMPT.search(words):
+        blame_request(400, said.code or None)
+    elif status == 403 and _FORBIDDEN_MODEL.search(words):
+        error.code = "backend_not_found"
+    elif status in (401, 402, 403) or (status == 400 and _BAD_ACCOUNT.search(words)):
+        error.code, error.target_only = "backend_unauthorized", status == 403
     elif status == 429:
-        blame_request(429, "insufficient_quota" if said.code == "insufficient_quota" else "rate_limit_exceeded")
+        blame_request(429, "insufficient_quota" if _SPENT.search(f"{said.code} {said.kind}") else "rate_limit_exceeded")
         error.retryable = error.code != "insufficient_quota"
     elif status not in (502, 503, 504) and _OVERFLOW.search(words) and "out of memory" not in words:
         blame_request(400, "context_length_exceeded")

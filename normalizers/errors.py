@@ -40,6 +40,8 @@ class GatewayError(Exception):
     """A change to the request that the failure points at."""
     guessed: bool = False
     """The cure is only worth trying if the failure repeats."""
+    target_only: bool = False
+    """It may be true of this model alone, and so says nothing of the backend's others."""
     relayed: Relayed | None = None
 
     def __str__(self) -> str:

@@ -113,6 +113,11 @@ class Usage(Struct):
         return min(self._detail("prompt_tokens_details", "cache_write_tokens"), self.prompt - self.cached)
 
     @property
+    def cache_written_for_an_hour(self) -> int:
+        """Of the written tokens."""
+        return min(self._detail("prompt_tokens_details", "cache_write_1h_tokens"), self.cache_written)
+
+    @property
     def reasoning(self) -> int:
         """Of the completion's tokens."""
         return min(self._detail("completion_tokens_details", "reasoning_tokens"), self.completion)

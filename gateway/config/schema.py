@@ -74,17 +74,27 @@ class Limits(Section):
 
 
 class Price(Section):
-    """For a million tokens."""
+    """What a million tokens cost."""
 
     input: Amount
     output: Amount = 0
     cached_input: Amount | None = None
+    cache_write: Amount | None = None
+    """Left out, it is 1.25 times `input`, as at the vendors that charge for it."""
+    cache_write_1h: Amount | None = None
+    """For a write that is kept for an hour. Left out, it is twice `input`."""
 
     def of(self, usage: Usage) -> float:
         """In millionths."""
-        cached = usage.cached
-        cached_price = self.input if self.cached_input is None else self.cached_input
-        return round((usage.prompt - cached) * self.input + cached * cached_price + usage.completion * self.output, 6)
+        read, written, for_an_hour = usage.cached, usage.cache_written, usage.cache_written_for_an_hour
+        cost = (usage.prompt - read - written) * self.input + usage.completion * self.output
+        cost += read * self._or_input(self.cached_input, times=1)
+        cost += (written - for_an_hour) * self._or_input(self.cache_write, times=1.25)
+        cost += for_an_hour * self._or_input(self.cache_write_1h, times=2)
+        return round(cost, 6)
+
+    def _or_input(self, price: float | None, times: float) -> float:
+        return self.input * times if price is None else price
 
 
 class Target(Section):
