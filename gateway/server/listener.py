@@ -1,16 +1,39 @@
-"""An address from the config, as a listening socket."""
+"""The config's addresses, as listening sockets."""
 
 import errno
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
+from gateway.config.schema import Config, Tls
 from gateway.config.source import ConfigError
 from gateway.config.values import UNIX
 
 BACKLOG = 4096
+
+
+class Listeners(NamedTuple):
+    """The gateway's listening sockets. `admin` is None where the main port serves the dashboard too."""
+
+    main: socket.socket
+    admin: socket.socket | None = None
+
+    def urls(self, config: Config) -> tuple[str, str]:
+        """Of the API and of the dashboard."""
+        api = _url(config.listen, self.main, config.tls, "/v1")
+        if self.admin and config.admin.listen:
+            return api, _url(config.admin.listen, self.admin, config.admin.tls, "/ui")
+        return api, _url(config.listen, self.main, config.tls, "/ui")
+
+
+@contextmanager
+def open_listeners(config: Config) -> Iterator[Listeners]:
+    addresses = filter(None, (config.listen, config.admin.listen))
+    with ExitStack() as stack:
+        yield Listeners(*[stack.enter_context(listening(address)) for address in addresses])
 
 
 @contextmanager
@@ -30,12 +53,11 @@ def listening(address: str) -> Iterator[socket.socket]:
                 path.unlink()
 
 
-def url_of(address: str, listener: socket.socket, path: str) -> str:
-    return (
-        address
-        if address.startswith(UNIX)
-        else f"http://{address.rpartition(':')[0]}:{listener.getsockname()[1]}{path}"
-    )
+def _url(address: str, listener: socket.socket, tls: Tls | None, path: str) -> str:
+    if address.startswith(UNIX):
+        return address
+    scheme, host = "https" if tls else "http", address.rpartition(":")[0]
+    return f"{scheme}://{host}:{listener.getsockname()[1]}{path}"
 
 
 def _on_port(address: str) -> socket.socket:

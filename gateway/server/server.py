@@ -7,6 +7,7 @@ import socket
 import sys
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from ssl import SSLContext
 from typing import get_args
 
 import structlog
@@ -16,32 +17,41 @@ from gateway.config.reload import Reloader
 from gateway.config.schema import Config
 from gateway.http.call import Audience
 from gateway.server.handler import RequestHandler
-from gateway.server.listener import BACKLOG, listening, url_of
+from gateway.server.listener import BACKLOG, Listeners, open_listeners
+from gateway.server.tls import tls_context
 from gateway.service import Service
 
-_ALL: tuple[Audience, ...] = get_args(Audience)
+_ALL: frozenset[Audience] = frozenset(get_args(Audience))
+_PUBLIC: frozenset[Audience] = frozenset({"probe", "client"})
 _LAST_WORDS = 1
 """Seconds in which a request that was cut short can be told so."""
 
 
 @asynccontextmanager
 async def running(config: Config) -> AsyncIterator[tuple[Service, str, str]]:
-    """The whole gateway, with the URLs of its API and its dashboard. The admin port is the last to close."""
-    async with AsyncExitStack() as stack:
-        own = config.admin.listen
-        main = stack.enter_context(listening(config.listen))
-        admin = stack.enter_context(listening(own)) if own else main
-        service = await stack.enter_async_context(Service.running(config))
-        service.telemetry.export()
-        if own:
-            await stack.enter_async_context(_serving(service, admin, set(_ALL) - {"client"}, patient=False))
-        await stack.enter_async_context(_serving(service, main, ("probe", "client") if own else _ALL, patient=True))
-        yield service, url_of(config.listen, main, "/v1"), url_of(own or config.listen, admin, "/ui")
+    """The whole gateway, with the URLs of its API and its dashboard."""
+    with open_listeners(config) as listeners:
+        async with Service.running(config) as service, serving(service, listeners):
+            yield service, *listeners.urls(config)
 
 
 @asynccontextmanager
-async def _serving(
-    service: Service, listener: socket.socket, audiences: Collection[Audience], patient: bool
+async def serving(service: Service, listeners: Listeners) -> AsyncIterator[None]:
+    """Answers on the listeners, and at the end drains them. The admin port is the last to close."""
+    service.telemetry.export()
+    async with AsyncExitStack() as stack:
+        if listeners.admin:
+            tls = tls_context(lambda: service.snapshot.config.admin.tls)
+            await stack.enter_async_context(_port(service, listeners.admin, tls, _ALL - {"client"}))
+        tls = tls_context(lambda: service.snapshot.config.tls)
+        audiences = _PUBLIC if listeners.admin else _ALL
+        await stack.enter_async_context(_port(service, listeners.main, tls, audiences))
+        yield
+
+
+@asynccontextmanager
+async def _port(
+    service: Service, listener: socket.socket, tls: SSLContext | None, audiences: Collection[Audience]
 ) -> AsyncIterator[None]:
     routes, timeouts = RequestHandler(service, audiences), service.snapshot.config.timeouts
     if hasattr(socket, "TCP_USER_TIMEOUT") and listener.family != socket.AF_UNIX:  # For a client that never reads.
@@ -56,13 +66,14 @@ async def _serving(
     )
     runner = web.ServerRunner(server, shutdown_timeout=0.05)
     await runner.setup()
+    site = web.SockSite(runner, listener, ssl_context=tls, backlog=BACKLOG)
     try:
-        await (site := web.SockSite(runner, listener, backlog=BACKLOG)).start()
+        await site.start()
         yield
     finally:
         service.stopping = True
         await site.stop()
-        await _drain(routes, server, service.snapshot.config.shutdown.grace if patient else 0)
+        await _drain(routes, server, service.snapshot.config.shutdown.grace if "client" in audiences else 0)
         await runner.cleanup()
 
 
@@ -101,7 +112,11 @@ async def run_server(reloader: Reloader) -> int:
         loop.add_signal_handler(signal.SIGHUP, reloader.asked.set)
     async with running(reloader.config) as (service, url, dashboard):
         log.info("listening", url=url, dashboard=dashboard, models=list(reloader.config.models)[:20])
-        reloading = asyncio.create_task(reloader.run(service.load))
+
+        async def reload(config: Config) -> None:
+            service.load(config)
+
+        reloading = asyncio.create_task(reloader.run(reload))
         await asyncio.wait([stop, service.fatal_error], return_when=asyncio.FIRST_COMPLETED)
         reloading.cancel()
         if stop.done():

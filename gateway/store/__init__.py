@@ -1,4 +1,5 @@
 """State that outlives a request: limits, budgets, cached replies and seals.
 
-`base` is the interface. `memory` serves one process; `redis` serves several, and `shared` carries on when it is down.
+`base` is the interface. `memory` serves one replica, and `redis` several. `connection` finds Redis's primary, and
+`shared` carries on when it is down.
 """

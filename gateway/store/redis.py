@@ -8,13 +8,13 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import quote
 
-from redis.asyncio import Redis, RedisCluster
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
+from redis.asyncio import RedisCluster
 
+from gateway.config.schema import StoreSettings
 from gateway.store.base import PERIOD_TTL, WINDOW, Counts, Lease
+from gateway.store.connection import Connection
 
-_CONNECTIONS = 32
+_PUT_FIELD = "redis.call('HSET', KEYS[1], ARGV[1], ARGV[2]) redis.call('PEXPIRE', KEYS[1], ARGV[3])"
 
 
 def _name(lease: Lease) -> str:
@@ -22,19 +22,19 @@ def _name(lease: Lease) -> str:
 
 
 class RedisStore:
-    """Raises whatever the client library does. It connects at its first use."""
+    """The store's operations as Redis commands. It raises whatever the client library does."""
 
-    def __init__(self, url: str, cluster: bool, prefix: str) -> None:
-        self._prefix = f"{prefix}:v1:"
+    def __init__(self, settings: StoreSettings) -> None:
+        self._prefix = f"{settings.prefix}:v1:"
         self._script = (files(__package__) / "leases.lua").read_bytes()
-        self._turns = asyncio.Semaphore(_CONNECTIONS)  # The clients' own pools fail when they are full.
-        once = Retry(NoBackoff(), 0)  # A command that failed may have run.
-        self._redis: Any = (RedisCluster if cluster else Redis).from_url(url.strip(), retry=once)
+        self._connection = Connection(settings)
 
     async def get(self, keys: Sequence[str]) -> list[bytes | None]:
-        read = self._redis.mget_nonatomic if isinstance(self._redis, RedisCluster) else self._redis.mget
-        async with self._turns:
-            return list(await read([self._prefix + key for key in keys]))
+        async def read(redis: Any) -> list[bytes | None]:
+            mget = redis.mget_nonatomic if isinstance(redis, RedisCluster) else redis.mget
+            return list(await mget([self._prefix + key for key in keys]))
+
+        return await self._connection.send(read)
 
     async def put(self, key: str, value: bytes, ttl: float) -> None:
         await self._set(key, value, ttl, nx=False)
@@ -43,8 +43,18 @@ class RedisStore:
         return await self._set(key, b"1", ttl, nx=True)
 
     async def drop(self, key: str) -> None:
-        async with self._turns:
-            await self._redis.delete(self._prefix + key)
+        await self._connection.send(lambda redis: redis.delete(self._prefix + key))
+
+    async def put_field(self, key: str, name: str, value: bytes, ttl: float) -> None:
+        words = (_PUT_FIELD, 1, self._prefix + key, name, value, math.ceil(ttl * 1000))
+        await self._connection.send(lambda redis: redis.eval(*words))
+
+    async def get_fields(self, key: str) -> list[bytes]:
+        return list(await self._connection.send(lambda redis: redis.hvals(self._prefix + key)))
+
+    async def spent(self, owner: str, period: str) -> int:
+        key = f"{self._prefix_of(owner)}spent:{period}"
+        return int(await self._connection.send(lambda redis: redis.get(key)) or 0)
 
     async def admit(self, lease: Lease) -> Counts:
         answer = await self._run("admit", lease, _name(lease), *lease.quota)
@@ -60,15 +70,19 @@ class RedisStore:
         await asyncio.gather(*(self._run("renew", group[0], *map(_name, group)) for group in groups))
 
     async def close(self) -> None:
-        await self._redis.aclose()
+        await self._connection.close()
+
+    def _prefix_of(self, owner: str) -> str:
+        """The braces keep an owner's keys in one slot of a cluster."""
+        return f"{self._prefix}{{{quote(owner, safe='', errors='replace')}}}:"
 
     async def _set(self, key: str, value: bytes, ttl: float, nx: bool) -> bool:
-        async with self._turns:
-            return bool(await self._redis.set(self._prefix + key, value, px=math.ceil(ttl * 1000), nx=nx))
+        life = math.ceil(ttl * 1000)
+        return bool(await self._connection.send(lambda redis: redis.set(self._prefix + key, value, px=life, nx=nx)))
 
     async def _run(self, action: str, lease: Lease, *arguments: str | int) -> Any:
         """By its text, not its hash: a Redis that has restarted then costs no extra trip."""
-        owner = f"{self._prefix}{{{quote(lease.owner, safe='', errors='replace')}}}:"
+        owner = self._prefix_of(lease.owner)
         keys = [owner + name for name in ("window", "leases", "held", f"spent:{lease.period}", f"paid:{lease.id}")]
-        async with self._turns:
-            return await self._redis.eval(self._script, len(keys), *keys, action, WINDOW, lease.ttl, *arguments)
+        words = (self._script, len(keys), *keys, action, WINDOW, lease.ttl, *arguments)
+        return await self._connection.send(lambda redis: redis.eval(*words))

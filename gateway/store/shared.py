@@ -12,10 +12,10 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import structlog
-from redis.exceptions import RedisClusterException, RedisError
 
 from gateway.config.schema import StoreSettings
 from gateway.store.base import Counts, Lease
+from gateway.store.connection import FAILURES
 from gateway.store.memory import MemoryStore
 from gateway.store.redis import RedisStore
 from normalizers.errors import GatewayError
@@ -37,8 +37,10 @@ class _UnansweredError(_DownError):
 
 
 class SharedStore:
-    def __init__(self, url: str, settings: StoreSettings) -> None:
-        self._redis = RedisStore(url, settings.cluster, settings.prefix)
+    """A store in Redis that never raises for an outage, and falls back on this process's memory."""
+
+    def __init__(self, settings: StoreSettings) -> None:
+        self._redis = RedisStore(settings)
         self._local = MemoryStore(0)
         self._settings = settings
         self._next_try: float | None = None  # Set while Redis is down.
@@ -66,6 +68,20 @@ class SharedStore:
     async def drop(self, key: str) -> None:
         with suppress(_DownError):
             await self._ask(self._redis.drop, key)
+
+    async def put_field(self, key: str, name: str, value: bytes, ttl: float) -> None:
+        with suppress(_DownError):
+            await self._ask(self._redis.put_field, key, name, value, ttl)
+
+    async def get_fields(self, key: str) -> list[bytes]:
+        with suppress(_DownError):
+            return await self._ask(self._redis.get_fields, key)
+        return []
+
+    async def spent(self, owner: str, period: str) -> int:
+        with suppress(_DownError):
+            return await self._ask(self._redis.spent, owner, period)
+        return 0
 
     async def admit(self, lease: Lease) -> Counts:
         with suppress(_DownError):
@@ -105,7 +121,7 @@ class SharedStore:
         self._next_try = None
         with suppress(_DownError):
             await self._pay_debts(until=time.monotonic() + 2)
-        with suppress(RedisError, OSError):
+        with suppress(*FAILURES):
             await self._redis.close()
 
     async def _pay_debts(self, until: float) -> None:
@@ -123,9 +139,8 @@ class SharedStore:
                 raise _DownError
             self._next_try = time.monotonic() + self._settings.timeout + _REST  # One caller finds out for all.
         try:
-            async with asyncio.timeout(self._settings.timeout):
-                result = await command(*arguments)
-        except (RedisError, RedisClusterException, OSError) as error:
+            result = await command(*arguments)
+        except FAILURES as error:
             if self._next_try is None:
                 structlog.get_logger().warning("redis down", cause=type(error).__name__)
             self._next_try = time.monotonic() + _REST

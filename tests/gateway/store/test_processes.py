@@ -224,7 +224,11 @@ async def test_reloading_outlives_a_bug(tmp_path, log):
     config = load.from_data(config_for("127.0.0.1:1"))
     results, applied = iter([config, None, config]), []
     reloader = Reloader(SimpleNamespace(path=tmp_path, files=list, config=lambda: next(results)))
-    task = asyncio.create_task(reloader.run(applied.append))
+
+    async def apply(config):
+        applied.append(config)
+
+    task = asyncio.create_task(reloader.run(apply))
     for count in (1, 2):
         reloader.asked.set()
         await until(lambda count=count: len(log) == count)

@@ -5,6 +5,7 @@ import secrets
 
 import pytest
 
+from gateway.config.schema import StoreSettings
 from gateway.store.base import Lease, Quota
 from gateway.store.memory import MemoryStore
 from gateway.store.redis import RedisStore
@@ -12,7 +13,7 @@ from gateway.store.redis import RedisStore
 
 @pytest.fixture
 async def state(store):
-    state = RedisStore(store["redis"], store["cluster"], store["prefix"]) if store else MemoryStore(1 << 20)
+    state = RedisStore(StoreSettings(**store)) if store else MemoryStore(1 << 20)
     yield state
     await state.close()
 
@@ -101,7 +102,7 @@ async def test_the_window_slides(state, monkeypatch):
 
 
 async def test_redis_keys_are_versioned_and_expire_and_a_repeated_settlement_counts_once(redis):
-    state, used, held = RedisStore(redis.section()["redis"], False, "format"), lease(), lease()
+    state, used, held = RedisStore(StoreSettings(**redis.section(prefix="format"))), lease(), lease()
     await admits(state, used, held)
     for _ in range(2):
         await state.settle(used, 1, 5)
