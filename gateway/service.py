@@ -28,7 +28,7 @@ def _open_store(settings: StoreSettings) -> Store:
         return MemoryStore(settings.memory_bytes)
     from gateway.store.shared import SharedStore  # The client library is slow to load.
 
-    return SharedStore(settings.redis.get_secret_value(), settings)
+    return SharedStore(settings)
 
 
 class Service:

@@ -1,9 +1,10 @@
 """`weir probe`, for an image that has no curl. It loads nothing else of weir, since it runs every few seconds."""
 
 import socket
+import ssl
 import sys
-from http.client import HTTPConnection, HTTPException
-from urllib.parse import urlsplit
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from urllib.parse import SplitResult, urlsplit
 
 _TIMEOUT = 3
 
@@ -20,12 +21,22 @@ def probe(address: str) -> int:
     return int(status != 200)
 
 
+def _connection(url: SplitResult) -> HTTPConnection:
+    host = url.hostname or "localhost"
+    if url.scheme in ("", "http"):
+        return HTTPConnection(host, url.port, timeout=_TIMEOUT)
+    if url.scheme != "https":
+        raise ValueError("the URL must begin with http:// or https://")
+    # A probe sends no secret, and asks at an address, such as loopback, that the certificate does not name.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return HTTPSConnection(host, url.port, timeout=_TIMEOUT, context=context)
+
+
 def _status(address: str) -> int:
     is_file = address.startswith(("unix:", "/"))
     url = urlsplit("//localhost" if is_file else address if "://" in address else f"//{address}")
-    if url.scheme not in ("", "http"):
-        raise ValueError("weir serves plain HTTP")
-    connection = HTTPConnection(url.hostname or "localhost", url.port, timeout=_TIMEOUT)
+    connection = _connection(url)
     try:
         if is_file:
             connection.sock = socket.socket(socket.AF_UNIX)

@@ -1,6 +1,7 @@
 """Every key of the config, with its default. `docs/configuration.md` explains them."""
 
 import re
+import ssl
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import Annotated, Any, Self
@@ -20,6 +21,7 @@ from pydantic import (
 from adapters.registry import TYPES
 from adapters.settings import Count, File, Place, Section, Settings
 from gateway.config.values import (
+    UNIX,
     Address,
     Amount,
     KeyHash,
@@ -226,19 +228,71 @@ class Key(Section):
         return any(model.startswith(name[:-1]) if name.endswith("*") else model == name for name in self.models)
 
 
+class SentinelSettings(Section):
+    primary: Word
+    others: list[Address] = Field(default_factory=list)
+    password: SecretStr | None = None
+
+
 class StoreSettings(Section):
     redis: SecretStr | None = None
     cluster: bool = False
+    sentinel: SentinelSettings | None = None
     prefix: Annotated[str, Field(pattern=r"^[\w:.-]+$")] = "weir"
     timeout: Seconds = 0.5
     budgets_when_down: Annotated[str, one_of(("allow", "refuse"), "a policy")] = "allow"
     lease: Seconds = 30
     memory_bytes: Size = ByteSize(64 << 20)
 
+    @model_validator(mode="after")
+    def _sentinel_is_reachable(self) -> Self:
+        if not self.sentinel:
+            return self
+        if self.cluster:
+            raise ValueError("may have `cluster` or `sentinel`, but not both.")
+        if not self.redis or self.redis.get_secret_value().strip().startswith(UNIX):
+            raise ValueError("needs a Sentinel's address in `redis`, such as redis://sentinel:26379.")
+        if any(address.startswith(UNIX) for address in self.sentinel.others):
+            raise ValueError("needs HOST:PORT for each of `sentinel.others`.")
+        return self
+
+
+class Tls(Section):
+    cert_file: File
+    key_file: File | None = None
+    """Without one, the key is in `cert_file`."""
+
+    @model_validator(mode="after")
+    def _loads(self) -> Self:
+        self.context()
+        return self
+
+    def context(self) -> ssl.SSLContext:
+        def no_password() -> str:
+            raise ValueError("has an encrypted key. Decrypt it with `openssl pkey`.")
+
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        try:
+            context.load_cert_chain(self.cert_file, self.key_file, no_password)
+        except ssl.SSLError as error:
+            if error.reason in ("KEY_VALUES_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
+                raise ValueError("has a key that does not belong to its certificate.") from None
+            raise ValueError("needs a certificate in `cert_file` and its key in `key_file`, in PEM form.") from None
+        except OSError as error:
+            raise ValueError(f"names a file that cannot be read: {error.strerror}.") from None
+        return context
+
 
 class Admin(Section):
     listen: Address | None = None
+    tls: Tls | None = None
     capture: bool = False
+
+    @model_validator(mode="after")
+    def _tls_has_a_port(self) -> Self:
+        if self.tls and not self.listen:
+            raise ValueError("has `tls` but no `listen`. The top-level `tls` covers a dashboard on the main port.")
+        return self
 
 
 class Recording(Section):
@@ -257,6 +311,7 @@ class Shutdown(Section):
 
 class Config(Section):
     listen: Address = "127.0.0.1:8080"
+    tls: Tls | None = None
     backends: Annotated[
         dict[str, Annotated[SerializeAsAny[BackendPolicy], BeforeValidator(_backend)]], Field(min_length=1)
     ]
