@@ -10,7 +10,7 @@ from adapters.base import Load
 from adapters.client import TransportLimits
 from adapters.registry import TYPES
 from gateway.backends.breaker import Breaker
-from gateway.backends.queue import RequestQueue
+from gateway.backends.queue import Queues
 from gateway.backends.retry import RetryBudget
 from gateway.config.schema import BackendPolicy
 from normalizers.errors import GatewayError
@@ -21,14 +21,14 @@ _LOAD_INTERVAL = 1
 
 
 class Backend:
-    def __init__(self, name: str, settings: BackendPolicy, limits: TransportLimits, model: str) -> None:
+    def __init__(self, name: str, settings: BackendPolicy, limits: TransportLimits, model: str, queues: Queues) -> None:
         """`model` is for a type of backend that starts a process for each."""
         self.identity = (name, settings, limits, model)
-        self.name, self._settings = name, settings
+        self.name, self.settings = name, settings
         # Servers close idle connections after as little as 5 s, and a request on a closing one fails.
         self._session = limits.session(aiohttp.TCPConnector(limit=0, keepalive_timeout=4))
         self.adapter = TYPES[settings.type](settings, self._session, limits, model)
-        self.queue = RequestQueue(settings.concurrency, settings.queue, settings.queue_timeout)
+        self.queue = queues.get((name, getattr(settings, "url", ""), model, ""), settings)
         self.breaker = Breaker(settings.breaker_failures, settings.breaker_cooldown)
         self.retry_budget = RetryBudget()
         self.has_alternative = False
@@ -79,11 +79,11 @@ class Backend:
 
     async def _check_health(self) -> None:
         while True:
-            await asyncio.sleep(self._settings.health_interval or _SELF_HOSTED_INTERVAL)
-            if not self.has_alternative or self._settings.health_interval == 0:
+            await asyncio.sleep(self.settings.health_interval or _SELF_HOSTED_INTERVAL)
+            if not self.has_alternative or self.settings.health_interval == 0:
                 continue
             adapter = await self.adapter.resolve()
-            if adapter.self_hosted or self._settings.health_interval:
+            if adapter.self_hosted or self.settings.health_interval:
                 self._checked(passed=await adapter.models() is not None)
 
     def _checked(self, passed: bool) -> None:

@@ -1,59 +1,112 @@
 """Keeps a backend from more requests than it can take at once."""
 
 import asyncio
-from collections import deque
+from bisect import insort
+from collections.abc import Hashable
+from dataclasses import dataclass
+from math import inf
+from operator import attrgetter
+from weakref import WeakValueDictionary
 
+from gateway.config.schema import BackendPolicy
 from normalizers.errors import GatewayError
 
 
-class RequestQueue:
-    """Lets `size` requests in at once, in order of arrival. A request that cannot queue, or waits too long, fails."""
+@dataclass(slots=True, eq=False)
+class _Waiter:
+    """A request in the queue."""
 
-    def __init__(self, size: int | None, queue: int, patience: float) -> None:
-        self._size, self._queue, self._patience = size or float("inf"), queue, patience
+    priority: int
+    admitted: asyncio.Future[bool]
+    """True when it has a place, and False when a more urgent request has pushed it out."""
+
+
+class RequestQueue:
+    """Lets `size` requests in at once: the lowest priority first, and equals in their order of arrival.
+
+    Up to `length` others wait, each for `patience` seconds at most.
+    """
+
+    def __init__(self, size: int | None, length: int, patience: float) -> None:
         self.inside = 0
-        self._waiting: deque[asyncio.Future[None]] = deque()
+        self._waiters: list[_Waiter] = []
+        self.resize(size, length, patience)
+
+    def resize(self, size: int | None, length: int, patience: float) -> None:
+        """Requests that are inside or waiting stay so."""
+        self._size, self._length, self._patience = size or inf, length, patience
+        self._admit()
 
     @property
     def waiting(self) -> int:
-        return len(self._waiting)
+        return len(self._waiters)
 
     @property
     def load(self) -> int:
-        return self.inside + len(self._waiting)
+        return self.inside + self.waiting
 
     @property
     def full(self) -> bool:
         return self.inside >= self._size
 
-    async def __aenter__(self) -> None:
+    async def enter(self, priority: int) -> None:
+        """Takes a place, which the caller must `leave`. If it raises or is cancelled, it has taken none."""
         if not self.full:
             self.inside += 1
             return
-        if len(self._waiting) >= self._queue:
-            raise _overloaded("its queue is full")
-        turn = asyncio.get_running_loop().create_future()
-        self._waiting.append(turn)
+        if len(self._waiters) >= self._length:
+            self._make_room(priority)
+        waiter, patience = _Waiter(priority, asyncio.get_running_loop().create_future()), self._patience
+        insort(self._waiters, waiter, key=attrgetter("priority"))
         try:
-            await asyncio.wait([turn], timeout=self._patience)
+            await asyncio.wait([waiter.admitted], timeout=patience)
         except asyncio.CancelledError:
-            if turn.done():
-                self._leave()
-            else:
-                self._waiting.remove(turn)
+            self._withdraw(waiter)
             raise
-        if not turn.done():
-            self._waiting.remove(turn)
-            raise _overloaded(f"the request waited {self._patience:g} s in its queue")
+        if not waiter.admitted.done():
+            self._withdraw(waiter)
+            raise _overloaded(f"the request waited {patience:g} s in its queue")
+        if not waiter.admitted.result():
+            raise _overloaded("more urgent requests have filled its queue")
 
-    async def __aexit__(self, *_: object) -> None:
-        self._leave()
+    def leave(self) -> None:
+        self.inside -= 1
+        self._admit()
 
-    def _leave(self) -> None:
-        if self._waiting:
-            self._waiting.popleft().set_result(None)  # The place passes straight on, so no newcomer can take it.
+    def _admit(self) -> None:
+        """A free place passes straight to a waiter, so no newcomer can take it."""
+        while self._waiters and not self.full:
+            self.inside += 1
+            self._waiters.pop(0).admitted.set_result(True)
+
+    def _make_room(self, priority: int) -> None:
+        if not self._waiters or self._waiters[-1].priority <= priority:
+            raise _overloaded("its queue is full")
+        self._waiters.pop().admitted.set_result(False)
+
+    def _withdraw(self, waiter: _Waiter) -> None:
+        if not waiter.admitted.done():
+            self._waiters.remove(waiter)
+        elif waiter.admitted.result():
+            self.leave()
+
+
+class Queues:
+    """One queue for each server, for as long as a backend uses it. So a reload keeps the count of open requests."""
+
+    def __init__(self) -> None:
+        self._queues: WeakValueDictionary[Hashable, RequestQueue] = WeakValueDictionary()
+
+    def get(self, key: Hashable, settings: BackendPolicy) -> RequestQueue:
+        queue = self._queues.get(key)
+        if queue is None:
+            queue = self._queues[key] = self._create(key, settings)
         else:
-            self.inside -= 1
+            queue.resize(settings.concurrency, settings.queue, settings.queue_timeout)
+        return queue
+
+    def _create(self, key: Hashable, settings: BackendPolicy) -> RequestQueue:
+        return RequestQueue(settings.concurrency, settings.queue, settings.queue_timeout)
 
 
 def _overloaded(why: str) -> GatewayError:

@@ -64,6 +64,7 @@ class Router:
         prefixes = sorted((name[:-1] for name in config.models if name.endswith("*")), key=len, reverse=True)
         self._wildcards = {prefix: config.models[f"{prefix}*"] for prefix in prefixes}
         self._wildcard_route = lru_cache(maxsize=256)(self._build_wildcard)
+        self.route_as = lru_cache(maxsize=256)(self._build_as)
 
     def route(self, name: str) -> Route | None:
         if name not in self._named and name in self._config.models and not name.endswith("*"):
@@ -94,6 +95,12 @@ class Router:
             if name.startswith(prefix) and name != prefix:
                 return self._build(f"{prefix}*", name.removeprefix(prefix))
         return None
+
+    def _build_as(self, entry: str, name: str) -> Route:
+        """The route of the configured name `entry`, with the model `name` on every target."""
+        model = self._config.models[entry]
+        deployments = [self._deploy(target, name) for target in model.targets]
+        return Route(entry, model, deployments, self._config.repairs | model.repairs)
 
     def _build(self, entry: str, name: str) -> Route:
         model = self._config.models[entry]

@@ -43,9 +43,11 @@ class Attempt:
     record: AttemptRecord
     timeouts: Timeouts
     deadline: float
-    """Of the whole request, on the event loop's clock."""
+    """By `timeouts.total`, on the event loop's clock."""
     refused: BackendRequest | None
     """What the attempt before sent, if this one is meant to cure it."""
+    bounds_whole_reply: bool = False
+    """`first_event` was set for this backend, model or target, and so holds for an unstreamed reply too."""
     sent: BackendRequest | None = None
     """The first that this one sent."""
 
@@ -66,10 +68,18 @@ class Attempt:
         assert self.record.traits is not None
         return self.record.traits
 
-    async def send(self, request: Request) -> BackendResponse:
-        """A response with the status 200. Any other is raised."""
+    def first_deadline(self, streamed: bool) -> tuple[float, Timeout]:
+        """When a request that is sent now must have its first output, and which timeout says so."""
+        first_event = asyncio.get_running_loop().time() + self.timeouts.first_event
+        if (streamed or self.bounds_whole_reply) and first_event < self.deadline:
+            return first_event, "first_event"
+        return self.deadline, "total"
+
+    async def send(self, request: Request, encoded: BackendRequest | None = None) -> BackendResponse:
+        """A response that reports success. Any other is raised. `encoded` is for a request that is only forwarded."""
         adapter, record = self.adapter, self.context.record
-        encoded = adapter.encode(request, self.repairs)
+        highest_success = 299 if encoded else 200
+        encoded = encoded or adapter.encode(request, self.repairs)
         if self.sent is None:
             if encoded == self.refused:
                 raise UselessCureError
@@ -82,7 +92,7 @@ class Attempt:
         response = await adapter.send(encoded, {"X-Request-Id": record.id, **record.trace.headers(self.record)})
         if capture:
             capture.listen(response)
-        if response.status != 200:
+        if not 200 <= response.status <= highest_success:
             raise await self._failure(request, response)
         return response
 
@@ -95,11 +105,13 @@ class Attempt:
             raise unreachable(error) from None
 
     async def in_time(self, work: Awaitable[_Result]) -> _Result:
+        """For work that comes before the reply, or gives all of it at once."""
+        deadline, which = self.first_deadline(streamed=False)
         try:
-            async with asyncio.timeout_at(self.deadline):
+            async with asyncio.timeout_at(deadline):
                 return await work
         except TimeoutError:
-            raise timed_out("total", self.timeouts) from None
+            raise timed_out(which, self.timeouts) from None
 
     async def _failure(self, request: Request, response: BackendResponse) -> GatewayError:
         with response:

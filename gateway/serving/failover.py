@@ -44,7 +44,8 @@ class Failover:
         self.context, self.route = context, route
         self._request, self._record, self._config = request, context.record, context.snapshot.config
         self._now = asyncio.get_running_loop().time
-        self._deadline = self._now() + self._config.timeouts.total
+        self._deadline = self._now() + (route.settings.timeouts.total or self._config.timeouts.total)
+        self._priority = context.caller.key.priority if context.caller.key else 0
         self._admitted = context.record.repairs  # Each attempt starts from a copy.
 
     async def run(self, ask: Ask[Result]) -> Result:
@@ -123,19 +124,35 @@ class Failover:
         state.previous = error
         return True
 
+    def _new_attempt(self, record: AttemptRecord, refused: BackendRequest | None) -> Attempt:
+        """A target's timeouts come before its model's, those before its backend's, and those before the config's."""
+        deployment, timeouts, deadline = record.deployment, self._config.timeouts, self._deadline
+        own: dict[str, float] = {}
+        for section in (deployment.backend.settings, self.route.settings, deployment.target):
+            if section.timeouts.model_fields_set:
+                own |= section.timeouts.model_dump(exclude_none=True)
+        if own:
+            timeouts = timeouts.model_copy(update=own)
+        if "total" in own and (deployment.target.timeouts.total or not self.route.settings.timeouts.total):
+            deadline = self._now() + timeouts.total  # A model's is for all attempts, and the others for each.
+        return Attempt(self.context, record, timeouts, deadline, refused, bounds_whole_reply="first_event" in own)
+
     async def _attempt(self, target: _Target, ask: Ask[Result]) -> Result:
         deployment, state, backend = target.deployment, target.state, target.deployment.backend
         self._record.repairs = self._admitted.copy()
         record = AttemptRecord(deployment, self._record.repairs, time.monotonic())
         self._record.attempts.append(record)
-        attempt = Attempt(self.context, record, self._config.timeouts, self._deadline, refused=target.sent)
+        attempt = self._new_attempt(record, refused=target.sent)
         try:
             backend.breaker.began(record.began)
-            async with backend.queue:
+            await backend.queue.enter(self._priority)
+            try:
                 if not backend.adapter.up:
                     await attempt.in_time(backend.adapter.wait_until_up(patient=state.last_target))
                 record.traits = await deployment.traits(self._request, state.cures)
                 result = await ask(attempt)
+            finally:
+                backend.queue.leave()
         except GatewayError as error:
             record.error = error
             deployment.failed(error)

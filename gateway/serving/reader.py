@@ -28,12 +28,12 @@ class ReplyReader:
         self._attempt, self._decoder, self._stages = attempt, decoder, stages
         self._timeouts, self._end = attempt.timeouts, attempt.deadline
         self._now = asyncio.get_running_loop().time
-        self._running_out: Timeout = "first_event" if stages.streamed else "total"  # A whole reply comes all at once.
+        self._running_out: Timeout = "total"
         self._undelivered: list[Event] = []
 
     async def run(self, request: Request, deliver: Deliver | None) -> list[Event]:
         """Returns the events that it did not deliver."""
-        first = min(self._now() + self._timeouts.first_event, self._end) if self._stages.streamed else self._end
+        first, self._running_out = self._attempt.first_deadline(self._stages.streamed)
         try:
             with MovableTimeout(first) as timer, await self._attempt.send(request) as response:
                 await self._read_all(response, deliver, timer, first)
