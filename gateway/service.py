@@ -13,6 +13,7 @@ from functools import partial
 from adapters.client import TransportLimits
 from gateway.access.meter import Meter
 from gateway.backends.backend import Backend
+from gateway.backends.queue import Queues
 from gateway.config.schema import Config, StoreSettings
 from gateway.record import Record
 from gateway.serving.cache import Cache
@@ -44,6 +45,7 @@ class Service:
         self._meter, self._cache = Meter(self.store, config.store.lease), Cache(self.store, config.store.lease)
         self._tasks = {asyncio.create_task(self._meter.run()), asyncio.create_task(self.telemetry.run())}
         self._backends: dict[Backend, asyncio.Task[None]] = {}
+        self._queues = Queues()
         self._warm = False
         self.load(config)
 
@@ -104,13 +106,14 @@ class Service:
             self._sweep()
 
     def _connect(self, config: Config, name: str, model: str) -> Backend:
-        limits = TransportLimits(config.timeouts.connect, config.limits.event_bytes, config.limits.reply_bytes)
+        connect = config.backends[name].timeouts.connect or config.timeouts.connect
+        limits = TransportLimits(connect, config.limits.event_bytes, config.limits.reply_bytes)
         identity = (name, config.backends[name], limits, model)
         for snapshot in self._snapshots:
             known = snapshot.router.backends.get((name, model))
             if known and known.identity == identity and not known.fatal_error:
                 return known
-        backend = Backend(*identity)
+        backend = Backend(*identity, self._queues)
         task = self._backends[backend] = asyncio.create_task(backend.run())
         self._tasks.add(task)
         task.add_done_callback(self._stopped)

@@ -51,6 +51,20 @@ class Timeouts(Section):
     client: Seconds = 30
 
 
+class ReplyTimeouts(Section):
+    """A model's or a target's own. One that is left out is inherited."""
+
+    first_event: Seconds | None = None
+    idle: Seconds | None = None
+    total: Seconds | None = None
+
+
+class BackendTimeouts(ReplyTimeouts):
+    """A backend's own. Its models share its connections, so only it has `connect`."""
+
+    connect: Seconds | None = None
+
+
 class KeepAlive(Section):
     first: Seconds = 10
     every: Seconds = 15
@@ -107,6 +121,7 @@ class Target(Section):
     priority: int | None = None
     weight: Annotated[Amount, Field(gt=0)] | None = None
     price: Price | None = None
+    timeouts: ReplyTimeouts = Field(default_factory=ReplyTimeouts)
 
 
 class Model(Section):
@@ -115,6 +130,7 @@ class Model(Section):
     on_overflow: str | None = None
     cache_ttl: Seconds | None = None
     simulate_stream: bool = False
+    timeouts: ReplyTimeouts = Field(default_factory=ReplyTimeouts)
     repairs: Modes = Field(default_factory=dict)
 
     @property
@@ -166,6 +182,7 @@ class BackendPolicy(Settings):
     health_interval: Amount | None = None
     breaker_failures: Count = 5
     breaker_cooldown: Seconds = 5
+    timeouts: BackendTimeouts = Field(default_factory=BackendTimeouts)
 
 
 class _Typed(Section):
@@ -203,6 +220,7 @@ class Key(Section):
     tokens_per_minute: Count | None = None
     concurrency: Count | None = None
     budget: Budget | None = None
+    priority: int = 0
     admin: bool = False
 
     @model_validator(mode="before")
