@@ -1,7 +1,7 @@
 """What `weir doctor` asks a model, and how it knows a good answer. Each takes a few dozen tokens."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from normalizers.codec import Json, as_object
 
@@ -14,6 +14,7 @@ _WEATHER = {
     },
 }
 _ASK_WEATHER = {"role": "user", "content": "What is the weather in Oslo?"}
+_WEATHER_REPORT = "23 degrees and sunny"
 _CALL = {
     "id": "call_0123456789",
     "type": "function",
@@ -29,6 +30,8 @@ _SCHEMA = {
 
 @dataclass(frozen=True)
 class DoctorCheck:
+    """One small request, and the test of its answer."""
+
     name: str
     body: Json
     fault: Callable[[Json], str]
@@ -37,6 +40,14 @@ class DoctorCheck:
     """The key to an adapter's advice."""
     needs_answer: bool = True
     """A model that thinks must be given room to get to its answer."""
+    continues: str = ""
+    """The name of an earlier check. Its conversation, with the results of its calls, follows this one's messages."""
+
+
+def with_results(messages: list[Json], turn: Json) -> list[Json]:
+    """A conversation, after the assistant's turn and an answer to each of its calls."""
+    results = [{"role": "tool", "tool_call_id": call["id"], "content": _WEATHER_REPORT} for call in turn["tool_calls"]]
+    return [*messages, turn, *results]
 
 
 def _asks(question: str, **fields: object) -> Json:
@@ -65,6 +76,11 @@ def _fits_schema(choice: Json) -> str:
     return "" if list(answer) == ["even"] and isinstance(answer["even"], bool) else "the reply does not fit the schema"
 
 
+def _is_json(choice: Json) -> str:
+    return "the reply is not a JSON object" if as_object(choice["message"]["content"] or "") is None else ""
+
+
+_OUTPUT_LIMIT = DoctorCheck("output limit", _asks("Write a long story.", max_completion_tokens=3), _stops_at_limit)
 CHECKS = (
     DoctorCheck("chat", _asks("Say hello."), _speaks, "reasoning", needs_answer=False),
     DoctorCheck(
@@ -74,7 +90,7 @@ CHECKS = (
         "reasoning",
         needs_answer=False,
     ),
-    DoctorCheck("output limit", _asks("Write a long story.", max_completion_tokens=3), _stops_at_limit),
+    _OUTPUT_LIMIT,
     DoctorCheck(
         "roles in any order",
         {
@@ -109,7 +125,7 @@ CHECKS = (
             "messages": [
                 _ASK_WEATHER,
                 {"role": "assistant", "content": None, "tool_calls": [_CALL]},
-                {"role": "tool", "tool_call_id": _CALL["id"], "content": "23 degrees and sunny"},
+                {"role": "tool", "tool_call_id": _CALL["id"], "content": _WEATHER_REPORT},
             ],
             "tools": [_WEATHER],
         },
@@ -117,3 +133,22 @@ CHECKS = (
         "tools",
     ),
 )
+
+# Some hosted APIs refuse a lower limit.
+_HOSTED_LIMIT = replace(_OUTPUT_LIMIT, body=_OUTPUT_LIMIT.body | {"max_completion_tokens": 16})
+_THINKING_AGENT: Json = {"tools": [_WEATHER], "reasoning_effort": "low", "stream": True}
+HOSTED_CHECKS = (
+    *(_HOSTED_LIMIT if check is _OUTPUT_LIMIT else check for check in CHECKS),
+    DoctorCheck("sampling", _asks("Say hello.", temperature=0.5, top_p=0.9), _speaks),
+    DoctorCheck("reasoning off", _asks("Say hello.", reasoning_effort="none"), _speaks),
+    DoctorCheck("any JSON", _asks("Is 4 even? Answer in JSON.", response_format={"type": "json_object"}), _is_json),
+    DoctorCheck("reasoned call", _THINKING_AGENT | {"messages": [_ASK_WEATHER]}, _calls),
+    DoctorCheck("reasoning sent back", _THINKING_AGENT | {"messages": []}, _uses_result, continues="reasoned call"),
+    DoctorCheck(
+        "new system prompt",
+        _THINKING_AGENT | {"messages": [{"role": "system", "content": "Be brief."}]},
+        _uses_result,
+        continues="reasoned call",
+    ),
+)
+"""For a vendor's API. They add the features that vendors change from one model to the next."""

@@ -2,13 +2,12 @@
 
 import json
 import sys
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
 from adapters.registry import type_name
 from gateway.backends.deployment import Deployment
-from gateway.commands.checks import CHECKS, DoctorCheck
+from gateway.commands.checks import CHECKS, HOSTED_CHECKS, DoctorCheck, with_results
 from gateway.config.schema import Config
 from gateway.fronts.openai.bodies import reply_body
 from gateway.record import Record
@@ -19,11 +18,13 @@ from gateway.serving.operations.embed import Embed
 from gateway.serving.operations.generate import Generate
 from gateway.serving.reply import CollectedReply
 from gateway.serving.serve import serve
+from normalizers.codec import Json
 from normalizers.errors import GatewayError
 from normalizers.repairs import Repairs
 from normalizers.request.kinds import ChatRequest, EmbeddingRequest
 
 _SHORT, _ROOM_TO_ANSWER, _ROOM_TO_THINK = 16, 96, 2048
+_HOSTED_ROOM = 4096  # Hosted models think out of sight, and stop by themselves long before this.
 _FATAL = (
     "backend_unreachable",
     "backend_timeout",
@@ -36,31 +37,38 @@ _FATAL = (
 
 @dataclass
 class Finding:
+    """How one check went."""
+
     check: str
     verdict: Literal["works", "repaired", "broken"]
     repairs: list[str]
-    problem: str
-    cure: str
+    problem: str = ""
+    cure: str = ""
 
 
 @dataclass
 class Diagnosis:
+    """All that was found of one target."""
+
     model: str
     backend: str
     target: str
     type: str = ""
     profile: str = ""
     findings: list[Finding] = field(default_factory=list)
+    cured: list[str] = field(default_factory=list)
+    """The backend's refusals that weir got round, in the backend's words."""
 
 
 async def doctor(config: Config, models: list[str], as_json: bool) -> int:
     diagnoses = []
     async with Service.running(config) as service:
-        if not (models := models or await service.snapshot.router.model_names()):
+        models = models or await service.snapshot.router.model_names()
+        if not models:
             raise GatewayError(502, "The backend cannot be reached, or lists no models. Check its URL and its key.")
         for model in models:
             for deployment in service.snapshot.router.require(model).deployments:
-                diagnoses.append(await _examine(service, model, deployment))
+                diagnoses.append(await _Examination(service, model, deployment).run())
                 if not as_json:
                     print(_table(diagnoses[-1]), flush=True)
     if as_json:
@@ -68,56 +76,93 @@ async def doctor(config: Config, models: list[str], as_json: bool) -> int:
     return int(any(finding.verdict == "broken" for diagnosis in diagnoses for finding in diagnosis.findings))
 
 
-async def _examine(service: Service, model: str, deployment: Deployment) -> Diagnosis:
-    diagnosis = Diagnosis(model, deployment.backend.name, deployment.model)
-    thinks = False
-    for number, check in enumerate(CHECKS, 1):
-        _progress(f"{model}: {check.name} ({number} of {len(CHECKS)})")
-        room = (_ROOM_TO_THINK if thinks else _ROOM_TO_ANSWER) if check.needs_answer else _SHORT
-        record, fatal = Record("doctor", Repairs({})), False
-        body = {"model": model, "temperature": 0, "max_completion_tokens": room} | check.body
-        operation = Generate(ChatRequest(body))
-        try:
-            events = await _ask(service, deployment, operation, record)
-            choice = reply_body(operation.request, events)["choices"][0]
-            problem, thinks = check.fault(choice), thinks or "reasoning_content" in choice["message"]
-        except GatewayError as error:
-            if number == 1 and error.code not in _FATAL and (finding := await _embeds(service, model, deployment)):
-                diagnosis.findings.append(finding)
+class _Examination:
+    """The checks of one target, and what each leaves for the next."""
+
+    def __init__(self, service: Service, model: str, deployment: Deployment) -> None:
+        self._service, self._model, self._deployment = service, model, deployment
+        self._diagnosis = Diagnosis(model, deployment.backend.name, deployment.model)
+        self._hosted = self._thinks = False
+        self._conversations: dict[str, list[Json]] = {}  # By the name of the check in which the model made a call.
+
+    async def run(self) -> Diagnosis:
+        deployment, diagnosis = self._deployment, self._diagnosis
+        self._hosted = not (await deployment.adapter.resolve()).self_hosted
+        checks = HOSTED_CHECKS if self._hosted else CHECKS
+        for number, check in enumerate(checks, 1):
+            if check.continues and check.continues not in self._conversations:
+                continue
+            _progress(f"{self._model}: {check.name} ({number} of {len(checks)})")
+            if not await self._try(check, first=number == 1):
                 break
+        _progress("")
+        diagnosis.type, diagnosis.profile = type_name(deployment.adapter), deployment.findings.profile.name
+        return diagnosis
+
+    async def _try(self, check: DoctorCheck, first: bool) -> bool:
+        """Notes a finding, and says whether more checks are worth making."""
+        record, fatal = Record("doctor", Repairs({})), False
+        try:
+            problem = check.fault(await self._chat(check, record))
+        except GatewayError as error:
             problem, fatal = error.message, error.code in _FATAL
-        diagnosis.findings.append(_finding(check, record.repairs.made, problem, deployment, fatal))
-        if fatal:
-            break
-    _progress("")
-    diagnosis.type, diagnosis.profile = type_name(deployment.adapter), deployment.findings.profile.name
-    return diagnosis
+            if first and not fatal and await self._embeds():
+                return False
+        finding = _finding(check.name, record, problem)
+        if finding.verdict != "works" and not fatal:
+            finding.cure = self._advice(check, finding)
+        self._diagnosis.findings.append(finding)
+        return not fatal
+
+    async def _chat(self, check: DoctorCheck, record: Record) -> Json:
+        """The first choice of the reply."""
+        messages = [*check.body["messages"], *self._conversations.get(check.continues, ())]
+        body = {"model": self._model} | self._options(check) | check.body | {"messages": messages}
+        operation = Generate(ChatRequest(body))
+        events = await self._ask(operation, record)
+        choice: Json = reply_body(operation.request, events)["choices"][0]
+        self._thinks |= "reasoning_content" in choice["message"]
+        if choice["finish_reason"] == "tool_calls":
+            self._conversations[check.name] = with_results(messages, choice["message"])
+        errors = [attempt.error for attempt in record.attempts]
+        self._diagnosis.cured += [error.message for error in errors if error and error.cure]
+        return choice
+
+    def _options(self, check: DoctorCheck) -> Json:
+        if self._hosted:  # Many of these take no temperature, which has a check of its own.
+            return {"max_completion_tokens": _HOSTED_ROOM}
+        room = _ROOM_TO_THINK if self._thinks else _ROOM_TO_ANSWER
+        return {"temperature": 0, "max_completion_tokens": room if check.needs_answer else _SHORT}
+
+    async def _embeds(self) -> bool:
+        """A model that cannot chat may be for embeddings."""
+        record = Record("doctor", Repairs({}))
+        try:
+            await self._ask(Embed(EmbeddingRequest({"model": self._model, "input": "Hello."})), record)
+        except GatewayError:
+            return False
+        self._diagnosis.findings.append(_finding("embeddings", record, ""))
+        return True
+
+    async def _ask(self, operation: Operation[Result], record: Record) -> Result:
+        """Neither another target nor the cache may stand in for this one."""
+        context = self._service.context(record)
+        context.pinned, context.may_cache = self._deployment, False
+        reply = CollectedReply[Result]()
+        await serve(context, operation, reply)
+        return reply.result
+
+    def _advice(self, check: DoctorCheck, finding: Finding) -> str:
+        if check.feature == "reasoning" and "reasoning_tags" not in finding.repairs:
+            return ""
+        return self._deployment.adapter.advice.get(check.feature, "")
 
 
-async def _ask(service: Service, deployment: Deployment, operation: Operation[Result], record: Record) -> Result:
-    """Neither another target nor the cache may stand in for this one."""
-    context = service.context(record)
-    context.pinned, context.may_cache = deployment, False
-    reply = CollectedReply[Result]()
-    await serve(context, operation, reply)
-    return reply.result
-
-
-async def _embeds(service: Service, model: str, deployment: Deployment) -> Finding | None:
-    """A model that cannot chat may be for embeddings."""
-    record = Record("doctor", Repairs({}))
-    with suppress(GatewayError):
-        await _ask(service, deployment, Embed(EmbeddingRequest({"model": model, "input": "Hello."})), record)
-        return Finding("embeddings", "repaired" if record.repairs.made else "works", record.repairs.made, "", "")
-    return None
-
-
-def _finding(check: DoctorCheck, repairs: list[str], problem: str, deployment: Deployment, fatal: bool) -> Finding:
-    verdict: Literal["works", "repaired", "broken"] = "broken" if problem else "repaired" if repairs else "works"
-    relevant = verdict != "works" and not fatal and (check.feature != "reasoning" or "reasoning_tags" in repairs)
-    return Finding(
-        check.name, verdict, repairs, problem, deployment.adapter.advice.get(check.feature, "") if relevant else ""
-    )
+def _finding(name: str, record: Record, problem: str) -> Finding:
+    repairs = record.repairs.made
+    if problem:
+        return Finding(name, "broken", repairs, problem)
+    return Finding(name, "repaired" if repairs else "works", repairs)
 
 
 def _progress(text: str) -> None:
@@ -127,12 +172,17 @@ def _progress(text: str) -> None:
         print(text, file=sys.stderr, flush=True)
 
 
+def _printable(text: str) -> str:
+    return "".join(char if char.isprintable() else " " for char in text)
+
+
 def _table(diagnosis: Diagnosis) -> str:
     lines = [
         f"{diagnosis.model}: {diagnosis.target} on {diagnosis.backend} ({diagnosis.type}), profile {diagnosis.profile}"
     ]
     for finding in diagnosis.findings:
-        details = "".join(char if char.isprintable() else " " for char in finding.problem) or ", ".join(finding.repairs)
+        details = _printable(finding.problem) or ", ".join(finding.repairs)
         lines.append(f"  {finding.check:20}{finding.verdict:10}{details}".rstrip())
+    lines += dict.fromkeys(f"  Got round: {_printable(words)[:200]}" for words in diagnosis.cured)
     lines += dict.fromkeys(f"  At the server: {finding.cure}" for finding in diagnosis.findings if finding.cure)
     return "\n".join(lines) + "\n"
