@@ -12,6 +12,7 @@ from adapters.client import TransportLimits, base_path, segment
 from adapters.credentials import Credentials, Grant
 from adapters.openai.host import Host, RelaySettings
 from adapters.openai.presets import OPENAI, Preset
+from normalizers.codec import Json
 from normalizers.repairs import Repairs
 from normalizers.request.kinds import RelayedRequest, Request
 
@@ -76,18 +77,24 @@ class Azure(Host):
 
     def encode(self, request: Request, repairs: Repairs) -> BackendRequest:
         message = super().encode(request, repairs)
-        if not self._version or isinstance(request, RelayedRequest):
+        if isinstance(request, RelayedRequest):
             return message
-        route = message.path.removeprefix(self.api)
-        if route == "/responses":  # No deployment has this route, so the body names it.
-            message.body["model"] = unquote(self._deployment or "") or request.model
-            if "api-version" in self.client.url.query:
-                message.path += "?api-version=v1"
-        else:
-            base = f"{self.api.removesuffix('/v1')}/deployments/{self._deployment or segment(request.model)}"
-            message.path = f"{base}{route}?api-version={quote(self._version, safe='')}"
+        if message.path != f"{self.api}/responses":
+            message.path = self.locate(message.path, request.model)
+            return message
+        if self._deployment:  # No deployment has this route, so the body names it.
+            message.body["model"] = unquote(self._deployment)
+        if self._version and "api-version" in self.client.url.query:
+            message.path += "?api-version=v1"
         return message
 
-    async def models(self) -> list[str] | None:
+    def locate(self, path: str, model: str) -> str:
+        """Under a dated version, each deployment has routes of its own."""
+        if not self._version:
+            return path
+        base = f"{self.api.removesuffix('/v1')}/deployments/{self._deployment or segment(model)}"
+        return f"{base}{path.removeprefix(self.api)}?api-version={quote(self._version, safe='')}"
+
+    async def listing(self) -> list[Json] | None:
         """Azure lists the models that could be deployed, not the deployments."""
         return []

@@ -4,6 +4,7 @@ A reply's seals go to the client in one field of the message. Most clients drop 
 are also stored, under the id of its first call.
 """
 
+import asyncio
 import base64
 import hashlib
 from contextlib import suppress
@@ -39,8 +40,11 @@ def in_place(events: list[Event], issuer: str, seen: list[Seal]) -> list[Event]:
 
 
 class SealStore:
+    """One attempt's way to the seals that are stored for its caller."""
+
     def __init__(self, store: Store, caller: str) -> None:
         self._store, self._caller = store, caller
+        self._restored: list[str] = []  # The keys of those that it has put back into the request.
 
     def _key(self, call_id: str) -> str:
         return f"seals:{hashlib.sha256(dumps([self._caller, call_id])).hexdigest()}"
@@ -50,17 +54,23 @@ class SealStore:
         kept: list[Event] = []
         seals = [event for event in events if isinstance(event, Seal)]
         for event in events:
-            if isinstance(event, Finish) and (own := [seal for seal in seals if seal.choice == event.choice]):
-                kept.append(_field(issuer, own))
+            if isinstance(event, Seal):
+                continue
+            if isinstance(event, Finish):
+                own = [seal for seal in seals if seal.choice == event.choice]
+                kept += [_field(issuer, own)] if own else []
                 await self.store(own, issuer, first_calls)
-            if not isinstance(event, Seal):
-                kept.append(event)
+            kept.append(event)
         return kept
 
     async def store(self, seals: list[Seal], issuer: str, first_calls: dict[int, str]) -> None:
         """Of one choice."""
         if seals and (call_id := first_calls.get(seals[0].choice)):
             await self._store.put(self._key(call_id), _field(issuer, seals).fields[SEALS].encode(), _TTL)
+
+    async def forget_restored(self) -> None:
+        """Their vendor has refused them, and would on each later turn."""
+        await asyncio.gather(*map(self._store.drop, self._restored))
 
     async def restore(
         self, request: ChatRequest, issuer: str | None, repairs: Repairs, partial: bool = False
@@ -72,19 +82,22 @@ class SealStore:
         if not issuer and not any(SEALS in message for message in request.messages):
             return request
         messages = [message.copy() for message in request.messages]
-        lacking = [
-            message for message in messages if issuer and (partial or SEALS not in message) and calls_of(message)
-        ]
-        stored = (
-            await self._store.get([self._key(calls_of(message)[0]["id"]) for message in lacking]) if lacking else []
-        )
-        for message, data in zip(lacking, stored, strict=True):
-            packed = data and data.decode()
-            lost = issuer and len(_issued_by(issuer, packed)) > len(_issued_by(issuer, message.get(SEALS)))
-            if lost and repairs.fire(Repair.HISTORY_SEALS):
-                message[SEALS] = packed
+        if issuer:
+            lacking = [message for message in messages if calls_of(message) and (partial or SEALS not in message)]
+            await self._fill_in(lacking, issuer, repairs)
         for message in messages:
             packed = message.pop(SEALS, None)
             if issuer and (blocks := _issued_by(issuer, packed)):
                 message[SEALS] = blocks
         return request.changed(messages=messages)
+
+    async def _fill_in(self, messages: list[Json], issuer: str, repairs: Repairs) -> None:
+        if not messages:
+            return
+        keys = [self._key(calls_of(message)[0]["id"]) for message in messages]
+        for message, key, data in zip(messages, keys, await self._store.get(keys), strict=True):
+            stored = data.decode() if data else ""
+            lost = len(_issued_by(issuer, stored)) > len(_issued_by(issuer, message.get(SEALS)))
+            if lost and repairs.fire(Repair.HISTORY_SEALS):
+                message[SEALS] = stored
+                self._restored.append(key)

@@ -75,6 +75,10 @@ async def test_a_new_system_prompt_costs_the_signatures_of_that_conversation_onl
     reply = await client.chat(messages=changed, tools=[WEATHER], stream=stream)
     assert (reply.calls, reply.repairs) == ([("get_weather", CITIES[1])], ["history_seals"])
     assert (vendor.refused, vendor.signed) == (1, [])
+    calls = reply.message["tool_calls"]
+    changed += [{"role": "assistant", "tool_calls": calls}, result(calls[0]["id"])]
+    assert (await client.chat(messages=changed, tools=[WEATHER])).content == newest.ANSWER
+    assert (vendor.refused, len(vendor.signed)) == (1, 1)
     await take_turn(client, await take_turn(client, HI, CITIES[0]), CITIES[1])
     assert (vendor.refused, len(vendor.signed)) == (1, 1)
 
