@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 
 from adapters.base import Decoder
+from adapters.translation.seals import NO_SEALS
 from gateway.serving.attempt import Attempt
 from gateway.serving.native import NativeRequest
 from gateway.serving.relay import RelayDecoder, RelayPipeline
@@ -67,6 +68,8 @@ class RepairedExchange(Exchange):
         usage = await context.snapshot.estimator.settle(
             stages.usage, self.sent, stages.output, context.record, shown=self._request.wants_usage
         )
+        if NO_SEALS in self.sent.needs:
+            await self._seal_store.forget_restored()
         if self._issuer:
             events = await self._keep_seals(events, self._issuer)
         return [*events, usage] if usage else events
