@@ -12,7 +12,7 @@ from adapters.llamacpp import LlamaCpp
 from adapters.lookup import text_at
 from adapters.ollama.adapter import Ollama
 from adapters.openai.host import Host
-from adapters.vllm import VLLM
+from adapters.vllm.adapter import VLLM
 
 _OWNERS = {"vllm": VLLM, "llamacpp": LlamaCpp}
 

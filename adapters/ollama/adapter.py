@@ -7,12 +7,15 @@ from typing import Any, ClassVar
 import aiohttp
 from pydantic import Field
 
+from adapters import gbnf
 from adapters.base import Adapter, BackendRequest, Decoder
 from adapters.client import TransportLimits, base_path
 from adapters.failures import BackendError
 from adapters.lookup import count_at, list_at, text_at
 from adapters.ollama.reply import LineDecoder
 from adapters.ollama.request import encode
+from adapters.ollama.schemas import SINGLE_TYPES, fit_tools
+from adapters.refusals import Refusal, blame_load
 from adapters.settings import Count, RemoteSettings
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
@@ -24,14 +27,25 @@ from normalizers.request.kinds import Generation, Request
 
 
 class OllamaSettings(RemoteSettings):
+    """The last three are defaults for each request."""
+
     url: str = "http://127.0.0.1:11434"
     num_ctx: Count | None = None
     keep_alive: int | str | None = Field(None, union_mode="left_to_right")
+    shift: bool | None = None
+    """Whether a reply may go on past a full context, by forgetting its start. Each change reloads the model."""
 
 
 class Ollama(Adapter):
+    """An Ollama server."""
+
     settings = OllamaSettings
-    needs = frozenset({Need.FORCE_BY_SCHEMA, Need.OMITS_STOP})
+    needs = frozenset({Need.FORCE_BY_SCHEMA, Need.OMITS_STOP, Need.FORMAT_BLOCKS_CALLS})
+    refusals = (
+        *gbnf.REFUSALS,
+        Refusal("does not support thinking", Without("reasoning_effort")),
+        Refusal(r"cannot unmarshal array into .*\.type of type string", SINGLE_TYPES),
+    )
     advice: ClassVar = {
         "tools": "Create the model with a TEMPLATE that renders .Tools and .ToolCalls. Ollama has no tool_choice.",
         "reasoning": "Use a build of the model whose template renders .Thinking.",
@@ -39,13 +53,14 @@ class Ollama(Adapter):
 
     def __init__(self, settings: Any, session: aiohttp.ClientSession, limits: TransportLimits, model: str) -> None:
         super().__init__(settings, session, limits, model)
-        self._defaults = settings.model_dump(include={"num_ctx", "keep_alive"}, exclude_none=True)
+        self._defaults = settings.model_dump(include={"num_ctx", "keep_alive", "shift"}, exclude_none=True)
 
     @cached_property
     def api(self) -> str:
         return re.sub(r"/(v1|api)$", "", base_path(self.client.url)) + "/api"
 
     def encode(self, request: Request, repairs: Repairs) -> BackendRequest:
+        request = fit_tools(gbnf.fit(request, repairs), repairs)
         route, body = encode(request.with_defaults(**self._defaults), repairs)
         return BackendRequest(f"{self.api}/{route}", body)
 
@@ -56,20 +71,22 @@ class Ollama(Adapter):
         return Embeddings(list_at(reply, "embeddings"), count_at(reply, "prompt_eval_count") or None)
 
     def _reconsider(self, error: GatewayError, said: BackendError, request: Request) -> None:
-        if "does not support thinking" in said.message:
-            error.cure = Without("reasoning_effort")
+        if "maximum pending requests exceeded" in said.message:
+            blame_load(error)
         elif error.code == "context_length_exceeded":
             error.message += " (Ollama's context is set by `num_ctx` in weir's config.)"
         elif said.message.startswith("option "):
             error.status, error.retryable, error.code, error.param = 400, False, "invalid_value", "options"
 
-    async def models(self) -> list[str] | None:
+    async def listing(self) -> list[Json] | None:
         answer = await self.client.probe(f"{self.api}/tags")
-        return (
-            None
-            if answer is None
-            else [name for entry in list_at(answer, "models") if (name := text_at(entry, "name"))]
-        )
+        if answer is None:
+            return None
+        return [entry | {"id": entry["name"]} for entry in list_at(answer, "models") if text_at(entry, "name")]
+
+    async def models(self) -> list[str] | None:
+        entries = await self.listing()
+        return None if entries is None else [entry["id"] for entry in entries]
 
     async def describe(self, model: str) -> ServerReport | None:
         if (shown := await self.client.probe(f"{self.api}/show", {"model": model})) is None:

@@ -8,9 +8,18 @@ from adapters.parameters import BY_WEIR, FOREIGN, FOREIGN_EMBEDDINGS, SENT, Nati
 from adapters.translation.adapter import only_texts
 from normalizers.codec import Json, as_object
 from normalizers.errors import invalid
+from normalizers.needs import Without
 from normalizers.repairs import Repairs
 from normalizers.request.history import calls_of, reasoning_of
-from normalizers.request.kinds import ChatRequest, CompletionRequest, Generation, Request, text_of, tool_name
+from normalizers.request.kinds import (
+    ChatRequest,
+    CompletionRequest,
+    EmbeddingRequest,
+    Generation,
+    Request,
+    text_of,
+    tool_name,
+)
 
 SERVER = "Ollama"
 _OPTIONS = "temperature top_p top_k min_p typical_p seed num_ctx frequency_penalty presence_penalty repeat_last_n"
@@ -35,32 +44,48 @@ _EFFORTS = {"none": False, "minimal": "low", "xhigh": "high"}
 
 
 def encode(request: Request, repairs: Repairs) -> tuple[str, Json]:
-    """The route under `/api`, and its body."""
-    if isinstance(request, ChatRequest) and set(request.body.get("chat_template_kwargs") or ()) == {"enable_thinking"}:
-        think = request.body["chat_template_kwargs"]["enable_thinking"]
-        if not request.body.get("reasoning_effort"):
-            request = request.with_defaults(think=think)
-        request = request.changed("chat_template_kwargs")
-    body: Json = {"options": {}} | PARAMETERS.fit(request.body, repairs) | {"truncate": False}
+    """The route under `/api`, and its body. Unless the client asks for it, nothing is shortened."""
+    if isinstance(request, ChatRequest):
+        request = _with_one_switch_for_thinking(request)
+    truncate, shift = request.body.get("truncate") or False, request.body.get("shift") or False
+    body: Json = {"options": {}, "truncate": truncate}
+    body |= PARAMETERS.fit(request.changed("truncate", "shift").body, repairs)
     if isinstance(request, Generation):
-        body |= _generation(request, body["options"])
+        body |= _generation(request, body["options"]) | {"shift": shift}
     if isinstance(request, ChatRequest):
         return "chat", _chat(request) | body
     if isinstance(request, CompletionRequest):
         return "generate", _completion(request) | body
-    return "embed", body | {"input": only_texts(SERVER, "input", list(request.texts()))}
+    assert isinstance(request, EmbeddingRequest)
+    return "embed", body | {"input": only_texts(SERVER, "input", request.inputs)}
+
+
+def _with_one_switch_for_thinking(request: ChatRequest) -> ChatRequest:
+    body = request.body
+    reasoning = body.get("reasoning")
+    if isinstance(reasoning, dict) and set(reasoning) == {"effort"} and text_at(reasoning, "effort"):
+        effort = body.get("reasoning_effort") or reasoning["effort"]
+        if Without("reasoning_effort") not in request.needs:
+            request = request.changed("reasoning", reasoning_effort=effort)
+    if set(body.get("chat_template_kwargs") or ()) == {"enable_thinking"}:
+        if not request.body.get("reasoning_effort"):
+            request = request.with_defaults(think=body["chat_template_kwargs"]["enable_thinking"])
+        request = request.changed("chat_template_kwargs")
+    return request
 
 
 def _generation(request: Generation, options: Json) -> Json:
-    if request.body.get("max_tokens") == 0:
-        raise cannot(SERVER, "max_tokens", "It takes 0 for no limit: ask for at least 1")
-    body: Json = {"stream": request.stream, "shift": False}
+    body: Json = {"stream": request.stream}
     if request.stops:
         body["options"] = options | {"stop": request.stops}
     if request.wants_json:
-        body["format"] = dig(request.body, "response_format", "json_schema", "schema") or "json"
-    if (logprobs := request.body.get("logprobs")) is not None and logprobs is not False:
-        body |= {"logprobs": True} if logprobs is True else {"logprobs": True, "top_logprobs": logprobs}
+        given = request.body["response_format"]
+        body["format"] = dig(given, "json_schema", "schema") or given.get("schema") or "json"
+    logprobs = request.body.get("logprobs")
+    if logprobs is True:
+        body["logprobs"] = True
+    elif type(logprobs) is int:
+        body |= {"logprobs": True, "top_logprobs": logprobs}
     return body
 
 

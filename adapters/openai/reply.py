@@ -61,6 +61,8 @@ def _unknown(fields: Json, known: frozenset[str]) -> Json:
 
 
 class ChunkDecoder(Decoder):
+    """Reads a reply in OpenAI's protocol, as any of its servers writes it."""
+
     def __init__(self, request: Generation, frames: Frames, explain: Callable[[Any], GatewayError]) -> None:
         super().__init__(frames, explain)
         self._request = request
@@ -84,7 +86,7 @@ class ChunkDecoder(Decoder):
                 self._template, self._envelope = ChunkTemplate.of(frame, self._read), envelope
 
     def _read(self, chunk: Any, events: list[Event]) -> None:
-        if not _PLAIN_CHUNK.issuperset(chunk):
+        if type(chunk) is not dict or not _PLAIN_CHUNK.issuperset(chunk):
             chunk = self._read_envelope(chunk, events)
         for choice in chunk.get("choices") or ():
             index, whole = choice.get("index") or 0, False
@@ -109,6 +111,10 @@ class ChunkDecoder(Decoder):
                 events.append(self._finish(index, choice))
 
     def _read_envelope(self, chunk: Any, events: list[Event]) -> Any:
+        if chunk is None and self._request.stream:
+            return {}
+        if type(chunk) is list and len(chunk) == 1:
+            chunk = chunk[0]
         if "choices" not in chunk and list_at(chunk, "data", "choices"):
             chunk = chunk["data"]
         if type(chunk) is not dict or _is_failure(chunk):
@@ -139,6 +145,9 @@ class ChunkDecoder(Decoder):
         if fields := _unknown(choice, _PLAIN_CHOICE):
             events.append(Extra(index, "choice", fields))
         if logprobs := choice.get("logprobs"):
+            if type(logprobs) in (int, float):  # The bare number of the chunk's one token.
+                token = text_at(choice, "text") or text_at(choice, "delta", "content")
+                logprobs = {"content": [{"token": token, "logprob": logprobs}]}
             convert = chat_logprobs if self._chat else completion_logprobs
             if value := convert(logprobs, self._request.body):
                 events.append(Logprobs(index, value))

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from normalizers.codec import Json
-from normalizers.errors import invalid, near_miss, quoted
+from normalizers.codec import Json, dumps
+from normalizers.errors import GatewayError, invalid, near_miss, quoted
 from normalizers.repairs import Repair, Repairs
-from normalizers.request import shapes
+from normalizers.request import shapes, spellings
 from normalizers.request.kinds import ChatRequest, Generation, Request, tool_name
 
 AnyRequest = TypeVar("AnyRequest", bound=Request)
@@ -31,14 +31,13 @@ _BOOLEANS = frozenset(
         "use_beam_search",
     }
 )
-_INTEGERS = frozenset(
-    {"best_of", "dimensions", "max_completion_tokens", "max_tokens", "n", "seed", "top_k", "top_logprobs"}
-)
 _OPTION_GROUPS = ("stream_options", "chat_template_kwargs")
 
 
 @dataclass(frozen=True)
 class Bounds:
+    """The stated limits on what one request may ask for."""
+
     choices: int = 128
     stops: int = 64
     stop_length: int = 1024
@@ -46,7 +45,7 @@ class Bounds:
 
 def admit(request: AnyRequest, bounds: Bounds, repairs: Repairs) -> AnyRequest:
     request = type(request)({name: _typed(name, value, repairs) for name, value in request.body.items()})
-    shapes.check(request)
+    request = _well_formed(request, repairs)
     if not isinstance(request, Generation):
         return request
     _check_bounds(request, bounds)
@@ -54,7 +53,8 @@ def admit(request: AnyRequest, bounds: Bounds, repairs: Repairs) -> AnyRequest:
         _check_tool_choice(request)
     if request.body.get("stop") not in (None, request.stops) and repairs.fire(Repair.BARE_STOP):
         request = request.changed(stop=request.stops)
-    if (idle := _idle_fields(request.body)) and repairs.fire(Repair.IDLE_FIELD):
+    idle = _idle_fields(request.body)
+    if idle and repairs.fire(Repair.IDLE_FIELD):
         request = request.changed(*idle)
     return request
 
@@ -77,10 +77,22 @@ def settle_search(request: Generation, simulate_stream: bool, repairs: Repairs) 
     return request
 
 
+def _well_formed(request: AnyRequest, repairs: Repairs) -> AnyRequest:
+    try:
+        shapes.check(request)
+    except GatewayError:
+        body = spellings.standard(request.body)
+        if dumps(body) == dumps(request.body) or not repairs.fire(Repair.SPELLING):  # To Python, 1 is True.
+            raise
+        request = type(request)(body)
+        shapes.check(request)
+    return request
+
+
 def _typed(name: str, value: Any, repairs: Repairs) -> Any:
     if type(value) is str and name in _BOOLEANS and value.lower() in ("true", "false"):
         return value.lower() == "true" if repairs.fire(Repair.STRING_BOOLEAN) else value
-    if type(value) is float and name in _INTEGERS and value.is_integer():
+    if type(value) is float and name in spellings.INTEGERS and value.is_integer():
         return int(value)  # To JSON, 2.0 is 2.
     if type(value) is dict and name in _OPTION_GROUPS:
         return {key: _typed(key, item, repairs) for key, item in value.items()}
@@ -95,8 +107,6 @@ def _check_bounds(request: Generation, bounds: Bounds) -> None:
         raise invalid(
             "prompt", f"`prompt` and `n` ask for more than {bounds.choices * 16} choices (16 times `limits.n`)."
         )
-    if (request.body.get("best_of") or request.n) < request.n:
-        raise invalid("best_of", "`best_of` must be at least `n`.")
     stops = request.stops
     if len(stops) > bounds.stops:
         raise invalid("stop", f"`stop` may have at most {bounds.stops} strings (`limits.stops` in weir's config).")

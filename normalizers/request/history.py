@@ -17,6 +17,7 @@ from normalizers.request.kinds import text_of, tool_name
 Messages = list[Json]
 
 _SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 
 
@@ -156,6 +157,10 @@ def with_reasoning(messages: Messages) -> Messages:
     return [m | {"reasoning_content": reasoning_of(m)} if m.get("tool_calls") else m for m in messages]
 
 
+def with_reasoning_everywhere(messages: Messages) -> Messages:
+    return [m | {"reasoning_content": reasoning_of(m)} if m["role"] == "assistant" else m for m in messages]
+
+
 def reasoning_of(message: Json) -> str:
     for key in _REASONING_FIELDS:
         if (text := message.get(key)) and isinstance(text, str):
@@ -207,7 +212,57 @@ def alternating(messages: Messages) -> Messages:
     return mended
 
 
+def _is_empty_turn(message: Json) -> bool:
+    said = message.get("content") or calls_of(message) or message.get("function_call")
+    return message["role"] == "assistant" and not said
+
+
 def without_empty_prefill(messages: Messages) -> Messages:
     last = messages[-1]
-    empty = last["role"] == "assistant" and not last.get("content") and not calls_of(last) and not reasoning_of(last)
+    empty = _is_empty_turn(last) and not reasoning_of(last)
     return messages[:-1] if empty and len(messages) > 1 else messages
+
+
+def without_empty_turns(messages: Messages) -> Messages:
+    return [message for message in messages if not _is_empty_turn(message)] or messages
+
+
+def without_prefill(messages: Messages) -> Messages:
+    if messages[-1]["role"] != "assistant":
+        return messages
+    return [*messages, {"role": "user", "content": "(continue)"}]
+
+
+def without_nulls(messages: Messages) -> Messages:
+    """Null content becomes an empty text."""
+    mended: Messages = []
+    for message in messages:
+        message = {"content": ""} | _given(message) if "content" in message else _given(message)
+        for name in ("content", "tool_calls"):
+            if isinstance(message.get(name), list):
+                message[name] = [_given(item) for item in message[name]]
+        mended.append(message)
+    return mended
+
+
+def _given(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def with_instruction(messages: Messages, text: str) -> Messages:
+    """At the end of the system message, which is added if there is none."""
+    first = messages[0]
+    if first["role"] in ("system", "developer"):
+        return [first | {"content": joined(first["content"], text)}, *messages[1:]]
+    return [{"role": "system", "content": text}, *messages]
+
+
+def with_whole_characters(value: Any) -> Any:
+    """Any JSON value, with a replacement character for each half of a surrogate pair that stands alone."""
+    if isinstance(value, str):
+        return _SURROGATE.sub("\N{REPLACEMENT CHARACTER}", value)
+    if isinstance(value, list):
+        return [with_whole_characters(item) for item in value]
+    if isinstance(value, dict):
+        return {name: with_whole_characters(item) for name, item in value.items()}
+    return value

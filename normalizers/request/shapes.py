@@ -1,4 +1,7 @@
-"""The fields that weir knows, and their types. A body is only checked against these; it is never rebuilt from them."""
+"""The fields that weir knows, and their types. Their ranges are the target's to check.
+
+A body is only checked against these; it is never rebuilt from them.
+"""
 
 from functools import cache
 from typing import Annotated, Any, Literal, Required, TypeVar
@@ -17,11 +20,9 @@ Some = Annotated[list[_T], Field(fail_fast=True, min_length=1)]
 Count = Annotated[int, Field(ge=1)]
 Natural = Annotated[int, Field(ge=0)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
-Fraction = Annotated[Number, Field(ge=0, le=1)]
-Penalty = Annotated[Number, Field(ge=-2, le=2)]
 Word = Annotated[str, Field(min_length=1, max_length=256)]
 Object = dict[Any, Any]
-Texts = str | Some[str] | Some[Natural] | Some[Some[Natural]]
+Texts = str | Some[Natural] | Some[str | Natural] | Some[str | Some[Natural | str]]
 
 
 class Image(TypedDict):
@@ -30,8 +31,8 @@ class Image(TypedDict):
 
 class Part(TypedDict, total=False):
     type: Required[Word]
-    text: str
-    image_url: Image | str
+    text: str | None
+    image_url: Image | str | None
 
 
 class PastFunction(TypedDict, total=False):
@@ -46,7 +47,7 @@ class PastCall(TypedDict, total=False):
 
 
 class Message(TypedDict, total=False):
-    role: Required[Literal["system", "developer", "user", "assistant", "tool", "function"]]
+    role: Required[Word]
     content: str | List[Part] | None
     tool_calls: List[PastCall] | None
     tool_call_id: str | None
@@ -91,12 +92,12 @@ class GenerationBody(TypedDict, total=False):
     n: Count | None
     best_of: Count | None
     use_beam_search: bool | None
-    temperature: Annotated[Number, Field(ge=0)] | None
-    top_p: Fraction | None
+    temperature: Number | None
+    top_p: Number | None
     top_k: int | None
-    min_p: Fraction | None
-    frequency_penalty: Penalty | None
-    presence_penalty: Penalty | None
+    min_p: Number | None
+    frequency_penalty: Number | None
+    presence_penalty: Number | None
     repetition_penalty: Number | None
     logit_bias: Object | List[Any] | None
     seed: int | None
@@ -104,7 +105,7 @@ class GenerationBody(TypedDict, total=False):
     include_stop_str_in_output: bool | None
     echo: bool | None
     response_format: ResponseFormat | None
-    max_completion_tokens: Count | None
+    max_completion_tokens: Natural | None
 
 
 class ChatBody(GenerationBody, total=False):
@@ -112,23 +113,24 @@ class ChatBody(GenerationBody, total=False):
     tools: List[Tool] | None
     tool_choice: Literal["none", "auto", "required"] | ToolChoice | None
     parallel_tool_calls: bool | None
-    max_tokens: Count | None
-    logprobs: bool | None
-    top_logprobs: Natural | None
+    max_tokens: Natural | None
+    logprobs: bool | Natural | None
+    top_logprobs: int | None
     reasoning_effort: str | None
     chat_template_kwargs: Object | None
-    continue_final_message: bool | None
+    continue_final_message: bool | str | None
 
 
 class CompletionBody(GenerationBody, total=False):
     prompt: Required[Texts]
     suffix: str | None
-    max_tokens: Natural | None
-    logprobs: Natural | bool | None
+    max_tokens: int | None
+    logprobs: int | bool | None
 
 
 class EmbeddingBody(TypedDict, total=False):
-    input: Required[Texts]
+    input: Texts | None
+    messages: Some[Message] | None
     encoding_format: Literal["float", "base64"] | None
     dimensions: Count | None
 
@@ -160,6 +162,10 @@ def check(request: Request) -> None:
         raise _refusal(error.errors(include_url=False), request.body) from None
     if isinstance(request, ChatRequest):
         _check_companions(request)
+    elif isinstance(request, EmbeddingRequest) and request.body.get("input") is None:
+        if request.body.get("messages") is None:
+            raise missing("input")
+        _check_companions(ChatRequest({"messages": request.body["messages"]}))
 
 
 def missing(param: str) -> GatewayError:

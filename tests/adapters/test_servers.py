@@ -168,3 +168,63 @@ async def test_ollama_completes_and_embeds(rig):
         "/api/embed",
         False,
     )
+
+
+@pytest.mark.parametrize(
+    ("asked", "settings", "sent"),
+    [
+        ({"truncate": True, "shift": True}, {}, {"truncate": True, "shift": True}),
+        ({}, {"shift": True}, {"truncate": False, "shift": True}),
+        ({"shift": False}, {"shift": True}, {"shift": False}),
+        ({"reasoning": {"effort": "none"}}, {}, {"think": False}),
+        ({"max_tokens": 0}, {}, {"options": {"num_predict": 0}}),
+    ],
+)
+async def test_a_clients_own_options_reach_ollama(rig, asked, settings, sent):
+    weir = await rig.weir(ollama_says(content="a"), kind="ollama", settings=settings)
+    assert (await weir.chat(**asked)).repairs == []
+    assert weir.backend.body.items() >= sent.items()
+
+
+async def test_ollama_is_told_what_it_would_drop_from_a_tools_schema(rig):
+    place = {"type": "object", "properties": {"kind": {"const": "town"}, "size": {"type": "integer", "minimum": 1}}}
+    schema = {"type": "object", "$defs": {"Place": place}, "properties": {"to": {"$ref": "#/$defs/Place"}}}
+    weir = await rig.weir(ollama_says(content="a"), kind="ollama")
+    reply = await weir.chat(tools=[{"type": "function", "function": {"name": "send", "parameters": schema}}])
+    assert reply.repairs == ["tool_schema"]
+    assert weir.backend.body["tools"][0]["function"]["parameters"]["properties"]["to"]["properties"] == {
+        "kind": {"enum": ["town"]},
+        "size": {"type": "integer", "description": '{"minimum": 1}'},
+    }
+
+
+@pytest.mark.parametrize(("words", "status"), [("model 'x' not found", 502), ("model is not loaded", 503)])
+async def test_a_routers_missing_model_is_not_the_clients_mistake(rig, words, status):
+    weir = await rig.weir(fail(400, words), kind="llamacpp")
+    assert (await weir.chat()).status == status
+
+
+async def test_an_input_beyond_the_batch_is_an_overflow(rig):
+    weir = await rig.weir(fail(500, "input (913 tokens) is too large to process."), kind="llamacpp")
+    reply = await weir.post("/v1/embeddings", input="a")
+    assert (reply.status, reply.error["code"], len(weir.backend.requests)) == (400, "context_length_exceeded", 1)
+
+
+@pytest.mark.parametrize(
+    ("asked", "kept"),
+    [({}, 0), ({"top_logprobs": 1}, 1), ({"logprob_token_ids": [1, 2]}, 2), ({"top_logprobs": -1}, 2)],
+)
+async def test_only_alternatives_that_nobody_asked_for_are_dropped(rig, asked, kept):
+    token = {"token": "a", "logprob": -1.0}
+    logprobs = {"content": [token | {"top_logprobs": [token] * 2}]}
+    weir = await rig.weir(answer({"choices": [{"message": {"content": "a"}, "logprobs": logprobs}]}))
+    (entry,) = (await weir.chat(logprobs=True, **asked)).json["choices"][0]["logprobs"]["content"]
+    assert len(entry["top_logprobs"]) == kept
+
+
+async def test_a_null_event_and_a_bare_logprob_are_read(rig):
+    piece = {"index": 0, "delta": {"content": "a"}, "logprobs": -0.5, "finish_reason": "stop"}
+    weir = await rig.weir(raw(sse(None), sse({"choices": [piece]}), DONE), kind="openai")
+    reply = await weir.chat(stream=True, logprobs=1)
+    entries = [each["choices"][0]["logprobs"]["content"] for each in reply.chunks if each["choices"][0].get("logprobs")]
+    assert (reply.content, [(entry["token"], entry["logprob"]) for (entry,) in entries]) == ("a", [("a", -0.5)])

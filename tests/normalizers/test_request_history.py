@@ -149,7 +149,8 @@ MESSAGES = st.sampled_from(
         result("2"),
     ]
 )
-NEEDS = st.sets(st.sampled_from(sorted(set(Need) - {Need.PAST_REASONING})))
+# With a bypass, the first picture moves the tools from the template into the prompt.
+NEEDS = st.sets(st.sampled_from(sorted(set(Need) - {Need.PAST_REASONING, Need.BYPASS_PARSER})))
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)

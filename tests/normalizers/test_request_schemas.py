@@ -1,0 +1,51 @@
+"""A schema loses a keyword and keeps its meaning."""
+
+import pytest
+
+from normalizers.codec import dumps
+from normalizers.request.schemas import inlined, without
+
+TEXT = {"type": "string"}
+
+
+@pytest.mark.parametrize(
+    ("keyword", "given", "fitted"),
+    [
+        ("const", {"const": 1}, {"enum": [1]}),
+        ("oneOf", {"oneOf": [TEXT]}, {"anyOf": [TEXT]}),
+        ("title", TEXT | {"title": "A"}, TEXT),
+        ("minimum", {"minimum": 0, "description": "Age."}, {"description": 'Age.\n\n{"minimum": 0}'}),
+        (
+            "allOf",
+            {"allOf": [{"properties": {"a": TEXT}, "required": ["a"]}, {"properties": {"b": TEXT}}]},
+            {"properties": {"a": TEXT, "b": TEXT}, "required": ["a"]},
+        ),
+        (
+            "$ref",
+            {"$defs": {"a/b": TEXT}, "items": {"$ref": "#/$defs/a~1b", "description": "Here."}},
+            {"items": TEXT | {"description": "Here."}},
+        ),
+    ],
+)
+def test_a_keyword_becomes_its_nearest_equivalent(keyword, given, fitted):
+    assert without(given, keyword.__eq__) == fitted
+
+
+def test_names_and_data_are_no_keywords():
+    schema = {"properties": {"pattern": TEXT}, "default": {"pattern": "a"}, "enum": [{"pattern": "a"}]}
+    assert without(schema, "pattern".__eq__) == schema
+
+
+def test_a_schema_that_contains_itself_is_inlined_once():
+    node = {"properties": {"next": {"$ref": "#/$defs/Node"}}}
+    assert inlined({"$defs": {"Node": node}, "items": {"$ref": "#/$defs/Node"}}) == {
+        "$defs": {"Node": node},
+        "items": node,
+    }
+
+
+@pytest.mark.parametrize(("levels", "width"), [(40, 8), (5000, 1)])
+def test_references_cannot_blow_a_schema_up(levels, width):
+    definitions = {str(at): {"anyOf": [{"$ref": f"#/$defs/{at + 1}"}] * width} for at in range(levels)}
+    schema = {"$defs": definitions, "$ref": "#/$defs/0"}
+    assert len(dumps(inlined(schema))) < 25 * len(dumps(schema))
