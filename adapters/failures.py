@@ -23,7 +23,7 @@ _OVERFLOW = re.compile(
     r"|longer than the (model's )?(maximum|context)|reduce the length of the|too large for model with|context window"
     r"|input token count.{0,30}exceeds|input tokens exceeded|too many input tokens|exceed context limit"
     r"|maximum prompt length|`max_new_tokens` must be <=|Range of input length|exceeded model token limit"
-    r"|Prompt exceeds max length",
+    r"|Prompt exceeds max length|is too large to process|larger than the max context size",
     re.IGNORECASE,
 )
 # From here on, a message quotes the request or the reply, and its words say nothing of the failure.

@@ -8,7 +8,7 @@ from adapters.openai.presets import PRESETS
 
 _PLACES = {
     "auto": "adapters.auto:Auto",
-    "vllm": "adapters.vllm:VLLM",
+    "vllm": "adapters.vllm.adapter:VLLM",
     "llamacpp": "adapters.llamacpp:LlamaCpp",
     "ollama": "adapters.ollama.adapter:Ollama",
     "local": "adapters.local.adapter:Local",

@@ -12,6 +12,11 @@ class Need(StrEnum):
     TOOLS_IN_PROMPT = auto()  # The server cannot take `tools`, or its template ignores them.
     FORCE_BY_SCHEMA = auto()  # It does not enforce `tool_choice`.
     NO_NAMED_CHOICE = auto()  # It enforces `required`, but not a name.
+    BYPASS_PARSER = auto()  # Its template knows tools, but its parser of calls is missing or spoils them.
+    FORMAT_BLOCKS_CALLS = auto()  # The grammar of a `response_format` admits no call.
+    NO_JSON_SCHEMA = auto()  # It lacks that type of `response_format`.
+    NO_JSON_OBJECT = auto()
+    JSON_IN_PROMPT = auto()  # For `json_object`, some message must have the word.
     NO_DEVELOPER_ROLE = auto()
     NO_SYSTEM_ROLE = auto()
     SYSTEM_FIRST = auto()  # At most one system message, at the start.
@@ -21,6 +26,11 @@ class Need(StrEnum):
     SINGLE_CALLS = auto()  # One call in each assistant turn of the history.
     NO_PAST_REASONING = auto()
     PAST_REASONING = auto()  # Every assistant turn with calls has the field.
+    ALL_PAST_REASONING = auto()  # So has every other assistant turn.
+    NO_EMPTY_TURNS = auto()
+    NO_NULLS = auto()  # No field of a message is null.
+    NO_PREFILL = auto()  # The last turn is not the assistant's.
+    WHOLE_CHARACTERS = auto()  # No text has half of a surrogate pair.
     OMITS_STOP = auto()  # It cannot be told to leave the matched stop string in the text.
     MAX_TOKENS = auto()  # The output limit goes by this name only.
     MAX_COMPLETION_TOKENS = auto()
@@ -65,6 +75,7 @@ def lasting(needs: Needs) -> Needs:
 # Fields whose loss cannot change the answer, because they are bookkeeping or because weir enforces them itself.
 DISPENSABLE = frozenset(
     {
+        "include_reasoning",
         "metadata",
         "parallel_tool_calls",
         "prompt_cache_key",

@@ -19,6 +19,7 @@ from normalizers.needs import AnyNeed, Need, Needs, lasting
 from normalizers.profiles.choice import ServerReport, choose, is_closed
 from normalizers.profiles.families import CLOSED
 from normalizers.profiles.profile import Profile, Thinking
+from normalizers.request import bypass
 from normalizers.request.kinds import ChatRequest, Request
 from normalizers.request.plan import DeploymentTraits
 
@@ -76,8 +77,9 @@ class Deployment:
         if self._asking and self._worth_waiting:
             await asyncio.wait([self._asking], timeout=_LONGEST_WAIT)
         findings = self.findings
-        opened = await self._opened(request, findings) if isinstance(request, ChatRequest) else None
-        return DeploymentTraits(findings.profile, self._needs() | cures, opened)
+        needs = self._needs() | cures
+        opened = await self._opened(request, findings, needs) if isinstance(request, ChatRequest) else None
+        return DeploymentTraits(findings.profile, needs, opened)
 
     def _needs(self) -> Needs:
         findings, now = self.findings, time.monotonic()
@@ -144,10 +146,11 @@ class Deployment:
     def _chat(self, **fields: object) -> Json:
         return {"model": self.model, "messages": [{"role": "user", "content": "Hi"}], **fields}
 
-    async def _opened(self, request: ChatRequest, findings: Findings) -> Thinking | None:
+    async def _opened(self, request: ChatRequest, findings: Findings, needs: Needs) -> Thinking | None:
         """The reasoning block that the template leaves open. That depends on the request's switches."""
         thinking = findings.profile.thinking
-        if not thinking or findings.splits_reasoning or self.adapter.splits_reasoning:
+        server_splits = findings.splits_reasoning or self.adapter.splits_reasoning
+        if not thinking or (server_splits and not bypass.applies(request, needs)):
             return None
         switches = {name: request.body[name] for name in _SWITCHES if name in request.body}
         key, prompt = dumps(switches), None

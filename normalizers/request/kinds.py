@@ -42,8 +42,16 @@ class Request(Struct, frozen=True):
 
 
 def _batch(value: Any) -> list[Any]:
-    """One text, one list of tokens, or several of either, as a list of them."""
-    return [value] if isinstance(value, str) or isinstance(value[0], int) else value
+    """One prompt or several, as a list of them. A prompt is a text, or a list of tokens that may have texts in it."""
+    is_one = isinstance(value, str) or int in map(type, value)
+    return [value] if is_one else value
+
+
+def _pieces(prompts: list[Any]) -> Iterator[str | list[int]]:
+    for prompt in prompts:
+        yield prompt
+        if isinstance(prompt, list) and str in map(type, prompt):
+            yield from (piece for piece in prompt if isinstance(piece, str))
 
 
 def text_of(content: Any) -> str:
@@ -54,6 +62,9 @@ def text_of(content: Any) -> str:
 
 
 class Generation(Request, frozen=True):
+    stops_withheld: bool = False
+    """The server has not been given all of the client's stop strings, so weir may end the reply early."""
+
     @property
     def stream(self) -> bool:
         return self.body.get("stream") is True
@@ -78,7 +89,9 @@ class Generation(Request, frozen=True):
 
     @property
     def max_tokens(self) -> int | None:
-        return self.body.get("max_completion_tokens") or self.body.get("max_tokens")
+        """None also for a negative limit, which is some servers' way to set none."""
+        limit: int | None = self.body.get("max_completion_tokens") or self.body.get("max_tokens")
+        return None if limit is not None and limit < 0 else limit
 
     @property
     def min_tokens(self) -> int:
@@ -102,7 +115,9 @@ class ChatRequest(Generation, frozen=True):
     operation = "chat"
 
     tools_in_prompt: bool = False
-    """weir has described tools in the messages, and will look for calls in the text."""
+    """The server will parse no call, so weir will look for calls in the text."""
+    bypasses_parser: bool = False
+    """The server is to render the prompt, and to send the model's raw text."""
 
     @property
     def messages(self) -> list[Json]:
@@ -178,7 +193,7 @@ class CompletionRequest(Generation, frozen=True):
         return self.n * len(self.prompts)
 
     def texts(self) -> Iterator[str | list[int]]:
-        return iter(self.prompts)
+        return _pieces(self.prompts)
 
 
 class EmbeddingRequest(Request, frozen=True):
@@ -186,7 +201,12 @@ class EmbeddingRequest(Request, frozen=True):
 
     @property
     def inputs(self) -> list[str | list[int]]:
+        """A conversation, which some servers embed, counts as an input that is no text."""
+        if self.body.get("input") is None:
+            return [[]]
         return _batch(self.body["input"])
 
     def texts(self) -> Iterator[str | list[int]]:
-        return iter(self.inputs)
+        if self.body.get("input") is None:
+            return (text_of(message.get("content")) for message in self.body["messages"])
+        return _pieces(self.inputs)

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from normalizers.needs import Need, Needs, Without
 from normalizers.profiles.choice import foreign_tokens
 from normalizers.profiles.families import CLOSED
 from normalizers.profiles.profile import Profile, Thinking
 from normalizers.repairs import Repair, Repairs
-from normalizers.request import constraints, effort, emulation, history
+from normalizers.request import answer_format, bypass, constraints, effort, emulation, history, limits, schemas
 from normalizers.request.admit import AnyRequest
 from normalizers.request.history import Messages
 from normalizers.request.kinds import ChatRequest, CompletionRequest, Generation
@@ -37,17 +39,21 @@ def plan(request: Generation, traits: DeploymentTraits, repairs: Repairs) -> tup
         sent = chat = _fit_chat(request, traits, repairs)
         if chat.tools_in_prompt and profile.closed:
             reply_plan.profile = _TAUGHT
-        reply_plan.wants_json = sent.wants_json
+        reply_plan.wants_json |= sent.wants_json
         reply_plan.opened = traits.opened if _begins_in_reasoning(request, traits) else None
         reply_plan.tools = request.functions
-    elif isinstance(request, CompletionRequest) and isinstance(prompt := request.prompts[0], str):
-        reply_plan.foreign_tokens = foreign_tokens(prompt, profile)
-    if request.stops and _stops_unsafe(sent, traits) and repairs.fire(Repair.STOP_WITHHELD):
-        sent = sent.changed("stop")
+    elif isinstance(request, CompletionRequest):
+        sent = schemas.fit(request, traits.needs, repairs)
+        if isinstance(prompt := request.prompts[0], str):
+            reply_plan.foreign_tokens = foreign_tokens(prompt, profile)
+    stops = _stops_for_server(sent, traits)
+    if stops != request.stops and repairs.fire(Repair.STOP_WITHHELD):
+        sent = structs.replace(sent.changed(stop=stops) if stops else sent.changed("stop"), stops_withheld=True)
         if sent.body.get("return_token_ids") and isinstance(sent, ChatRequest) and not sent.body.get("logprobs"):
             sent, reply_plan.hides_logprobs = sent.changed(logprobs=True), True
     if request.stream:
         sent = sent.changed(stream_options=(request.body.get("stream_options") or {}) | {"include_usage": True})
+    sent = limits.fit_output(sent, traits.needs, repairs)
     sent = fit_fields(sent, traits.needs, repairs)
     reply_plan.server_stops = bool(sent.body.get("stop"))
     return sent, reply_plan
@@ -62,20 +68,23 @@ def fit_fields(request: AnyRequest, needs: Needs, repairs: Repairs) -> AnyReques
         request = respelled(request, {"max_tokens": "max_completion_tokens"}, repairs)
     elif Need.MAX_TOKENS in needs:
         request = respelled(request, {"max_completion_tokens": "max_tokens"}, repairs)
-    limited = isinstance(request, Generation) and request.max_tokens
-    if Need.NO_OUTPUT_LIMIT in needs and limited and repairs.fire(Repair.OUTPUT_LIMIT):
-        request = request.changed("max_completion_tokens", max_tokens=None)  # Left out, it would default to 16.
+    if Need.WHOLE_CHARACTERS in needs:
+        whole = history.with_whole_characters(request.body)
+        if whole != request.body and repairs.fire(Repair.HISTORY_CONTENT):
+            request = structs.replace(request, body=whole)
     return request.fitted_to(needs)
 
 
 def respelled(request: AnyRequest, spellings: dict[str, str], repairs: Repairs) -> AnyRequest:
     for old, new in spellings.items():
-        if request.body.get(old) is not None and repairs.fire(Repair.FIELD_RENAMED):
-            request = (
-                request.changed(old)
-                if request.body.get(new) is not None
-                else request.changed(old, **{new: request.body[old]})
-            )
+        if old not in request.body:
+            continue
+        value = request.body[old]
+        if not repairs.fire(Repair.IDLE_FIELD if value is None else Repair.FIELD_RENAMED):
+            continue
+        request = request.changed(old)
+        if value is not None and request.body.get(new) is None:
+            request = request.changed(**{new: value})
     return request
 
 
@@ -109,6 +118,13 @@ def _hides_reasoning(request: ChatRequest) -> bool:
     return bool(excluded) or body.get("include_reasoning") is False or body.get("reasoning_format") == "hidden"
 
 
+def _stops_for_server(request: Generation, traits: DeploymentTraits) -> list[str]:
+    """weir enforces them all."""
+    if not request.stops or _stops_unsafe(request, traits):
+        return []
+    return request.stops[: limits.most_stops(traits.needs)]
+
+
 def _stops_unsafe(request: Generation, traits: DeploymentTraits) -> bool:
     """A server also looks for stop strings in reasoning, and in a call that it takes for text."""
     if Need.OMITS_STOP in traits.needs and request.body.get("include_stop_str_in_output"):
@@ -126,8 +142,16 @@ def _may_think(request: ChatRequest, traits: DeploymentTraits) -> bool:
 
 def _fit_chat(request: ChatRequest, traits: DeploymentTraits, repairs: Repairs) -> ChatRequest:
     request = _rewrite(request, _history_steps(request, traits), repairs)
-    request = _fit_tools(request, traits, repairs)
-    return _rewrite(request, _template_steps(traits.needs), repairs)
+    needs = traits.needs
+    bypassed = bypass.applies(request, needs) and repairs.fire(Repair.PARSER_BYPASS)
+    request = schemas.fit(request, needs, repairs)
+    if Need.FORMAT_BLOCKS_CALLS in needs or Need.TOOLS_IN_PROMPT in needs:
+        request = answer_format.beside_tools(request, needs, repairs)
+    request = _fit_tools(request, traits, bypassed, repairs)
+    if bypassed:
+        request = structs.replace(request, bypasses_parser=True)
+    request = answer_format.fit(request, needs, repairs)
+    return _rewrite(request, _template_steps(needs), repairs)
 
 
 def _rewrite(request: ChatRequest, steps: Iterable[Step], repairs: Repairs) -> ChatRequest:
@@ -153,6 +177,10 @@ _TEMPLATE_STEPS: tuple[tuple[Need, Step], ...] = (
     (Need.SHORT_CALL_IDS, (Repair.HISTORY_CALL_IDS, history.short_ids)),
     (Need.NUMBERED_CALL_IDS, (Repair.HISTORY_CALL_IDS, history.numbered_ids)),
     (Need.PAST_REASONING, (Repair.HISTORY_REASONING, history.with_reasoning)),
+    (Need.ALL_PAST_REASONING, (Repair.HISTORY_REASONING, history.with_reasoning_everywhere)),
+    (Need.NO_EMPTY_TURNS, (Repair.HISTORY_CONTENT, history.without_empty_turns)),
+    (Need.NO_NULLS, (Repair.HISTORY_CONTENT, history.without_nulls)),
+    (Need.NO_PREFILL, (Repair.PREFILL, history.without_prefill)),
     (Need.NO_PAST_REASONING, (Repair.HISTORY_REASONING, history.without_reasoning)),
     (Need.NO_SYSTEM_ROLE, (Repair.SYSTEM_MESSAGE, history.without_system)),
     (Need.SYSTEM_FIRST, (Repair.SYSTEM_MESSAGE, history.system_first)),
@@ -165,8 +193,21 @@ def _template_steps(needs: Needs) -> Iterator[Step]:
     return (step for need, step in _TEMPLATE_STEPS if need in needs)
 
 
-def _fit_tools(request: ChatRequest, traits: DeploymentTraits, repairs: Repairs) -> ChatRequest:
+def _tools_by_template(request: ChatRequest, repairs: Repairs) -> ChatRequest:
+    """The server's template renders the tools and the history, and weir reads the calls."""
+    if request.tool_mode == "auto":
+        request = request.changed(tools=request.chosen_tools)
+    elif repairs.fire(Repair.FORCED_TOOL):
+        request = request.changed(response_format=emulation.call_format(request.chosen_tools))
+    return structs.replace(request, tools_in_prompt=True)
+
+
+def _fit_tools(request: ChatRequest, traits: DeploymentTraits, bypassed: bool, repairs: Repairs) -> ChatRequest:
     needs, required = traits.needs, request.tool_mode == "required"
+    if request.chosen_tools and Need.BYPASS_PARSER in needs and Need.TOOLS_IN_PROMPT not in needs:
+        if bypassed:
+            return _tools_by_template(request, repairs)
+        needs |= {Need.TOOLS_IN_PROMPT}
     by_schema = required and (Need.FORCE_BY_SCHEMA in needs or Need.TOOLS_IN_PROMPT in needs)
     if by_schema or (Need.TOOLS_IN_PROMPT in needs and (request.tools or any(request.past_calls()))):
         if not repairs.fire(Repair.TOOL_PROMPT):
