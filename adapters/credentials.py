@@ -21,12 +21,16 @@ _MARGIN = 120
 
 @dataclass(frozen=True, repr=False)
 class Grant:
+    """Secrets that hold for a while."""
+
     secrets: tuple[str, ...]
     expires: float
     """In seconds since the epoch."""
 
 
 class Credentials(ABC):
+    """One backend's source of grants."""
+
     cloud: ClassVar[str]
     module: ClassVar[str]
     extra: ClassVar[str]

@@ -50,18 +50,23 @@ def an_object(name: str, value: Any) -> Json:
 
 
 def nested(path: str, value: Any) -> Json:
+    """An object that has `value` at a dotted path."""
     name, _, rest = path.partition(".")
     return {name: nested(rest, value) if rest else value}
 
 
 @dataclass(frozen=True, slots=True)
 class Fitting:
+    """What a rule may need to know of the request that it fits."""
+
     server: str
     given: Json
     repairs: Repairs
 
 
 class ParameterRule(ABC):
+    """What becomes of one parameter."""
+
     @abstractmethod
     def fields(self, name: str, value: Any, fitting: Fitting) -> Json:
         """What the parameter adds to the body that is sent."""
@@ -73,6 +78,8 @@ class ParameterRule(ABC):
 
 @dataclass(frozen=True)
 class Sent(ParameterRule):
+    """The backend gets it."""
+
     to: str = ""
     """A dotted path, if the parameter does not keep its name."""
     most: float | None = None
@@ -110,7 +117,9 @@ class Stops(ParameterRule):
 
     def fields(self, name: str, value: Any, fitting: Fitting) -> Json:
         stops = [value] if isinstance(value, str) else value
-        usable = [] if fitting.given.get("include_stop_str_in_output") else list(filter(str.strip, stops))[: self.most]
+        usable = [stop for stop in stops if stop.strip()][: self.most]
+        if fitting.given.get("include_stop_str_in_output"):
+            usable = []
         if usable != stops and fitting.repairs.fire(Repair.STOP_WITHHELD):
             stops = usable
         return nested(self.to, stops) if stops else {}
@@ -148,6 +157,8 @@ class Translated(ParameterRule):
 
 
 class Dropped(ParameterRule):
+    """The backend cannot honour it, and the answer means the same without it."""
+
     def fields(self, name: str, value: Any, fitting: Fitting) -> Json:
         return {} if _is_idle(name, value) or fitting.repairs.fire(Repair.FIELD_DROPPED) else {name: value}
 
@@ -157,6 +168,8 @@ class Dropped(ParameterRule):
 
 @dataclass(frozen=True)
 class Refused(ParameterRule):
+    """The backend cannot honour it, and the answer would be another."""
+
     way_out: str = "Leave it out"
 
     def fields(self, name: str, value: Any, fitting: Fitting) -> Json:
@@ -178,6 +191,8 @@ def each(fate: ParameterRule, names: str) -> dict[str, ParameterRule]:
 
 @dataclass(frozen=True)
 class Parameters:
+    """One backend's rules, by parameter."""
+
     server: str
     fates: Mapping[str, ParameterRule]
     """Where two parameters have one destination, the later one here wins."""
@@ -185,8 +200,10 @@ class Parameters:
 
     def fit(self, given: Json, repairs: Repairs) -> Json:
         fitting = Fitting(self.server, given, repairs)
-        names = [*(name for name in given if name not in self.fates), *filter(given.__contains__, self.fates)]
-        return merged(*(self.fate(n).fields(n, given[n], fitting) for n in names if given[n] is not None))
+        unlisted = [name for name in given if name not in self.fates]
+        listed = [name for name in self.fates if name in given]
+        names = [name for name in unlisted + listed if given[name] is not None]
+        return merged(*(self.fate(name).fields(name, given[name], fitting) for name in names))
 
     def fate(self, name: str) -> ParameterRule:
         return self.fates.get(name, self.others)

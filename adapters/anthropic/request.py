@@ -22,7 +22,7 @@ from adapters.parameters import (
 )
 from adapters.translation.conversation import CachePoint, Call, Conversation, ConversationRules, Part, Result, Turn
 from adapters.translation.media import Media
-from adapters.translation.tools import ANSWER, Function, OfferedTools
+from adapters.translation.tools import ANSWER, Function, OfferedTools, may_force
 from normalizers.codec import Json
 from normalizers.repairs import Repair, Repairs
 from normalizers.request.kinds import ChatRequest, Generation, RelayedRequest
@@ -84,10 +84,10 @@ def encode(request: ChatRequest, repairs: Repairs) -> Json:
 
 def unforced_offer(request: Generation) -> OfferedTools | None:
     """What the reply's decoder must know, if the model cannot be forced to call a tool."""
-    claude = claude_of(request)
-    if claude.forces_tools or not isinstance(request, ChatRequest) or isinstance(request, RelayedRequest):
+    if not isinstance(request, ChatRequest) or isinstance(request, RelayedRequest) or not may_force(request):
         return None
-    return _offer(request, claude, Repairs({}))
+    claude = claude_of(request)
+    return None if claude.forces_tools else _offer(request, claude, Repairs({}))
 
 
 def _offer(request: ChatRequest, claude: Claude, repairs: Repairs) -> OfferedTools:

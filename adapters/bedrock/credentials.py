@@ -12,6 +12,8 @@ _TRUSTED = 300  # botocore renews credentials at least ten minutes before they e
 
 
 class AwsCredentials(Credentials):
+    """Signs each request."""
+
     cloud, module, extra = "AWS", "botocore", "aws"
 
     def __init__(self, region: str, profile: str | None) -> None:

@@ -33,7 +33,7 @@ from adapters.translation.conversation import (
 )
 from adapters.translation.effort import effort_of, nearest
 from adapters.translation.media import Media
-from adapters.translation.tools import OfferedTools
+from adapters.translation.tools import OfferedTools, may_force
 from normalizers.codec import Json, dumps
 from normalizers.repairs import Repair, Repairs
 from normalizers.request.kinds import ChatRequest, Generation
@@ -90,10 +90,10 @@ def encode(request: ChatRequest, repairs: Repairs) -> Json:
 
 def unforced_offer(request: Generation) -> OfferedTools | None:
     """What the reply's decoder must know, if the model cannot be forced to call a tool."""
-    model = converse_of(request)
-    if model.forces_tools or not isinstance(request, ChatRequest):
+    if not isinstance(request, ChatRequest) or not may_force(request):
         return None
-    return _offer(request, model, Repairs({}))
+    model = converse_of(request)
+    return None if model.forces_tools else _offer(request, model, Repairs({}))
 
 
 def _offer(request: ChatRequest, model: Converse, repairs: Repairs) -> OfferedTools:

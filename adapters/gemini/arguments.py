@@ -12,6 +12,8 @@ _DEEPEST = 128
 
 @dataclass(slots=True)
 class OpenCall:
+    """A call whose arguments may still be arriving."""
+
     id: str
     name: str
     arguments: Json

@@ -11,6 +11,8 @@ _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 
 
 class GoogleCredentials(Credentials):
+    """Tokens from Google's application default credentials."""
+
     cloud, module, extra = "Google Cloud", "google.auth", "google"
     _source: Any = None
 

@@ -33,6 +33,8 @@ _FAILED = frozenset(
 
 
 class CandidateDecoder(Decoder):
+    """Reads one reply, with all its candidates."""
+
     def __init__(self, request: Generation, frames: Frames, explain: Callable[[Any], GatewayError]) -> None:
         super().__init__(frames, explain)
         self._request = request
@@ -94,7 +96,8 @@ class CandidateDecoder(Decoder):
         if name := string(given.get("name")):
             self._close_call(index, events)
             self._open[index] = OpenCall(string(given.get("id")), name, given.get("args") or {})
-        if call := self._open[index] if given else self._open.get(index):
+        if given or index in self._open:  # A piece with no call before it has the wrong shape.
+            call = self._open[index]
             call.signature = signature or call.signature
             for piece in given.get("partialArgs") or ():
                 call.add(piece)

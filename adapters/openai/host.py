@@ -14,7 +14,7 @@ from adapters.base import BackendRequest, Decoder
 from adapters.client import TransportLimits, base_path
 from adapters.failures import BackendError
 from adapters.gemini.models import STALE_SIGNATURE
-from adapters.openai import responses_request, strict
+from adapters.openai import responses_request, strict, unforced
 from adapters.openai.adapter import OpenAI
 from adapters.openai.models import LESSONS, Gpt, gpt_named
 from adapters.openai.presets import OPENAI, PRESETS, Preset
@@ -55,10 +55,18 @@ def _without_the_level(refused: Refused) -> Quirk | None:
     return effort.refused([refused.match[1]]) if refused.said.param == "reasoning.effort" else None
 
 
+def _without_the_sent_level(refused: Refused) -> Quirk | None:
+    """Google's compatible API names its own level, or none."""
+    level = refused.request.body.get("reasoning_effort")
+    return effort.refused([level]) if level in effort.LEVELS else None
+
+
 _REFUSALS = (
     *refusals_of(LESSONS),
     *strict.REFUSALS,
+    unforced.REFUSAL,
     Refusal(r"Unsupported value: '(\w+)' is not supported", _without_the_level),
+    Refusal(r"Thinking.level.{0,20}is (not supported|unsupported)", _without_the_sent_level),
     Refusal(r"Unsupported parameter: 'reasoning\.effort'", Without("reasoning_effort")),
     Refusal(r"Unsupported (parameter|value: 'temperature')", _without_the_parameter),
     Refusal(r"Unexpected role 'system' after role", Need.SYSTEM_FIRST),
@@ -128,6 +136,7 @@ class Host(OpenAI):
         gpt = self._gpt(request)
         request = without_refused_seals(request, repairs)
         request = strict.fit_schemas(request, repairs)
+        request = unforced.ask_instead(request, repairs)
         request = _with_known_effort(request, gpt, repairs)
         if _needs_responses(request, gpt):
             request = self._with_short_ids(request, repairs)
@@ -147,7 +156,7 @@ class Host(OpenAI):
             gpt = Gpt()
         else:  # A file in a result is lost in silence, so no refusal would tell.
             gpt = Gpt(reads_media_in_results=gpt.reads_media_in_results)
-        return corrected(gpt, LESSONS, request.needs) if request.needs else gpt
+        return corrected(gpt, LESSONS, request.needs)
 
     def _fit(self, request: Request, repairs: Repairs) -> Request:
         if not isinstance(request, ChatRequest):
@@ -182,8 +191,11 @@ class Host(OpenAI):
 
     def error(self, request: Request, status: int, body: Any, headers: Mapping[str, str] | None = None) -> GatewayError:
         error = super().error(request, status, body, headers)
-        if error.param and not isinstance(request, RelayedRequest) and _needs_responses(request, self._gpt(request)):
-            error.param = responses_request.CHAT_NAMES.get(error.param, error.param)
+        if isinstance(request, RelayedRequest) or not _needs_responses(request, self._gpt(request)):
+            return error
+        error.param = responses_request.CHAT_NAMES.get(error.param or "", error.param)
+        if error.code == "backend_not_found":
+            error.message += " weir asked the Responses API, since the model refuses this chat on Chat Completions."
         return error
 
     def _reconsider(self, error: GatewayError, said: BackendError, request: Request) -> None:

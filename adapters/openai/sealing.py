@@ -22,7 +22,10 @@ _ESSENTIAL = ("role", "content", "tool_calls", "tool_call_id")
 
 
 class SealingDecoder(ChunkDecoder):
-    """A seal is `{"fields": ...}` for the message, with `"call": N` if it is for that call."""
+    """Reads the chunks of a host that wants some of its fields back.
+
+    A seal is `{"fields": ...}` for the message, with `"call": N` if it is for that call.
+    """
 
     def __init__(
         self, preset: Preset, request: Generation, frames: Frames, explain: Callable[[Any], GatewayError]
@@ -66,7 +69,8 @@ class SealingDecoder(ChunkDecoder):
         return {name: value for name, value in fields.items() if name not in self._preset.sealed}
 
     def _seals(self, choice: int) -> list[Event]:
-        if (reasoning := self._reasoning.pop(choice, None)) and self._calls[choice]:
+        reasoning = self._reasoning.pop(choice, None)
+        if reasoning and self._calls[choice]:
             self._kept[choice][None][_REASONING] = "".join(reasoning)
         return [Seal(choice, {"call": call, "fields": fields}) for call, fields in self._kept.pop(choice, {}).items()]
 
@@ -97,18 +101,33 @@ def fit_message(message: Json, preset: Preset, repairs: Repairs) -> Json:
     seals = [seal for seal in message.get(SEALS, ()) if isinstance(seal.get("fields"), dict)]
 
     def fitted(holder: Json, place: int | None) -> Json:
-        foreign = (_OPAQUE - set(preset.sealed)) & holder.keys()
-        if foreign and repairs.fire(Repair.HISTORY_REASONING):
-            holder = {name: value for name, value in holder.items() if name not in foreign}
-        own = (seal["fields"] for seal in seals if seal.get("call") == place)
-        return holder | {name: fields[name] for fields in own for name in preset.sealed if name in fields}
+        """`place` is that of a call, or None for the message."""
+        holder = _without_foreign_fields(holder, preset, repairs)
+        for seal in seals:
+            if seal.get("call") == place:
+                holder |= {name: seal["fields"][name] for name in preset.sealed if name in seal["fields"]}
+        return holder
 
     message = fitted(message, None)
     message.pop(SEALS, None)
-    if calls := [fitted(call, place) for place, call in enumerate(calls_of(message))]:
-        if not preset.unsigned_call.keys() <= calls[0].keys() and repairs.fire(Repair.HISTORY_SEALS):
+    calls = [fitted(call, place) for place, call in enumerate(calls_of(message))]
+    if calls:
+        is_signed = preset.unsigned_call.keys() <= calls[0].keys()
+        if not is_signed and repairs.fire(Repair.HISTORY_SEALS):
             calls[0] |= preset.unsigned_call
         message["tool_calls"] = calls
+    return _without_unknown_fields(message, preset, repairs)
+
+
+def _without_foreign_fields(holder: Json, preset: Preset, repairs: Repairs) -> Json:
+    """A copy, without what other hosts have sealed."""
+    foreign = (_OPAQUE - set(preset.sealed)) & holder.keys()
+    if foreign and repairs.fire(Repair.HISTORY_REASONING):
+        return {name: value for name, value in holder.items() if name not in foreign}
+    return holder.copy()
+
+
+def _without_unknown_fields(message: Json, preset: Preset, repairs: Repairs) -> Json:
     if preset.message_fields is None:
         return message
     unknown = message.keys() - {*_ESSENTIAL, *preset.message_fields}

@@ -38,8 +38,9 @@ def guessed(habits: Habits, by_name: Mapping[str, Changes], model: str) -> Habit
 
 def corrected(habits: Habits, lessons: Iterable[Lesson], needs: Needs) -> Habits:
     """Applies each lesson that the deployment has learned, in order."""
+    learned = {need.name for need in needs if isinstance(need, Quirk)}
     for lesson in lessons:
-        if Quirk(lesson.name) in needs:
+        if lesson.name in learned:
             habits = replace(habits, **lesson.changes)
     return habits
 

@@ -24,6 +24,8 @@ _SIGNATURES = {
 
 @dataclass(frozen=True, slots=True)
 class Media:
+    """An image, a document or a sound, as data or as a link."""
+
     mime: str
     data: str = ""
     """In base64."""

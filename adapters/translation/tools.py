@@ -96,12 +96,10 @@ class OfferedTools:
             return self
         if self.has_answer_tool:
             instruction = f"Give your final answer by calling the tool `{ANSWER}`, and write no other text."
-        elif not repairs.fire(Repair.FORCED_TOOL):
-            return self
-        elif self.forced:
-            instruction = f"Call the tool `{self.forced}` now, and write no text."
+        elif repairs.fire(Repair.FORCED_TOOL):
+            instruction = call_instruction(self.forced)
         else:
-            instruction = "Call one of your tools now, and write no text."
+            return self
         return replace(self, mode="auto", forced="", instruction=instruction)
 
     def answered_by_tool(self, server: str, repairs: Repairs) -> Self:
@@ -115,6 +113,17 @@ class OfferedTools:
         tool = Function(ANSWER, "Gives your final answer, as this tool's arguments.", schema | {"type": "object"})
         forced = ANSWER if self.mode == "none" else ""
         return replace(self, functions=[*self.functions, tool], mode="required", forced=forced, answer=None)
+
+
+def call_instruction(name: str) -> str:
+    """Asks for a call of that tool, or of any."""
+    tool = f"the tool `{name}`" if name else "one of your tools"
+    return f"Call {tool} now, and write no text."
+
+
+def may_force(request: ChatRequest) -> bool:
+    """Whether the client forces a call, or weir may have to in order to get JSON."""
+    return request.tool_mode == "required" or request.wants_json
 
 
 def _function(tool: Json, pattern: str, caches: bool, repairs: Repairs) -> Function:

@@ -25,14 +25,8 @@ from normalizers.request.kinds import ChatRequest, EmbeddingRequest
 
 _SHORT, _ROOM_TO_ANSWER, _ROOM_TO_THINK = 16, 96, 2048
 _HOSTED_ROOM = 4096  # Hosted models think out of sight, and stop by themselves long before this.
-_FATAL = (
-    "backend_unreachable",
-    "backend_timeout",
-    "backend_unauthorized",
-    "backend_not_found",
-    "model_not_found",
-    "engine_unavailable",
-)
+_SILENT = ("backend_unreachable", "backend_timeout", "engine_unavailable")
+_FATAL = (*_SILENT, "backend_unauthorized", "backend_not_found", "model_not_found")
 
 
 @dataclass
@@ -106,7 +100,7 @@ class _Examination:
             problem = check.fault(await self._chat(check, record))
         except GatewayError as error:
             problem, fatal = error.message, error.code in _FATAL
-            if first and not fatal and await self._embeds():
+            if first and error.code not in _SILENT and await self._embeds():
                 return False
         finding = _finding(check.name, record, problem)
         if finding.verdict != "works" and not fatal:
@@ -135,7 +129,7 @@ class _Examination:
         return {"temperature": 0, "max_completion_tokens": room if check.needs_answer else _SHORT}
 
     async def _embeds(self) -> bool:
-        """A model that cannot chat may be for embeddings."""
+        """A model that cannot chat may be for embeddings. Vendors say so with a 400, a 403 or a 404."""
         record = Record("doctor", Repairs({}))
         try:
             await self._ask(Embed(EmbeddingRequest({"model": self._model, "input": "Hello."})), record)

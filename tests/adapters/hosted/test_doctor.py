@@ -8,7 +8,7 @@ from gateway.commands.doctor import doctor
 from gateway.config import load
 from tests.adapters.hosted import newest
 from tests.adapters.hosted.vendors import KEY, claude, compatible, response, said
-from tests.harness import fail, say
+from tests.harness import answer, fail, say
 
 EVEN = '{"even": true}'
 
@@ -64,3 +64,13 @@ async def test_a_refusal_in_new_words_is_a_broken_check(rig, capsys):
     assert "reasoned call broken Not so." in " ".join(table.split())
     assert "reasoning sent back" not in table
     assert "Got round: Function tools" in table
+
+
+async def test_an_embedding_model_whose_vendor_forbids_chats(rig, capsys):
+    async def embedder(request, body):
+        vectors = answer({"data": [{"embedding": [1]}], "usage": {"prompt_tokens": 2}})
+        refusal = fail(403, "You are not allowed to sample from this model")
+        return await (vectors if "input" in body else refusal)(request, body)
+
+    status, diagnosis = await examine(rig, capsys, "openai", "text-embedding-3-small", embedder)
+    assert (status, [finding["check"] for finding in diagnosis["findings"]]) == (0, ["embeddings"])

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.adapters.hosted import validators
-from tests.adapters.hosted.newest import invalid_on_bedrock
+from tests.adapters.hosted.newest import NO_FORCING, invalid_on_bedrock
 from tests.adapters.hosted.vendors import (
     IMAGE,
     PDF,
@@ -60,6 +60,15 @@ async def test_an_ignored_instruction_is_tried_again(rig):
     vendor = VENDORS["anthropic"]
     client = await through(rig, "anthropic", vendor.says, vendor.calls, model="claude-opus-5-5")
     assert (await client.chat(tools=[WEATHER], tool_choice="required")).finish == "tool_calls"
+
+
+@pytest.mark.parametrize("messages", [HI, [*HI, called("a"), result("a")]])
+async def test_a_router_in_front_of_such_a_model(rig, messages, stream):
+    refusal = fail(400, "Provider returned error", metadata={"raw": json.dumps({"error": {"message": NO_FORCING}})})
+    client = await through(rig, "openrouter", refusal, VENDORS["openrouter"].calls, model="anthropic/claude-opus-5.5")
+    reply = await client.chat(messages=messages, tools=[WEATHER], tool_choice="required", stream=stream)
+    assert (reply.finish, reply.repairs, client.backend.body["tool_choice"]) == ("tool_calls", ["forced_tool"], "auto")
+    assert client.backend.body["messages"][-1]["content"].endswith("write no text.")
 
 
 def unforced_reply(kind, text, answer=None):
@@ -161,6 +170,13 @@ async def test_fable_enforces_no_schema_on_bedrock(rig, kind, native):
 
 
 LESSONS = [
+    (
+        "gemini-openai",
+        "gemini-x",
+        {"reasoning_effort": "minimal"},
+        "minimal",
+        "Thinking level MINIMAL is not supported.",
+    ),
     ("anthropic", "claude-x", {"reasoning_effort": "none"}, '"disabled"', 'Not "disabled". Use "between_tools".'),
     (
         "anthropic",

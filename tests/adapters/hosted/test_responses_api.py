@@ -16,6 +16,7 @@ from tests.adapters.hosted.vendors import (
     through,
     user,
 )
+from tests.gateway.recording import studio
 from tests.harness import HI, WEATHER, fail, raw
 
 TOOLS = {"tools": [WEATHER]}
@@ -209,3 +210,18 @@ async def test_a_deployment_in_azures_url_goes_into_the_body(rig):
     )
     await client.chat()
     assert (backend.requests[0].path, backend.body["model"]) == ("/openai/v1/responses?api-version=v1", "mine")
+
+
+async def test_a_host_without_that_api_is_explained(rig):
+    refusal = fail(400, newest.NO_TOOLS_IN_CHATS.format("novel"))
+    reply = await (await through(rig, "openai", refusal, fail(404, "Not found."), model="novel")).chat(**TOOLS)
+    assert reply.error["code"] == "backend_not_found"
+    assert "Responses API" in reply.error["message"]
+
+
+@pytest.mark.parametrize(("kind", "model"), [("azure", "gpt-6-sol"), ("openai", "novel")])
+async def test_a_tool_loop_replays(rig, tmp_path, kind, model, stream):
+    tapes = studio.Studio(rig, tmp_path)
+    live = await studio.tool_loop(await through(rig, kind, newest.Gpt(), model=model, **tapes.setting()), stream)
+    played = await studio.tool_loop(await tapes.player(2), stream)
+    assert list(map(studio.result, played)) == list(map(studio.result, live))
