@@ -70,7 +70,6 @@ def encode(request: ChatRequest, repairs: Repairs) -> Json:
     talk.instruct(offer.instruction)
     thinking = thinking_for(claude, request, talk, offer, repairs)
     fields = {
-        "max_tokens": output_limit(claude, request, thinking),
         "system": _blocks(talk.system),
         "messages": list(map(_message, talk.turns)),
         "tools": list(map(_tool, offer.functions)),
@@ -79,7 +78,8 @@ def encode(request: ChatRequest, repairs: Repairs) -> Json:
         "output_config": _output(offer.answer, thinking.effort),
     }
     parameters = PARAMETERS.but(refused_sampling(claude, request, thinking))
-    return merged({name: value for name, value in fields.items() if value}, parameters.fit(request.body, repairs))
+    body = {name: value for name, value in fields.items() if value}
+    return merged({"max_tokens": output_limit(claude, request, thinking)}, body, parameters.fit(request.body, repairs))
 
 
 def unforced_offer(request: Generation) -> OfferedTools | None:

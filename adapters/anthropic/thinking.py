@@ -57,7 +57,7 @@ def _asked_for(claude: Claude, request: ChatRequest, repairs: Repairs) -> Thinki
 
 def _with_budget(claude: Claude, effort: str, limit: int | None, repairs: Repairs) -> Thinking:
     budget = BUDGETS[nearest(effort, list(BUDGETS)[1:], repairs)]
-    no_room = bool(limit and limit <= _LEAST_BUDGET)
+    no_room = limit is not None and limit <= _LEAST_BUDGET
     if (claude.thinking == "never" or no_room) and repairs.fire(Repair.FIELD_DROPPED):
         return Thinking()
     if limit and budget >= limit and repairs.fire(Repair.VALUE_ADJUSTED):
@@ -76,8 +76,12 @@ def _is_barred(thinking: Thinking, talk: Conversation, offer: OfferedTools) -> b
 
 def output_limit(claude: Claude, request: ChatRequest, thinking: Thinking) -> int:
     """Anthropic demands one."""
+    if request.max_tokens is not None:
+        return request.max_tokens
+    if request.body.get("max_completion_tokens") == 0:
+        return 0
     budget = count_at(thinking.setting, "budget_tokens")
-    return request.max_tokens or max(claude.default_limit, budget + _ROOM_TO_ANSWER)
+    return max(claude.default_limit, budget + _ROOM_TO_ANSWER)
 
 
 def refused_sampling(claude: Claude, request: ChatRequest, thinking: Thinking) -> dict[str, ParameterRule]:

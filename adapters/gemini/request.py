@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from adapters.base import cannot
 from adapters.gemini import UNSIGNED
 from adapters.gemini.models import Gemini, gemini_of
 from adapters.lookup import text_at
@@ -21,11 +22,11 @@ from adapters.parameters import (
 from adapters.translation.conversation import Call, Conversation, ConversationRules, Part, Result, Turn
 from adapters.translation.effort import BUDGETS, effort_of, nearest
 from adapters.translation.media import Media
-from adapters.translation.schemas import rewritten
 from adapters.translation.tools import OfferedTools
 from normalizers.codec import Json
 from normalizers.repairs import Repair, Repairs
 from normalizers.request.kinds import ChatRequest
+from normalizers.request.schemas import rewritten
 
 SERVER = "Gemini"
 PARAMETERS = Parameters(
@@ -60,6 +61,8 @@ _MODES = {"none": "NONE", "auto": "AUTO", "required": "ANY"}
 
 def encode(request: ChatRequest, repairs: Repairs) -> Json:
     gemini = gemini_of(request)
+    if type(request.body.get("logprobs")) is int:
+        raise cannot(SERVER, "logprobs", "Send `true`, and the number as `top_logprobs`")
     offer = _offer(request, gemini, repairs)
     talk = Conversation(request, _RULES, repairs)
     body: Json = {"contents": _contents(talk.turns, gemini.demands_signatures, repairs)}

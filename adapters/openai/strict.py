@@ -2,11 +2,11 @@
 
 from adapters.lookup import dig, list_at
 from adapters.refusals import Refusal
-from adapters.translation.schemas import rewritten
 from normalizers.codec import Json
 from normalizers.needs import Needs, Quirk
 from normalizers.repairs import Repair, Repairs
 from normalizers.request.kinds import ChatRequest
+from normalizers.request.schemas import rewritten
 
 _CLOSED = Quirk("closed_objects", once=True)
 _LENIENT = Quirk("not_strict", once=True)

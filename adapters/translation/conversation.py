@@ -21,6 +21,7 @@ from normalizers.request.kinds import SEALS, ChatRequest, tool_name
 
 NO_MESSAGE = "(no message)"
 _SYSTEM = ("system", "developer")
+_ROLES = (*_SYSTEM, "user", "assistant", "tool")
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +125,8 @@ class Conversation:
         role, repairs = message["role"], self._repairs
         if role == "function" or message.get("function_call"):
             raise cannot(self._rules.server, param, "Use `tool_calls` and the role `tool`")
+        if role not in _ROLES:
+            raise cannot(self._rules.server, f"{param}.role", f"Use one of {', '.join(_ROLES)}")
         if message.get("name") and role != "tool":
             repairs.fire(Repair.FIELD_DROPPED)
         parts = self._content(message, param, takes_media=not leading and role != "assistant")

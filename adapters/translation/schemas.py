@@ -1,14 +1,12 @@
 """Rewrites JSON Schema. Only schema positions are touched: a property may be called `format` or `minimum`."""
 
-from collections.abc import Callable
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from adapters.lookup import dig, list_at, text_at
 from normalizers.codec import Json, show
+from normalizers.request.schemas import rewritten
 
-_NAMED = ("properties", "patternProperties", "$defs", "definitions")
-_NESTED = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
 _ENFORCED = frozenset(
     {
         *("type", "title", "description", "default", "enum", "const", "anyOf", "allOf", "items"),
@@ -19,19 +17,6 @@ _COMBINED = ("anyOf", "oneOf", "allOf")
 _TYPED = frozenset({"type", "enum", "const", "$ref", *_COMBINED})
 _MOST_OPTIONAL, _MOST_UNIONS = 24, 16
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid")
-
-
-def rewritten(schema: Any, change: Callable[[Json], Json]) -> Any:
-    """`change` is given each schema within `schema`, the innermost first."""
-    if isinstance(schema, list):
-        return [rewritten(item, change) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    inner = {key: rewritten(schema[key], change) for key in _NESTED if key in schema}
-    for key in _NAMED:
-        if isinstance(schema.get(key), dict):
-            inner[key] = {name: rewritten(item, change) for name, item in schema[key].items()}
-    return change(schema | inner)
 
 
 def without_dialect(schema: Json) -> Json:
@@ -81,7 +66,7 @@ def _is_recursive(schema: Json) -> bool:
 
 def can_be_enforced(schemas: list[Json]) -> bool:
     """Whether constrained decoding takes them, once `closed`. Its limits are on all of a request's together."""
-    nodes = _nodes(schemas)
+    nodes = [node for schema in schemas for node in _nodes(schema)]
     optional = sum(name not in list_at(node, "required") for node in nodes for name in _fields(node))
     unions = sum("anyOf" in node or "oneOf" in node or isinstance(node.get("type"), list) for node in nodes)
     small = optional <= _MOST_OPTIONAL and unions <= _MOST_UNIONS

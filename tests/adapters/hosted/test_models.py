@@ -9,6 +9,7 @@ from tests.adapters.hosted.newest import NO_FORCING, invalid_on_bedrock
 from tests.adapters.hosted.vendors import (
     IMAGE,
     PDF,
+    TRANSLATED,
     VENDORS,
     called,
     claude,
@@ -301,3 +302,22 @@ async def test_a_strict_schema_that_openai_refuses_keeps_its_meaning(rig, schema
     assert (await client.chat(**shaped(schema, strict=True))).repairs == ["tool_schema"]
     assert client.backend.body["response_format"] == shaped(fitted, strict=strict)["response_format"]
     assert (await client.chat(**shaped(schema, strict=True))).repairs == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "param"),
+    [
+        *((kind, {"messages": [{"role": "ipython", "content": "1"}]}, "messages[0].role") for kind in TRANSLATED),
+        ("gemini", {"logprobs": 2}, "logprobs"),
+    ],
+)
+async def test_another_servers_spelling_is_refused_by_name(rig, kind, given, param):
+    client = await through(rig, kind)
+    reply = await client.chat(**given)
+    assert (reply.status, reply.error["param"], client.backend.requests) == (400, param, [])
+
+
+@pytest.mark.parametrize("name", ["max_tokens", "max_completion_tokens"])
+async def test_a_limit_of_zero_is_not_taken_for_none(rig, name):
+    body, _ = await sent(rig, "anthropic", **{name: 0})
+    assert body["max_tokens"] == 0
