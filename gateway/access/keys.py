@@ -4,6 +4,7 @@ import hmac
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from gateway.config.schema import Config, Key
 from gateway.config.values import hashed
@@ -12,6 +13,8 @@ from normalizers.errors import GatewayError
 
 @dataclass(frozen=True)
 class Caller:
+    """Whoever sent a request: a key and its name, or nobody in particular."""
+
     name: str = ""
     key: Key | None = None
 
@@ -34,10 +37,14 @@ def new_key() -> str:
 def given_key(headers: Mapping[str, str]) -> str:
     """Clients of two protocols may fill both headers, and one of them with nothing."""
     scheme, _, bearer = headers.get("Authorization", "").strip().partition(" ")
-    return (scheme.lower() == "bearer" and bearer.strip()) or headers.get("x-api-key") or headers.get("api-key", "")
+    if scheme.lower() == "bearer" and bearer.strip():
+        return bearer.strip()
+    return headers.get("x-api-key") or headers.get("api-key", "")
 
 
 class Keys:
+    """The keys of one config."""
+
     def __init__(self, config: Config) -> None:
         keys, self._required = config.keys, config.asks_for_keys
         # The look-up's timing could tell only of a hash, never of a key.
@@ -55,4 +62,16 @@ class Keys:
         caller = self._callers.get(digest := hashed(given))
         if not (caller and caller.key and hmac.compare_digest(caller.key.hash, digest)):
             raise GatewayError(401, "This gateway does not know that key.", code="invalid_api_key")
+        if caller.key.expires and caller.key.expires <= datetime.now(UTC):
+            message = f"This key expired on {caller.key.expires:%Y-%m-%d at %H:%M %Z}."
+            raise GatewayError(401, message, code="invalid_api_key")
+        return caller
+
+    def require_admin(self, headers: Mapping[str, str]) -> Caller:
+        if not given_key(headers):
+            message = "This needs an admin key. Send `Authorization: Bearer KEY`."
+            raise GatewayError(401, message, code="invalid_api_key")
+        caller = self.require(headers)
+        if not (caller.key and caller.key.admin):
+            raise GatewayError(403, "This needs a key with `admin: true`.", code="not_admin")
         return caller

@@ -3,10 +3,14 @@
 from collections.abc import Iterator
 
 from adapters.registry import TYPES
-from gateway.config.schema import Config, Key, Model
+from adapters.settings import RemoteSettings
+from gateway.config.schema import BackendPolicy, Config, Key, Model, Target
 from gateway.config.values import Location, is_local, not_among
-from normalizers.errors import quoted
+from normalizers.errors import GatewayError, quoted
 from normalizers.profiles.families import PROFILES
+from normalizers.repairs import Repairs
+from normalizers.request.admit import Bounds, admit
+from normalizers.request.kinds import ChatRequest
 
 Problems = Iterator[tuple[Location, str]]
 
@@ -20,6 +24,8 @@ def problems(config: Config) -> Problems:
 
         if problem := url_problem(config.store.redis.get_secret_value(), config.store.cluster):
             yield ("store", "redis"), problem
+    for name, backend in config.backends.items():
+        yield from _backend(name, backend)
     for name, model in config.models.items():
         yield from _model(config, name, model)
     owners: dict[str, str] = {}
@@ -27,6 +33,30 @@ def problems(config: Config) -> Problems:
         if owners.setdefault(key.hash, name) != name:
             yield ("keys", name, "hash"), f"is also the hash of {quoted(owners[key.hash])}."
         yield from _key(config, name, key)
+
+
+def _backend(name: str, backend: BackendPolicy) -> Problems:
+    if not isinstance(backend, RemoteSettings):
+        return
+    taken = [header.title() for header in backend.headers]
+    if backend.api_key.get_secret_value():
+        taken.append(TYPES[backend.type].key_header.title() or "Authorization")
+    for at, header in enumerate(backend.forward_headers):
+        if header in taken:
+            yield ("backends", name, "forward_headers", at), "is a header that `api_key` or `headers` already sets."
+
+
+def _presets(config: Config, section: Model | Target, here: Location) -> Problems:
+    """A value that would get every chat refused."""
+    bounds = Bounds(config.limits.n, config.limits.stops, config.limits.stop_length)
+    chat = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
+    for group, values in (("defaults", section.defaults), ("overrides", section.overrides)):
+        for name, value in values.items():
+            try:
+                admit(ChatRequest(chat | {name: value}), bounds, Repairs({}))
+            except GatewayError as error:
+                if name != "response_format" or not isinstance(value, str):  # Audio and images take a word there.
+                    yield (*here, group, name), f"is not valid in a request: {error.message}"
 
 
 def _fallbacks(config: Config, name: str) -> list[str]:
@@ -40,6 +70,7 @@ def _fallbacks(config: Config, name: str) -> list[str]:
 def _model(config: Config, name: str, model: Model) -> Problems:
     if "*" in name[:-1]:
         yield ("models", name), "may have * only at its end."
+    yield from _presets(config, model, ("models", name))
     if larger := model.on_overflow:
         if larger not in config.models or larger.endswith("*"):
             named = [other for other in config.models if not other.endswith("*")]
@@ -48,6 +79,7 @@ def _model(config: Config, name: str, model: Model) -> Problems:
             yield ("models", name, "on_overflow"), "leads back to this model."
     for at, target in enumerate(model.targets):
         here = ("models", name, "targets", at)
+        yield from _presets(config, target, here)
         if target.backend not in config.backends:
             yield (*here, "backend"), not_among(target.backend, config.backends, "under `backends`")
         elif name.endswith("*") and not target.model and TYPES[config.backends[target.backend].type].runs_model:

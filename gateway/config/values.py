@@ -4,6 +4,8 @@ import hashlib
 import ipaddress
 import re
 from collections.abc import Collection
+from contextlib import suppress
+from datetime import UTC, datetime, time
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +17,13 @@ from normalizers.repairs import Mode, Repair
 
 Location = tuple[str | int, ...]
 UNIX = "unix:"
+_OWN_HEADERS = re.compile(r"host|connection|content-.*|transfer-encoding|accept-encoding|expect|te|upgrade|proxy-.*")
+
+
+class Unquoted(str):
+    """Text that stood in the file without quotes, and so may spell a number or a boolean."""
+
+    __slots__ = ()
 
 
 def not_among(word: Any, options: Collection[str], what: str) -> str:
@@ -83,10 +92,66 @@ def _key_hash(text: str) -> str:
     return digest
 
 
+def _as_json(value: Any) -> Any:
+    """No schema gives a request's parameters their types, so here the file's own spelling does."""
+    if isinstance(value, dict):
+        return {name: _as_json(member) for name, member in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_json, value))
+    if not isinstance(value, Unquoted):
+        return value
+    if value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    if re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,30})", value):
+        return int(value)
+    if re.fullmatch(r"[-+]?((0|[1-9][0-9]{0,30})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?", value):
+        return float(value)
+    return str(value)
+
+
+def _parameter_name(name: str) -> str:
+    if name in ("model", "messages", "stream", "stream_options"):
+        raise ValueError(f"names `{name}`, which only the client can set.")
+    if not re.fullmatch(r"[\w.\[\]-]+", name):
+        raise ValueError("must be the name of one field of a request, such as temperature.")
+    return name
+
+
+def _client_header(text: str) -> str:
+    name = text.strip().lower()
+    if not re.fullmatch(r"[\w-]+", name, re.ASCII):
+        raise ValueError("must be the name of one header, such as x-team.")
+    if _OWN_HEADERS.fullmatch(name):
+        raise ValueError("describes the client's own connection or body, and cannot be passed on.")
+    return name.title()
+
+
+def _route_path(text: str) -> str:
+    if not re.fullmatch(r"(/[\w-]+)+", text.strip(), re.ASCII):
+        raise ValueError("must be one whole path, such as /v1/load_lora_adapter.")
+    return text.strip()
+
+
+def _moment(value: Any) -> datetime:
+    """A date alone means the end of that day. Without a zone, it is in UTC."""
+    text = str(value).strip()
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        if ":" not in text:
+            moment = datetime.combine(moment, time.max)
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    raise ValueError("must be a date, such as 2027-01-31, or a time, such as 2027-01-31T18:00:00Z.")
+
+
 Address = Annotated[str, AfterValidator(_address)]
 Origin = Annotated[str, AfterValidator(_origin)]
 KeyHash = Annotated[str, AfterValidator(_key_hash)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
+ParameterName = Annotated[str, AfterValidator(_parameter_name)]
+Parameters = dict[ParameterName, Annotated[Any, BeforeValidator(_as_json)]]
+ClientHeader = Annotated[str, AfterValidator(_client_header)]
+RoutePath = Annotated[str, AfterValidator(_route_path)]
+Moment = Annotated[datetime, BeforeValidator(_moment)]
 Amount = Annotated[float, Field(ge=0, le=1e9)]
 Seconds = Annotated[float, Field(gt=0, le=1e9)]
 Size = Annotated[ByteSize, Field(gt=0)]

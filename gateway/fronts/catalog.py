@@ -1,7 +1,8 @@
 """Every route that clients call."""
 
+from gateway.fronts.forward import endpoints as forward
 from gateway.fronts.messages import endpoints as messages
 from gateway.fronts.openai import endpoints as openai
 from gateway.fronts.responses import endpoints as responses
 
-ENDPOINTS = (*map(messages.sharing, openai.ENDPOINTS), *responses.ENDPOINTS, *messages.ENDPOINTS)
+ENDPOINTS = (*map(messages.sharing, openai.ENDPOINTS), *responses.ENDPOINTS, *messages.ENDPOINTS, *forward.ENDPOINTS)

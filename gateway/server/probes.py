@@ -6,6 +6,15 @@ from gateway.fronts.openai.bodies import error_body
 from gateway.http.call import Endpoint, HttpCall
 from normalizers.errors import GatewayError
 
+# After weir's own path come those of the servers and gateways that it stands in for.
+_ALIVE = ("/healthz", "/health/liveliness", "/health/liveness")
+_READY = ("/readyz", "/health", "/v1/health", "/health/readiness", "/ping")
+
+
+async def _root(call: HttpCall) -> web.StreamResponse:
+    """Some clients ask for this before all else, to see whether a server is there."""
+    return web.Response(text="weir is running\n")
+
 
 async def _health(call: HttpCall) -> web.StreamResponse:
     return call.json({"status": "alive"})
@@ -43,7 +52,8 @@ async def _metrics(call: HttpCall) -> web.StreamResponse:
 
 
 ENDPOINTS = (
-    Endpoint("GET", "/healthz", _health, error_body, "probe"),
-    Endpoint("GET", "/readyz", _readiness, error_body, "probe"),
+    Endpoint("GET", "/", _root, error_body, "probe"),
+    *(Endpoint("GET", path, _health, error_body, "probe") for path in _ALIVE),
+    *(Endpoint("GET", path, _readiness, error_body, "probe") for path in _READY),
     Endpoint("GET", "/metrics", _metrics, error_body, "scraper"),
 )

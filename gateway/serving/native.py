@@ -14,11 +14,22 @@ from normalizers.needs import Need, Needs, Without
 from normalizers.repairs import Repair, Repairs
 from normalizers.request.history import without_hint
 from normalizers.request.kinds import ChatRequest, RelayedRequest
+from normalizers.request.presets import Presets
 
 _ABOUT_EFFORT = re.compile(r"reasoning|thinking|think value", re.IGNORECASE)
 _ABOUT_LIMIT = re.compile(r"max(imum)?[_ ]?(completion|output|new)?[_ ]?tokens", re.IGNORECASE)
 _LIMIT_TOO_HIGH = re.compile(r"too large|less than|at most|exceeds|range|<=|\d > \d", re.IGNORECASE)
 _LIMIT_OF_ANY_MODEL = 1024
+_IN_BOTH = {name: name for name in ("temperature", "top_p", "service_tier")}
+_LIMITS = ("max_tokens", "max_completion_tokens")
+_PARAMETERS = {
+    "messages": _IN_BOTH | dict.fromkeys(_LIMITS, "max_tokens") | {"top_k": "top_k", "stop": "stop_sequences"},
+    "responses": _IN_BOTH
+    | dict.fromkeys(_LIMITS, "max_output_tokens")
+    | {name: name for name in ("parallel_tool_calls", "user", "safety_identifier", "prompt_cache_key")}
+    | {"reasoning_effort": "reasoning.effort"},
+}
+"""Where each API has a chat's parameters."""
 
 
 @dataclass(slots=True)
@@ -67,8 +78,12 @@ class NativeRequest:
             return True
         return route.on_overflow is not None and self._is_spoken_on(route.on_overflow)
 
-    def relayed(self, request: ChatRequest, deployment: Deployment, repairs: Repairs) -> RelayedRequest:
+    def relayed(
+        self, request: ChatRequest, deployment: Deployment, repairs: Repairs, presets: Presets | None = None
+    ) -> RelayedRequest:
         body = self.for_vendor(deployment.backend.name, repairs) | {"model": deployment.model}
+        if presets:
+            body = presets.translated(_PARAMETERS[self.api]).apply(body)
         if isinstance(body.get("stream"), str):
             body["stream"] = request.stream
         chat = request.body | {"model": deployment.model}

@@ -85,6 +85,7 @@ class _Spans(Trace):
             "weir.request_id": record.id,
             "weir.model": record.model_label,
             "weir.key": record.key,
+            "user.id": record.user,
             "weir.cache": record.cache,
             "weir.cost": record.cost,
             "error.type": record.error_kind,

@@ -5,15 +5,15 @@ from functools import partial
 
 from aiohttp import web
 
-from adapters.lookup import text_at
-from gateway.backends.routing import unknown_model
+from adapters.lookup import dig, text_at
+from gateway.backends.catalog import Entry
 from gateway.fronts.messages import threads
 from gateway.fronts.messages.reply import MessageWriter, error_body
 from gateway.fronts.messages.request import decode
 from gateway.fronts.messages.vendor import for_vendor, passed_headers
 from gateway.fronts.openai.bodies import model_body
-from gateway.fronts.openai.endpoints import model_names
 from gateway.fronts.shared.builder import ChatBuilder
+from gateway.fronts.shared.naming import listed_model, listed_models, named_body
 from gateway.fronts.shared.reply import NativeReply
 from gateway.http.call import Endpoint, HttpCall
 from gateway.http.reply import HttpReply
@@ -68,7 +68,7 @@ async def _translate(call: HttpCall, body: Json, route: str) -> tuple[ChatBuilde
 
 
 async def _create(call: HttpCall) -> web.StreamResponse:
-    body = await call.body()
+    body = await named_body(call)
     builder, native = await _translate(call, body, "messages")
     operation = Generate(builder.request(), native)
     reply = MessageReply(call, operation, builder, in_thread=bool(body.get("thread")))
@@ -77,17 +77,17 @@ async def _create(call: HttpCall) -> web.StreamResponse:
 
 
 async def _count(call: HttpCall) -> web.StreamResponse:
-    builder, native = await _translate(call, await call.body(), "messages/count_tokens")
+    builder, native = await _translate(call, await named_body(call), "messages/count_tokens")
     reply = CountReply(call, builder)
     await serve(call.context, CountTokens(builder.request(), native), reply)
     return reply.response
 
 
-def _model_body(name: str, created: int) -> Json:
+def _model_body(entry: Entry, created: int) -> Json:
     made = f"{datetime.fromtimestamp(created, UTC):%Y-%m-%dT%H:%M:%SZ}"
-    return model_body(name, created) | {
+    return model_body(entry, created) | {
         "type": "model",
-        "display_name": name,
+        "display_name": entry.name,
         "created_at": made,
         "lifecycle": "active",
     }
@@ -95,13 +95,15 @@ def _model_body(name: str, created: int) -> Json:
 
 async def _models(call: HttpCall) -> web.StreamResponse:
     """One page holds them all."""
-    names, started = await model_names(call), call.service.started
-    if call.name and call.name not in names:
-        return call.refuse(unknown_model(call.name, names), error_body)
-    if call.name:
-        return call.json(_model_body(call.name, started))
-    ends = {"first_id": names[0] if names else None, "last_id": names[-1] if names else None, "has_more": False}
-    return call.json({"object": "list", "data": [_model_body(name, started) for name in names]} | ends)
+    started = call.service.started
+    try:
+        if call.name:
+            return call.json(_model_body(await listed_model(call, call.name), started))
+        models = [_model_body(entry, started) for entry in await listed_models(call)]
+    except GatewayError as error:
+        return call.refuse(error, error_body)
+    ends = {"first_id": dig(models, 0, "id"), "last_id": dig(models[-1:], 0, "id"), "has_more": False}
+    return call.json({"object": "list", "data": models} | ends)
 
 
 def sharing(endpoint: Endpoint) -> Endpoint:

@@ -6,6 +6,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from adapters.lookup import count_at, text_at
+from gateway.backends.catalog import Entry
 from gateway.serving.operations.embed import Embedded
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
@@ -17,18 +19,19 @@ _SERVICE_TIERS = ("auto", "default", "flex", "scale", "priority", "fast")
 
 
 def error_body(error: GatewayError) -> Json:
-    kind = (
-        "server_error"
-        if error.status >= 500
-        else "rate_limit_error"
-        if error.status == 429
-        else "invalid_request_error"
-    )
+    if error.status >= 500:
+        kind = "server_error"
+    elif error.status == 429:
+        kind = "rate_limit_error"
+    else:
+        kind = "invalid_request_error"
     return {"error": {"message": error.message, "type": kind, "param": error.param, "code": error.code}}
 
 
-def model_body(name: str, created: int) -> Json:
-    return {"id": name, "object": "model", "created": created, "owned_by": "weir"}
+def model_body(entry: Entry, started: int) -> Json:
+    """All that the backend says of the model, with the fields that OpenAI's clients require."""
+    created, owner = count_at(entry.card, "created") or started, text_at(entry.card, "owned_by") or "weir"
+    return entry.card | {"id": entry.name, "object": "model", "created": created, "owned_by": owner}
 
 
 def embeddings_body(model: str, embeddings: Embedded) -> Json:

@@ -1,12 +1,12 @@
-"""The routes."""
+"""The routes of OpenAI's API for chats, completions, embeddings and models."""
 
 from functools import partial
 
 from aiohttp import web
 
-from gateway.backends.routing import unknown_model
 from gateway.fronts.openai.bodies import embeddings_body, error_body, model_body, reply_body
 from gateway.fronts.openai.chunks import ChunkEncoder
+from gateway.fronts.shared.naming import listed_model, listed_models, named_body
 from gateway.http.call import Endpoint, HttpCall
 from gateway.http.reply import HttpReply, JsonReply
 from gateway.serving.operations.embed import Embed, Embedded
@@ -39,32 +39,26 @@ class ChatReply(HttpReply[list[Event]]):
 
 
 async def generate(kind: type[Generation], call: HttpCall) -> web.StreamResponse:
-    operation = Generate(kind(await call.body()))
+    operation = Generate(kind(await named_body(call)))
     reply = ChatReply(call, operation)
     await serve(call.context, operation, reply)
     return reply.response
 
 
 async def _embed(call: HttpCall) -> web.StreamResponse:
-    operation = Embed(EmbeddingRequest(await call.body()))
+    operation = Embed(EmbeddingRequest(await named_body(call)))
     reply = JsonReply[Embedded](call, lambda embedded: embeddings_body(operation.model, embedded))
     await serve(call.context, operation, reply)
     return reply.response
 
 
-async def model_names(call: HttpCall) -> list[str]:
-    return list(filter(call.caller.may_use, await call.snapshot.router.model_names()))
-
-
 async def _models(call: HttpCall) -> web.StreamResponse:
-    models = [model_body(name, call.service.started) for name in await model_names(call)]
+    models = [model_body(entry, call.service.started) for entry in await listed_models(call)]
     return call.json({"object": "list", "data": models})
 
 
 async def _model(call: HttpCall) -> web.StreamResponse:
-    if call.name not in (names := await model_names(call)):
-        raise unknown_model(call.name, names)
-    return call.json(model_body(call.name, call.service.started))
+    return call.json(model_body(await listed_model(call, call.name), call.service.started))
 
 
 ENDPOINTS = (

@@ -13,6 +13,7 @@ from gateway.fronts.responses.storage import ResponseStore, StoredResponse
 from gateway.fronts.responses.tools import Tools
 from gateway.fronts.shared.builder import ChatBuilder
 from gateway.fronts.shared.field import JsonField
+from gateway.fronts.shared.naming import named_body
 from gateway.fronts.shared.reply import NativeReply
 from gateway.http.call import Endpoint, HttpCall
 from gateway.serving.native import NativeRequest
@@ -60,7 +61,7 @@ class ResponseReply(NativeReply[ResponseWriter]):
 
 
 async def _create(call: HttpCall) -> web.StreamResponse:
-    body, responses = await call.body(), _response_store(call)
+    body, responses = await named_body(call), _response_store(call)
     conversation = await call.work(Conversation.of, body)
     stored = JsonField(body)["store"].flag(True)
     await conversation.look_up(responses)

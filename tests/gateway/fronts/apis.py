@@ -22,6 +22,7 @@ TOOLS = {"responses": [FUNCTION], "messages": [TOOL]}
 _EVENTS = {"responses": TypeAdapter(ResponseStreamEvent), "messages": TypeAdapter(RawMessageStreamEvent)}
 _WHOLE = {"responses": TypeAdapter(Response), "messages": TypeAdapter(Message)}
 _ERROR = TypeAdapter(ErrorResponse)
+_BEYOND_THE_SDK = {"frequency_penalty", "presence_penalty", "store"}  # The Open Responses specification requires them.
 
 
 def strictly(kind, value):
@@ -29,7 +30,8 @@ def strictly(kind, value):
     waiting = [kind.validate_json(json.dumps(value), strict=True)]
     for node in waiting:
         if isinstance(node, BaseModel):
-            assert not node.model_extra, (type(node), node.model_extra)
+            allowed = _BEYOND_THE_SDK if isinstance(node, Response) else set()
+            assert set(node.model_extra or ()) <= allowed, (type(node), node.model_extra)
             waiting += vars(node).values()
         elif isinstance(node, list):
             waiting += node

@@ -1,0 +1,48 @@
+"""Where a backend has the routes that weir only passes on, and how their replies count tokens."""
+
+from adapters.base import Adapter, BackendRequest
+from adapters.lookup import count_at
+from adapters.ollama.adapter import Ollama
+from adapters.openai.adapter import OpenAI
+from normalizers.codec import Json
+from normalizers.events import Usage
+from normalizers.request.forwarded import ForwardedRequest
+
+_COUNTS = (
+    (("usage", "prompt_tokens"), ("usage", "completion_tokens")),
+    (("usage", "input_tokens"), ("usage", "output_tokens")),
+    (("usage", "total_tokens"), ("usage", "completion_tokens")),
+    (("tokens_evaluated",), ("tokens_predicted",)),  # llama-server's own routes.
+    (("meta", "billed_units", "input_tokens"), ("meta", "billed_units", "output_tokens")),  # Cohere's form.
+)
+"""The places of the prompt's count and the reply's."""
+
+
+def locate(adapter: Adapter, route: str) -> str | None:
+    """The route's path on this backend. None if its protocol has no such routes."""
+    if isinstance(adapter, Ollama):
+        return adapter.api.removesuffix("/api") + route
+    if not isinstance(adapter, OpenAI) or route.startswith("/api/"):
+        return None
+    if route.startswith("/v1/"):
+        return adapter.api + route.removeprefix("/v1")
+    return adapter.root + route
+
+
+def encode(adapter: Adapter, request: ForwardedRequest) -> BackendRequest | None:
+    """None if the backend's protocol has no such routes."""
+    path = locate(adapter, request.path)
+    if path is None:
+        return None
+    path = adapter.locate(path, request.model)
+    if request.query:
+        path += ("&" if "?" in path else "?") + request.query
+    headers = {"Content-Type": request.content_type}
+    return BackendRequest(path, request.body, headers, request.method, request.write(request.body))
+
+
+def usage_in(reply: Json) -> Usage | None:
+    for prompt_place, completion_place in _COUNTS:
+        if prompt := count_at(reply, *prompt_place):
+            return Usage(prompt, count_at(reply, *completion_place))
+    return None

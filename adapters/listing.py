@@ -1,0 +1,29 @@
+"""A backend's list of models, or the reason why it gives none."""
+
+from adapters.base import Adapter
+from adapters.openai.host import Host
+from normalizers.codec import Json
+from normalizers.errors import GatewayError
+
+
+def is_vendor(adapter: Adapter) -> bool:
+    """Whether it is a public API, and not a server that the operator runs."""
+    if isinstance(adapter, Host):
+        return adapter.preset is not None and adapter.preset.is_public
+    return not adapter.self_hosted
+
+
+async def read_listing(adapter: Adapter) -> list[Json]:
+    """Each entry has an `id`. Raises if the server is down, or refuses weir's key."""
+    if adapter.runs_model and not adapter.up:
+        return []  # weir runs it, and reports on it elsewhere.
+    adapter = await adapter.resolve()
+    entries = await adapter.listing()
+    if entries:
+        return entries
+    if adapter.client.trouble:
+        raise adapter.client.trouble.with_traceback(None)
+    if entries is None:
+        cause = "did not say what it serves"
+        raise GatewayError(502, f"The backend {cause}.", code="backend_error", cause=cause)
+    return []

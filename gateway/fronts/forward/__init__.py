@@ -1,0 +1,1 @@
+"""The routes that weir passes on without translating them."""

@@ -1,0 +1,96 @@
+"""The routes. Only those listed here, or under a backend's `routes`, ever reach a server."""
+
+from collections.abc import Callable
+from functools import partial
+
+from aiohttp import web
+
+from gateway.fronts.forward.form import Form
+from gateway.fronts.forward.reply import ForwardReply
+from gateway.fronts.openai.bodies import error_body
+from gateway.fronts.shared.naming import with_model
+from gateway.http.body import parse_json
+from gateway.http.call import Endpoint, HttpCall
+from gateway.serving.operations.forward import Forward, Terms
+from gateway.serving.serve import serve
+from normalizers.codec import Json, dumps
+from normalizers.errors import GatewayError, quoted
+from normalizers.request.forwarded import ForwardedRequest
+
+_RERANK = Terms("rerank", other_path="/v1/rerank")
+_COMPLETE = Terms("text_completion", generates=True)
+_TOKENIZE = Terms("tokenize", metered=False)
+_POSTED = {
+    "/v1/rerank": Terms("rerank"),
+    **dict.fromkeys(("/rerank", "/v2/rerank", "/reranking", "/v1/reranking"), _RERANK),
+    **dict.fromkeys(("/score", "/v1/score"), Terms("score")),
+    **dict.fromkeys(("/embedding", "/v2/embed"), Terms("embeddings")),
+    "/pooling": Terms("pooling"),
+    "/classify": Terms("classify"),
+    "/v1/moderations": Terms("moderation"),
+    "/v1/audio/*": Terms("audio"),
+    "/v1/images/*": Terms("images"),
+    **dict.fromkeys(("/completion", "/infill"), _COMPLETE),
+    **dict.fromkeys(("/tokenize", "/detokenize", "/apply-template"), _TOKENIZE),
+    **dict.fromkeys(("/v1/chat/completions/render", "/v1/completions/render"), _TOKENIZE),
+    "/v1/chat/completions/input_tokens": _TOKENIZE,
+}
+_FETCHED = {
+    "/tokenizer_info": _TOKENIZE,
+    "/v1/audio/voices": Terms("audio", metered=False),
+    "/version": Terms("version", metered=False),
+}
+_OWN_PARAMETERS = ("model", "backend", "api-version")
+"""In a query, these are for weir."""
+
+
+def query_for_backend(call: HttpCall) -> str:
+    return call.http.rel_url.without_query_params(*_OWN_PARAMETERS).raw_query_string
+
+
+async def forward(call: HttpCall, request: ForwardedRequest, terms: Terms) -> web.StreamResponse:
+    operation = Forward(request, terms)
+    reply = ForwardReply(call, operation)
+    await serve(call.context, operation, reply)
+    return reply.response
+
+
+async def _read(call: HttpCall) -> tuple[Json, str, Callable[[Json], bytes]]:
+    """The body's fields, its content type, and the way to write it again."""
+    if call.http.method != "POST":
+        return {}, "application/json", lambda _: b""
+    data = await call.read()
+    if call.http.content_type == "multipart/form-data":
+        content_type = call.http.headers["Content-Type"]
+        form = await call.work(Form, content_type, data)
+        return form.fields, content_type, form.write
+    return await call.work(parse_json, data, call.snapshot.config.limits), "application/json", dumps
+
+
+async def _forward(method: str, route: str, terms: Terms, call: HttpCall) -> web.StreamResponse:
+    if route.endswith("*") and not _is_plain(call.name):
+        raise GatewayError(404, f"There is no route {quoted(call.http.path)}.", code="unknown_url")
+    fields, content_type, write = await _read(call)
+    request = ForwardedRequest(
+        await with_model(call, fields),
+        operation=terms.operation,
+        method=method,
+        path=route.replace("*", call.name),
+        query=query_for_backend(call),
+        content_type=content_type,
+        write=write,
+    )
+    return await forward(call, request, terms)
+
+
+def _is_plain(tail: str) -> bool:
+    """No server can read a path of such words as another one."""
+    words = tail.replace("_", "a").replace("-", "a").split("/")
+    return tail.isascii() and len(tail) <= 200 and all(word.isalnum() for word in words)
+
+
+ENDPOINTS = tuple(
+    Endpoint(method, route, partial(_forward, method, route, terms), error_body)
+    for method, routes in (("POST", _POSTED), ("GET", _FETCHED))
+    for route, terms in routes.items()
+)
