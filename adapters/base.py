@@ -12,7 +12,7 @@ from adapters.failures import BackendError, classify, read_error
 from adapters.framing import DONE, Frames
 from adapters.refusals import Refusal, find_cure
 from adapters.settings import RemoteSettings, Settings
-from normalizers.codec import Json, loads
+from normalizers.codec import Json, dumps, loads
 from normalizers.errors import GatewayError, broken, invalid
 from normalizers.events import End, Event, Failure
 from normalizers.needs import Needs
@@ -20,7 +20,7 @@ from normalizers.profiles.choice import ServerReport
 from normalizers.repairs import Repairs
 from normalizers.reply.embeddings import Embeddings
 from normalizers.request.batches import BatchLimits, split
-from normalizers.request.kinds import EmbeddingRequest, Generation, Request
+from normalizers.request.kinds import ChatRequest, EmbeddingRequest, Generation, Request
 
 
 @dataclass(slots=True)
@@ -30,6 +30,9 @@ class BackendRequest:
     path: str
     body: Json
     headers: Mapping[str, str] | None = None
+    method: str = "POST"
+    data: bytes | None = None
+    """The bytes of a forwarded request, which need not be JSON. `body` then only describes them."""
 
 
 class Load(NamedTuple):
@@ -134,7 +137,16 @@ class Adapter(ABC):
 
     async def send(self, message: BackendRequest, headers: dict[str, str]) -> BackendResponse:
         """`headers` are the gateway's: the request's id and its trace."""
-        return await self.client.post(message.path, message.body, {**headers, **(message.headers or {})})
+        data = dumps(message.body) if message.data is None else message.data
+        return await self.client.send(message.method, message.path, data, {**headers, **(message.headers or {})})
+
+    def locate(self, path: str, model: str) -> str:
+        """The path of a forwarded route, for a server whose paths name the model."""
+        return path
+
+    def with_early_usage(self, request: ChatRequest) -> ChatRequest:
+        """A streamed request, changed so that the reply's first chunk tells the prompt's size, if it can."""
+        return request
 
     @abstractmethod
     def decoder(self, request: Generation) -> Decoder: ...
@@ -152,6 +164,15 @@ class Adapter(ABC):
     @abstractmethod
     async def models(self) -> list[str] | None:
         """None if the server cannot say."""
+
+    async def listing(self) -> list[Json] | None:
+        """What the server says of each model, with its name as `id`. None if it cannot say."""
+        names = await self.models()
+        return None if names is None else [{"id": name} for name in names]
+
+    async def count(self, chat: Json) -> int | None:
+        """The tokens of the prompt for a chat body. None if the server cannot say."""
+        return None
 
     @abstractmethod
     async def describe(self, model: str) -> ServerReport | None:

@@ -89,6 +89,8 @@ class BackendClient:
         self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
         self._at = lru_cache(maxsize=256)(self._locate)
         self.credentials: Credentials | None = None
+        self.trouble: GatewayError | None = None
+        """Why the latest look-up failed, if the server is down or refuses weir."""
         self._way: dict[str, Any] = {"allow_redirects": False}
 
     @classmethod
@@ -133,9 +135,12 @@ class BackendClient:
         return self._headers | await self.credentials.headers(method, url, data) if self.credentials else self._headers
 
     async def post(self, path: str, body: Json, extra_headers: dict[str, str]) -> BackendResponse:
-        url, data = self._at(path), dumps(body)
-        headers = await self._signed("POST", url, data) | extra_headers
-        return BackendResponse.of(await self.session.post(url, data=data, headers=headers, **self._way))
+        return await self.send("POST", path, dumps(body), extra_headers)
+
+    async def send(self, method: str, path: str, data: bytes, extra_headers: dict[str, str]) -> BackendResponse:
+        url = self._at(path)
+        headers = await self._signed(method, url, data) | extra_headers
+        return BackendResponse.of(await self.session.request(method, url, data=data, headers=headers, **self._way))
 
     async def delete(self, path: str) -> BackendResponse:
         url = self._at(path)
@@ -151,13 +156,19 @@ class BackendClient:
             async with self.session.request(
                 method, url, data=data, headers=headers, timeout=PROBE_TIMEOUT, **self._way
             ) as response:
+                self.trouble = _trouble(response.status)
                 if response.status == 429 or (response.status >= 500 and response.status != 501):
                     return None
                 if response.status != 200:
                     return {}
                 return as_object(await BackendResponse.of(response).read_up_to(_PROBE_BYTES)) or {}
-        except (aiohttp.ClientError, TimeoutError, GatewayError):
-            return None
+        except aiohttp.ClientError as error:
+            self.trouble = unreachable(error)
+        except TimeoutError:
+            self.trouble = _failed(f"did not answer in {PROBE_TIMEOUT.total:g} s", "backend_timeout")
+        except GatewayError as error:
+            self.trouble = error
+        return None
 
     @property
     def secrets(self) -> list[str]:
@@ -169,6 +180,18 @@ class BackendClient:
             pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
             text = re.sub(pattern, "[secret]", text)
         return text
+
+
+def _failed(cause: str, code: str) -> GatewayError:
+    return GatewayError(502, f"The backend {cause}.", code=code, cause=cause)
+
+
+def _trouble(status: int) -> GatewayError | None:
+    if status in (401, 403):
+        return _failed(f"answered {status}: check its `api_key` (WEIR_BACKEND_API_KEY)", "backend_unauthorized")
+    if status == 429 or status >= 500:
+        return _failed(f"answered {status}", "backend_error")
+    return None
 
 
 def unreachable(error: aiohttp.ClientError) -> GatewayError:

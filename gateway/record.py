@@ -79,10 +79,12 @@ class Record:
     trace: Trace = UNTRACED
     key: str | None = None
     """The name of the caller's."""
+    user: str | None = None
+    """The client's word for the person that it acts for."""
     model: str | None = None
     """The client's text."""
     model_label: str = ""
-    """The name in the config that it matched, which may be a wildcard."""
+    """The name in the config that it matched. That is a wildcard unless the backend lists the model."""
     operation: str = ""
     stream: bool | None = None
     attempts: list[AttemptRecord] = field(default_factory=list)
@@ -157,6 +159,7 @@ class Record:
             "status": self.status,
             "ms": round((self.ended - self.began) * 1000, 1),
             "key": self.key,
+            "user": self.user,
             "model": self.model and self.model[:200],
             "stream": self.stream,
             "backend": self.backend,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from gateway.access.keys import ANYONE, Caller, Keys, given_key
+from gateway.access.keys import ANYONE, Caller, Keys
 from gateway.config.schema import Config
 from gateway.config.values import is_local
 from normalizers.errors import GatewayError
@@ -13,7 +13,7 @@ _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forward
 
 def admit_operator(headers: Mapping[str, str], config: Config, keys: Keys) -> Caller:
     if keys.has_admin:
-        return _admin(headers, keys)
+        return keys.require_admin(headers)
     if not (config.local and _asks_locally(headers)):
         message = "Beyond loopback, this needs an admin key. `weir keys new --admin` makes one."
         raise GatewayError(401, message, code="no_admin_key")
@@ -23,16 +23,7 @@ def admit_operator(headers: Mapping[str, str], config: Config, keys: Keys) -> Ca
 def admit_scraper(headers: Mapping[str, str], config: Config, keys: Keys) -> None:
     """On the clients' port. Metrics tell no more than names and counts, so the admin port gives them to anyone."""
     if config.keys and not is_local(config.listen):
-        _admin(headers, keys)
-
-
-def _admin(headers: Mapping[str, str], keys: Keys) -> Caller:
-    if not given_key(headers):
-        raise GatewayError(401, "This needs an admin key. Send `Authorization: Bearer KEY`.", code="invalid_api_key")
-    caller = keys.require(headers)
-    if not (caller.key and caller.key.admin):
-        raise GatewayError(403, "This needs a key with `admin: true`.", code="not_admin")
-    return caller
+        keys.require_admin(headers)
 
 
 def _asks_locally(headers: Mapping[str, str]) -> bool:

@@ -24,11 +24,16 @@ from gateway.config.values import (
     UNIX,
     Address,
     Amount,
+    ClientHeader,
     KeyHash,
     Modes,
+    Moment,
     Needed,
     Origin,
+    ParameterName,
+    Parameters,
     Pattern,
+    RoutePath,
     Seconds,
     Size,
     Word,
@@ -41,6 +46,7 @@ from normalizers.events import Usage
 from normalizers.profiles.families import PROFILES
 from normalizers.profiles.profile import Profile, Thinking
 from normalizers.request.admit import Bounds
+from normalizers.request.presets import Presets
 
 
 class Timeouts(Section):
@@ -113,7 +119,19 @@ class Price(Section):
         return self.input * times if price is None else price
 
 
-class Target(Section):
+class _WithPresets(Section):
+    """The keys that a model and a target share."""
+
+    defaults: Parameters = Field(default_factory=dict)
+    overrides: Parameters = Field(default_factory=dict)
+    drop: list[ParameterName] = Field(default_factory=list)
+
+    @cached_property
+    def presets(self) -> Presets:
+        return Presets(self.drop, self.defaults, self.overrides)
+
+
+class Target(_WithPresets):
     backend: str
     model: Word | None = None
     profile: str | None = None
@@ -124,7 +142,7 @@ class Target(Section):
     timeouts: ReplyTimeouts = Field(default_factory=ReplyTimeouts)
 
 
-class Model(Section):
+class Model(_WithPresets):
     targets: Annotated[list[Target], Field(min_length=1)]
     balance: Annotated[str, one_of(("least_busy", "prefix"), "a way to balance")] | None = None
     on_overflow: str | None = None
@@ -183,6 +201,8 @@ class BackendPolicy(Settings):
     breaker_failures: Count = 5
     breaker_cooldown: Seconds = 5
     timeouts: BackendTimeouts = Field(default_factory=BackendTimeouts)
+    forward_headers: list[ClientHeader] = Field(default_factory=list)
+    routes: list[RoutePath] = Field(default_factory=list)
 
 
 class _Typed(Section):
@@ -222,6 +242,7 @@ class Key(Section):
     budget: Budget | None = None
     priority: int = 0
     admin: bool = False
+    expires: Moment | None = None
 
     @model_validator(mode="before")
     @classmethod

@@ -14,7 +14,7 @@ from typing import Any
 import structlog
 import yaml
 
-from gateway.config.values import Location
+from gateway.config.values import Location, Unquoted
 from normalizers.errors import quoted
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-([^}]*))?\}|file:([^}]+)\})?")
@@ -133,7 +133,9 @@ class Source:
         if node.tag.endswith(":null"):
             return None
         text = self._text(node, location)
-        return None if node.value and not text else text
+        if node.value and not text:
+            return None
+        return Unquoted(text) if isinstance(node, yaml.ScalarNode) and not node.style else text
 
     def _mapping(self, node: yaml.MappingNode, location: Location) -> dict[str, Any]:
         mapping: dict[str, Any] = {}

@@ -37,6 +37,8 @@ class HttpCall:
     context: RequestContext
     name: str = ""
     """What stood for the `*` at the end of the endpoint's path."""
+    model: str = ""
+    """The one that the path names."""
     task: asyncio.Task[object] | None = None
     large: bool = False
     out_of_time: bool = False
@@ -54,12 +56,16 @@ class HttpCall:
         return self.context.caller
 
     async def body(self) -> Json:
+        return await self.work(parse_json, await self.read(), self.snapshot.config.limits)
+
+    async def read(self) -> bytes:
+        """The body as it came."""
         config = self.snapshot.config
         data = await read_body(self.http, config.limits.body_bytes, config.timeouts.client)
         if self.record.capture:
             self.record.capture.body = data
         self.large = len(data) > _LARGE
-        return await self.work(parse_json, data, config.limits)
+        return data
 
     async def work(self, step: Callable[[*_Given], _Made], *given: *_Given) -> _Made:
         """A step whose time grows with the body. For a large one it runs in a thread, so that other streams go on."""

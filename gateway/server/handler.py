@@ -13,6 +13,7 @@ from gateway.access.operators import admit_operator, admit_scraper
 from gateway.capture import Capture
 from gateway.dashboard import endpoints as dashboard
 from gateway.fronts import catalog as fronts
+from gateway.fronts.forward.listed import listed_endpoints
 from gateway.fronts.openai.bodies import error_body
 from gateway.http.call import Audience, HttpCall
 from gateway.record import CLIENT_GONE, Record
@@ -47,7 +48,8 @@ class RequestHandler:
         self._paths = Paths([endpoint for endpoint in endpoints if endpoint.audience in audiences])
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
-        service, match = self._service, self._paths.find(http.path, http.raw_path)
+        service = self._service
+        match = self._paths.find(http.path, http.raw_path) or self._listed(http.path)
         known = next(iter(match.endpoints.values())) if match else None
         audience = known.audience if known else self._default_audience
         snapshot = service.borrow()
@@ -75,6 +77,11 @@ class RequestHandler:
             response.force_close()  # The next request should go to another replica, or cannot be told from this one.
         return response
 
+    def _listed(self, path: str) -> Match | None:
+        """A route that only the config opens."""
+        endpoints = listed_endpoints(path, self._service.snapshot.config)
+        return Match(endpoints) if endpoints and self._has_clients else None
+
     async def _dispatch(self, call: HttpCall, match: Match | None, audience: Audience) -> web.StreamResponse:
         http, record, config = call.http, call.record, call.snapshot.config
         if audience == "client":
@@ -91,12 +98,13 @@ class RequestHandler:
             self._admit(call)
         if not match or (match.mistaken and not record.repairs.fire(Repair.CLIENT_PATH)):
             raise self._paths.unknown(http.path)
-        call.name = match.name
+        call.name, call.model = match.name, match.model
         return await match.for_method(http.method, http.path).handle(call)
 
     def _admit(self, call: HttpCall) -> None:
         config = call.snapshot.config
         call.record.key = call.caller.name or None
+        call.context.client_headers = call.http.headers
         if len(self.open) > config.limits.open_requests:
             message = f"weir has {config.limits.open_requests} requests open (`limits.open_requests`)."
             raise GatewayError(503, message, code="gateway_overloaded", retry_after=1)

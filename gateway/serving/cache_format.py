@@ -39,6 +39,9 @@ def cache_key(context: RequestContext, route: Route, request: Request, suffix: s
     fields = sorted((name, value) for name, value in request.body.items() if name not in _DELIVERY)
     targets = [(each.backend.name, each.model, each.target.profile) for each in route.deployments]
     parts = [context.caller.name, _REQUEST_NAMES[type(request)], targets, sorted(route.modes.items()), fields]
+    variants = [(context.headers_for(each), vars(each.target.presets)) for each in route.deployments]
+    if any(headers or any(presets.values()) for headers, presets in variants):
+        parts.append(variants)
     return hashlib.sha256(dumps(parts)).hexdigest() + suffix
 
 

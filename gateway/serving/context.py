@@ -1,7 +1,9 @@
 """What the steps of one request share. It knows nothing of HTTP."""
 
+from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from gateway.access.keys import ANYONE, Caller
 from gateway.access.meter import Meter
@@ -24,18 +26,28 @@ class RequestContext:
     cache: Cache
     caller: Caller = ANYONE
     may_cache: bool = True
+    client_headers: Mapping[str, str] = field(default_factory=dict)
+    """Looked up without regard to case."""
     pinned: Deployment | None = None
     """The only deployment that may answer, for a command that examines it."""
 
     def route_for(self, model: str) -> Route:
         record = self.record
         record.model = model
-        route = self.snapshot.router.require(model, self.caller.may_use)
+        route = self.snapshot.catalog.require(model, self.caller.may_use)
         record.model_label = route.name
+        if model != route.name:
+            self.snapshot.catalog.label(model, route, partial(setattr, record, "model_label"))
         record.repairs.modes = route.modes
         if self.pinned:
             return replace(route, deployments=[self.pinned], on_overflow=None)
         return route
+
+    def headers_for(self, deployment: Deployment) -> dict[str, str]:
+        """Those of the client's that the backend's `forward_headers` lists, and that a header can hold."""
+        names = self.snapshot.config.backends[deployment.target.backend].forward_headers
+        given = ((name, self.client_headers.get(name, "")) for name in names)
+        return {name: value for name, value in given if value and value.isprintable()}
 
     def cache_entry(self, key: str | None, route: Route) -> AbstractAsyncContextManager[CacheEntry]:
         ttl = route.settings.cache_ttl

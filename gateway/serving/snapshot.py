@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from gateway.access.keys import Keys
 from gateway.backends.backend import Backend
+from gateway.backends.catalog import Catalog
 from gateway.backends.routing import Router
 from gateway.config.schema import Config
 from gateway.serving.tokens import Estimator
@@ -17,6 +18,7 @@ class Snapshot:
         """`connect` gives the backend of a name, for a model."""
         self.config = config
         self.router = Router(config, connect)
+        self.catalog = Catalog(config, self.router)
         self.keys = Keys(config)
         self.bounds = Bounds(config.limits.n, config.limits.stops, config.limits.stop_length)
         self.estimator = Estimator(config.tokenizer)

@@ -3,16 +3,28 @@
 from abc import ABC, abstractmethod
 from typing import Generic
 
+from msgspec.structs import replace
+
 from gateway.backends.routing import Route
+from gateway.serving.attempt import Attempt
 from gateway.serving.context import RequestContext
 from gateway.serving.failover import Failover, Result
 from gateway.serving.reply import Deliver
+from normalizers.codec import Json
 from normalizers.errors import invalid
 from normalizers.events import Usage
-from normalizers.request.admit import admit
-from normalizers.request.kinds import Request
+from normalizers.request.admit import AnyRequest, admit
+from normalizers.request.kinds import Generation, Request
+from normalizers.request.presets import Presets
 from normalizers.request.shapes import missing
 from normalizers.usage import expected_usage
+
+_LONGEST_USER = 200
+
+
+def _user(body: Json) -> str | None:
+    user = body.get("user") or body.get("safety_identifier")
+    return user[:_LONGEST_USER] if isinstance(user, str) else None
 
 
 class Operation(ABC, Generic[Result]):
@@ -21,6 +33,12 @@ class Operation(ABC, Generic[Result]):
     def __init__(self, request: Request) -> None:
         self.request = request
         """As the client sent it; after `admit`, in good order."""
+        self._given = request.body
+        self._route: Route | None = None
+
+    @property
+    def generates(self) -> bool:
+        return isinstance(self.request, Generation)
 
     @property
     def model(self) -> str:
@@ -35,10 +53,42 @@ class Operation(ABC, Generic[Result]):
         """Refuses the request, or puts it in good order. What is done here holds for every target."""
         record = context.record
         record.operation = self.request.operation
-        self.request = admit(self.request, context.snapshot.bounds, record.repairs)
+        record.user = _user(self._given)
+        self._route = route
+        if presets := route.settings.presets:
+            self.request = replace(self.request, body=self._fitting(presets).apply(self._given))
+        self.request = self._checked(self.request, context)
         record.trace.describe(self.request)
-        if record.capture:
-            record.capture.request = self.request
+        self._capture(context)
+
+    def presets_for(self, attempt: Attempt) -> Presets:
+        """The target's, over those of its model, which after an overflow is not the model that was asked for."""
+        route, target = self._route, attempt.deployment.target
+        assert route is not None
+        while route.on_overflow and all(each.target is not target for each in route.deployments):
+            route = route.on_overflow
+        if not target.presets:
+            return route.settings.presets
+        return route.settings.presets.refined_by(target.presets)
+
+    def for_target(self, request: AnyRequest, attempt: Attempt) -> AnyRequest:
+        """An admitted request, with this attempt's presets in place of the model's."""
+        assert self._route is not None
+        applied, wanted = self._route.settings.presets, self.presets_for(attempt)
+        if wanted is applied or not (wanted or applied):
+            return request
+        body = self._fitting(wanted).apply(applied.undo(request.body, self._given))
+        return self._checked(replace(request, body=body), attempt.context)
+
+    def _fitting(self, presets: Presets) -> Presets:
+        return presets if self.generates else presets.without_sampling()
+
+    def _checked(self, request: AnyRequest, context: RequestContext) -> AnyRequest:
+        return admit(request, context.snapshot.bounds, context.record.repairs)
+
+    def _capture(self, context: RequestContext) -> None:
+        if context.record.capture:
+            context.record.capture.request = self.request
 
     def expected_usage(self) -> Usage:
         """What to reserve of a key's limits."""

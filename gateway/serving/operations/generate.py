@@ -78,11 +78,12 @@ class Generate(Operation[list[Event]]):
 
     def for_attempt(self, attempt: Attempt) -> Exchange:
         """The one place that chooses between relaying a native request and translating it."""
-        request, native = self._asked, self._native
+        request, native = self.for_target(self._asked, attempt), self._native
         if native is None or not isinstance(request, ChatRequest):
             return RepairedExchange(attempt, request)
         if native.is_spoken_by(attempt.deployment):
-            return RelayedExchange(attempt, native.relayed(request, attempt.deployment, attempt.repairs))
+            relayed = native.relayed(request, attempt.deployment, attempt.repairs, self.presets_for(attempt))
+            return RelayedExchange(attempt, relayed)
         return TranslatedExchange(attempt, request, native)
 
     async def _attempt(self, deliver: Deliver | None, attempt: Attempt) -> list[Event]:
