@@ -57,9 +57,9 @@ class Diagnosis:
 async def doctor(config: Config, models: list[str], as_json: bool) -> int:
     diagnoses = []
     async with Service.running(config) as service:
-        models = models or await service.snapshot.router.model_names()
+        models = models or [entry.name for entry in await service.snapshot.catalog.entries(bool)]
         if not models:
-            raise GatewayError(502, "The backend cannot be reached, or lists no models. Check its URL and its key.")
+            raise GatewayError(502, "The backend lists no models. Name one after `weir doctor`.")
         for model in models:
             for deployment in service.snapshot.router.require(model).deployments:
                 diagnoses.append(await _Examination(service, model, deployment).run())
