@@ -3,6 +3,7 @@
 import re
 import secrets
 import time
+from typing import Any
 
 from gateway.fronts.openai.bodies import error_body
 from gateway.fronts.responses.tools import Tools, custom_input, without_builtin
@@ -23,11 +24,24 @@ _STREAMS = {
     Reasoning: ("response.reasoning_summary_text", "text"),
     CallDelta: ("response.function_call_arguments", "arguments"),
 }
-_ECHOED = ("instructions", "previous_response_id", "reasoning", "user", "safety_identifier", "prompt_cache_key")
+_ID_PREFIXES = {Text: "msg", Refusal: "msg", Reasoning: "rs", CallDelta: "fc"}
+_ECHOED = ("instructions", "previous_response_id", "user", "safety_identifier", "prompt_cache_key")
+_SAMPLING = {"temperature": 1, "top_p": 1, "frequency_penalty": 0, "presence_penalty": 0}
+"""A response must give a number for each. These are the API's defaults."""
+_NEVER_APPLIED = {
+    "background": False,
+    "max_tool_calls": None,
+    "service_tier": "default",
+    "top_logprobs": 0,
+    "truncation": "disabled",
+}
+"""Whatever the client asked for."""
 _NUMBER = re.compile(rb'"sequence_number":\s*(\d{1,15})')
 
 
 class ResponseWriter(Writer):
+    """Writes one response."""
+
     def __init__(self, request: ChatRequest, body: Json, tools: Tools, may_be_relayed: bool) -> None:
         super().__init__(request)
         self._tools, self._may_be_relayed = tools, may_be_relayed
@@ -104,8 +118,7 @@ class ResponseWriter(Writer):
         if self.relayed:
             response |= objects_in(self._first_relayed, "response")[0]
             self._number = max(map(int, _NUMBER.findall(self._last_relayed)), default=0) + 1
-        code = "rate_limit_exceeded" if error.status == 429 else "invalid_prompt" if error.status < 500 else None
-        failure = {"code": code or "server_error", "message": error.message}
+        failure = {"code": _failure_code(error), "message": error.message}
         # OpenAI documents the fields at the top, but sends them in `error`, and only at that do its SDKs raise.
         self._event("error", code=error.code, message=error.message, param=error.param, **error_body(error))
         self._event("response.failed", response=response | {"status": "failed", "error": failure})
@@ -114,16 +127,18 @@ class ResponseWriter(Writer):
         return block.kind is CallDelta and self._tools.called(block.name).custom
 
     def _id(self, block: Block) -> str:
-        prefix = "ctc" if self._is_custom(block) else {CallDelta: "fc", Reasoning: "rs"}.get(block.kind, "msg")
+        prefix = "ctc" if self._is_custom(block) else _ID_PREFIXES[block.kind]
         return f"{prefix}{self._key}{block.index}"
 
     def _place(self, block: Block) -> Json:
-        within = {} if block.kind is CallDelta else {"summary_index" if block.kind is Reasoning else "content_index": 0}
-        return {"item_id": self._id(block), "output_index": block.index} | within
+        place = {"item_id": self._id(block), "output_index": block.index}
+        if block.kind is CallDelta:
+            return place
+        return place | {"summary_index" if block.kind is Reasoning else "content_index": 0}
 
     def _item(self, block: Block, opening: bool = False) -> Json:
-        status = "in_progress" if opening else "completed" if block.whole else "incomplete"
-        item: Json = {"id": self._id(block), "status": status}
+        status = "completed" if block.whole else "incomplete"
+        item: Json = {"id": self._id(block), "status": "in_progress" if opening else status}
         text = "" if opening else block.text
         if block.kind is CallDelta:
             tool = self._tools.called(block.name)
@@ -140,6 +155,12 @@ class ResponseWriter(Writer):
         return item | {"type": "message", "role": "assistant", "content": parts}
 
 
+def _failure_code(error: GatewayError) -> str:
+    if error.status == 429:
+        return "rate_limit_exceeded"
+    return "invalid_prompt" if error.status < 500 else "server_error"
+
+
 def _holder(block: Block) -> str:
     return "response.reasoning_summary_part" if block.kind is Reasoning else "response.content_part"
 
@@ -151,22 +172,48 @@ def _part(block: Block, text: str) -> Json:
 
 
 def _echo(root: JsonField, request: ChatRequest) -> Json:
+    """A strictly typed client wants every key, so what the request left out has its default, or null."""
+    sampling = {name: request.body[name] for name in _SAMPLING if request.body.get(name) is not None}
+    reasoning = {"effort": None, "summary": None} | root["reasoning"].object() if root["reasoning"] else None
     return {
         "object": "response",
         "created_at": int(time.time()),
         "model": request.model,
         "status": "in_progress",
         "output": [],
-        **dict.fromkeys(("error", "incomplete_details", "usage")),
+        **dict.fromkeys(("completed_at", "error", "incomplete_details", "usage")),
         **{name: root[name].value for name in _ECHOED},
-        **{name: request.body.get(name) for name in ("temperature", "top_p")},
+        **_SAMPLING,
+        **sampling,
+        **_NEVER_APPLIED,
+        "reasoning": reasoning,
+        "store": root["store"].flag(True),
         "max_output_tokens": request.max_tokens,
         "metadata": root["metadata"].object({}),
         "parallel_tool_calls": root["parallel_tool_calls"].flag(True),
-        "text": {"format": root["text"]["format"].object({"type": "text"})},
-        "tool_choice": root["tool_choice"].value or "auto",
-        "tools": without_builtin(root["tools"]),
+        "text": {"format": _whole_format(root["text"]["format"])},
+        "tool_choice": _whole_choice(root["tool_choice"].value or "auto"),
+        "tools": list(map(_whole_tool, without_builtin(root["tools"]))),
     }
+
+
+def _whole_format(given: JsonField) -> Json:
+    shape = given.object({"type": "text"})
+    if shape.get("type") != "json_schema":
+        return shape
+    return {"description": None} | shape | {"strict": given["strict"].flag(False)}
+
+
+def _whole_choice(choice: Any) -> Any:
+    if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
+        return choice | {"mode": choice.get("mode") or "auto"}
+    return choice
+
+
+def _whole_tool(tool: Json) -> Json:
+    if tool["type"] != "function":
+        return tool
+    return {"description": None, "parameters": None, "strict": False} | tool
 
 
 def _usage(usage: Usage) -> Json:
