@@ -23,7 +23,7 @@ TO_REQUESTS = {
     Repair.PREFILL: "The history ended in an assistant's turn, which weir put in the form that this backend takes.",
     Repair.TOOL_PROMPT: "The server cannot take tools, so weir wrote them into the messages.",
     Repair.PARSER_BYPASS: "The server's parser is missing or spoils replies, so weir asked for the raw text.",
-    Repair.FORCED_TOOL: "The server ignores `tool_choice`, so weir enforced the call with a schema.",
+    Repair.FORCED_TOOL: "The server cannot force a call, so weir enforced it with a schema, or asked for it in words.",
     Repair.NAMED_TOOL: "The server ignores a named `tool_choice`, so weir offered that tool alone and required it.",
     Repair.DEVELOPER_ROLE: "The model does not know the `developer` role, so weir sent it as `system`.",
     Repair.SYSTEM_MESSAGE: "The model takes no system message there, so weir moved its text.",
@@ -33,7 +33,7 @@ TO_REQUESTS = {
     Repair.HISTORY_CALL_IDS: "The backend wants call ids of its own form, so weir rewrote the history's.",
     Repair.HISTORY_SINGLE_CALLS: "The template shows one call a turn, so weir gave each call its own.",
     Repair.HISTORY_REASONING: "The backend requires, refuses or renames past reasoning, and weir fitted it.",
-    Repair.HISTORY_SEALS: "The client dropped a thinking signature, and weir put it back.",
+    Repair.HISTORY_SEALS: "weir put back a thinking signature that the client dropped, or left out a stale one.",
     Repair.HISTORY_CONTENT: "The backend refuses some content, such as an empty result, so weir sent a placeholder.",
 }
 

@@ -103,7 +103,9 @@ async def test_a_cached_reply_is_found_whole(upgraded, name):
     weir, servers = upgraded
     reply = await send(weir, *CACHED[name])
     assert (reply.headers["x-weir-cache"], servers["open"].requests) == ("hit", [])
-    assert lost(golden("store")["scenes"][name]["reply"], steady(reply.json)) == []
+    # These two are not stored. The release echoed null for them, where the specification demands a number.
+    echoed = [".temperature", ".top_p"] if name == "translated response" else []
+    assert lost(golden("store")["scenes"][name]["reply"], steady(reply.json)) == echoed
 
 
 async def test_stored_seals_return_to_their_issuer(upgraded):
