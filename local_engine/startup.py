@@ -17,7 +17,7 @@ from local_engine.options import Options
 from local_engine.routes.check import TEXT, Probe
 from local_engine.routes.on_cpu import cpu_route
 from local_engine.routes.on_cuda import cuda_route
-from local_engine.routes.route import Blueprint, Route
+from local_engine.routes.route import Route, RouteSpec
 from local_engine.text.template import ChatTemplate, named_tokens
 from local_engine.text.tokenizer import Tokenizer
 
@@ -39,7 +39,7 @@ def load(options: Options) -> LoadedModel:
     config = ModelConfig.parse(read_json(folder / "config.json"))
     if options.max_context and options.max_context > config.max_context:
         raise SetupError(f"{options.model} has a context of {config.max_context} tokens: ask for no more than that.")
-    blueprint = Blueprint(
+    spec = RouteSpec(
         config=config,
         checkpoint=Checkpoint(folder),
         max_context=options.max_context or config.max_context,
@@ -49,12 +49,12 @@ def load(options: Options) -> LoadedModel:
     )
     tokenizer, template = load_text(folder, config)
     probe = Probe(tokenizer.encode(TEXT, add_start=True))
-    route = _gpu_route(blueprint, options, probe) if on_gpu else None
-    route = route or cpu_route(blueprint, options.dtype, probe)
+    route = _gpu_route(spec, options, probe) if on_gpu else None
+    route = route or cpu_route(spec, options.dtype, probe)
     capacity = (route.cache.shape[2] - 1) * BLOCK
     if options.max_context and options.max_context > capacity:
         raise SetupError(f"The KV cache holds {capacity} tokens: make it larger, or the context no longer than that.")
-    context = min(blueprint.max_context, capacity)
+    context = min(spec.max_context, capacity)
     log.info(
         "Loaded %s: %s, a context of %d tokens, %d MiB of cache.",
         *(options.model, route.name, context, route.cache.nbytes // MIB),
@@ -76,10 +76,10 @@ def load_text(folder: Path, config: ModelConfig) -> tuple[Tokenizer, ChatTemplat
     return tokenizer, ChatTemplate(folder, settings, tokenizer)
 
 
-def _gpu_route(blueprint: Blueprint, options: Options, probe: Probe) -> Route | None:
+def _gpu_route(spec: RouteSpec, options: Options, probe: Probe) -> Route | None:
     """None if the GPU cannot serve and the user did not insist on it."""
     try:
-        return cuda_route(blueprint, options.dtype, probe)
+        return cuda_route(spec, options.dtype, probe)
     except DeviceError as error:
         if options.device == "cuda":
             raise

@@ -7,7 +7,7 @@ from collections import Counter
 from typing import Any, ClassVar
 
 from local_engine.api.requests import Request
-from local_engine.core.choice import Delta, Draw
+from local_engine.core.choice import Delta, SampledToken
 from local_engine.errors import RequestError
 from local_engine.startup import LoadedModel
 
@@ -58,14 +58,14 @@ class Reply(ABC):
         return self._tokenizer.bytes_of(token).decode(errors="backslashreplace")
 
     def _usage(self) -> Json:
-        searches = self._request.searches
-        prompt = sum(search.prompt_tokens for search in searches)
-        completion = sum(search.completion_tokens for search in searches)
+        groups = self._request.groups
+        prompt = sum(group.prompt_tokens for group in groups)
+        completion = sum(group.completion_tokens for group in groups)
         return {
             "prompt_tokens": prompt,
             "completion_tokens": completion,
             "total_tokens": prompt + completion,
-            "prompt_tokens_details": {"cached_tokens": sum(search.cached_tokens for search in searches)},
+            "prompt_tokens_details": {"cached_tokens": sum(group.cached_tokens for group in groups)},
         }
 
 
@@ -76,17 +76,17 @@ class ChatReply(Reply):
         text = "".join(delta.text for delta in deltas)
         logprobs = None
         if self._request.logprobs:
-            logprobs = {"content": [self._entry(delta.draw) for delta in self._scored(deltas)], "refusal": None}
+            logprobs = {"content": [self._entry(delta.sampled) for delta in self._scored(deltas)], "refusal": None}
         if not self._request.stream:
             return {"message": {"role": "assistant", "content": text, "refusal": None}, "logprobs": logprobs}
         role = {} if index in self._written else {"role": "assistant"}
         return {"delta": role | {"content": text}, "logprobs": logprobs}
 
-    def _entry(self, draw: Draw) -> Json:
+    def _entry(self, draw: SampledToken) -> Json:
         def entry(token: int, logprob: float) -> Json:
             return {"token": self._spell(token), "logprob": logprob, "bytes": list(self._tokenizer.bytes_of(token))}
 
-        return entry(draw.token, draw.logprob) | {"top_logprobs": [entry(*each) for each in draw.likeliest]}
+        return entry(draw.token, draw.logprob) | {"top_logprobs": [entry(*each) for each in draw.top_logprobs]}
 
 
 class CompletionReply(Reply):
@@ -94,7 +94,7 @@ class CompletionReply(Reply):
 
     def _content(self, index: int, deltas: list[Delta]) -> Json:
         request = self._request
-        echo = "" if index in self._written else request.echoes[index // request.searches[0].n]
+        echo = "" if index in self._written else request.echoes[index // request.groups[0].n]
         logprobs = self._logprobs(self._scored(deltas), self._written[index]) if request.logprobs else None
         return {"text": echo + "".join(delta.text for delta in deltas), "logprobs": logprobs}
 
@@ -103,10 +103,10 @@ class CompletionReply(Reply):
         for delta in deltas:
             offsets.append(offset)
             offset += len(delta.text)
-        draws = [delta.draw for delta in deltas]
+        draws = [delta.sampled for delta in deltas]
         return {
             "tokens": [self._spell(draw.token) for draw in draws],
             "token_logprobs": [draw.logprob for draw in draws],
-            "top_logprobs": [{self._spell(token): logprob for token, logprob in draw.likeliest} for draw in draws],
+            "top_logprobs": [{self._spell(token): logprob for token, logprob in draw.top_logprobs} for draw in draws],
             "text_offset": offsets,
         }

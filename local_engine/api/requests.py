@@ -1,12 +1,12 @@
-"""Reads a request into the searches that answer it. What the engine cannot honour is refused, never ignored."""
+"""Reads a request into the groups that answer it. What the engine cannot honour is refused, never ignored."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from local_engine.api.fields import Fields
 from local_engine.api.prompts import chat_prompt, completion_prompts, completion_tokens
-from local_engine.core.choice import Sampling
-from local_engine.core.search import BeamSearch, BestOf, Samples, Search
+from local_engine.core.choice import SamplingParams
+from local_engine.core.groups import BeamSearch, BestOf, ParallelSamples, SequenceGroup
 from local_engine.errors import RequestError
 from local_engine.startup import LoadedModel
 from local_engine.text.grammar import Grammar
@@ -24,7 +24,7 @@ UNSUPPORTED = (
 
 @dataclass(frozen=True)
 class Request:
-    searches: list[Search]  # One for each prompt.
+    groups: list[SequenceGroup]  # One for each prompt.
     echoes: list[str]  # What each prompt's choices begin with.
     stream: bool
     include_usage: bool
@@ -65,29 +65,29 @@ def _width(body: Fields) -> tuple[int, int]:
 
 
 def _request(
-    body: Fields, model: LoadedModel, sampling: Sampling, prompts: list[list[int]], echoes: list[str]
+    body: Fields, model: LoadedModel, sampling: SamplingParams, prompts: list[list[int]], echoes: list[str]
 ) -> Request:
     (n, width), beams, stream = _width(body), body.get("use_beam_search", False), body.get("stream", False)
     if stream and (beams or width > n):
         raise body.wrong("stream", "false with beam search or with best_of above n")
 
-    def search(prompt: list[int]) -> Search:
+    def group(prompt: list[int]) -> SequenceGroup:
         fitted = replace(sampling, max_tokens=min(sampling.max_tokens, model.max_context - len(prompt)))
         if beams:
             return BeamSearch(prompt, fitted, model.tokenizer, n, width, body.number("length_penalty", 1, -10, 10))
         if width > n:
             return BestOf(prompt, fitted, model.tokenizer, n, width)
-        return Samples(prompt, fitted, model.tokenizer, n)
+        return ParallelSamples(prompt, fitted, model.tokenizer, n)
 
     include_usage = body.child("stream_options").get("include_usage", False)
-    return Request([search(prompt) for prompt in prompts], echoes, stream, include_usage, sampling.logprobs is not None)
+    return Request([group(prompt) for prompt in prompts], echoes, stream, include_usage, sampling.logprobs is not None)
 
 
-def _sampling(body: Fields, model: LoadedModel, max_tokens: int, logprobs: int | None) -> Sampling:
+def _sampling(body: Fields, model: LoadedModel, max_tokens: int, logprobs: int | None) -> SamplingParams:
     for name in UNSUPPORTED:
         if body.raw.get(name):
             raise RequestError(f"The bundled engine does not support {name}: leave it out.", name)
-    return Sampling(
+    return SamplingParams(
         max_tokens=body.integer("max_completion_tokens", body.integer("max_tokens", max_tokens, 1), 1),
         temperature=body.number("temperature", 1, 0, 100),
         top_p=body.number("top_p", 1, 0, 1),

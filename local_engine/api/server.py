@@ -16,7 +16,7 @@ from local_engine.api.prompts import render_chat
 from local_engine.api.replies import ChatReply, CompletionReply, Json, Reply, error_body
 from local_engine.api.requests import Request, read_chat, read_completion
 from local_engine.core.choice import Delta
-from local_engine.core.engine import Engine, Update
+from local_engine.core.engine import Engine, StepOutput
 from local_engine.core.worker import Worker
 from local_engine.errors import RequestError, SetupError, brief
 from local_engine.options import Options
@@ -98,7 +98,7 @@ class Api:
     async def _generate(self, read: Reader, writer: type[Reply], http: web.Request) -> web.StreamResponse:
         request = await asyncio.to_thread(read, await _body(http), self._model, self._worker.require_fit)
         reply = writer(request, self._model)
-        with self._worker.submit(request.searches) as updates:
+        with self._worker.submit(request.groups) as updates:
             deltas = _deltas(request, updates)
             if request.stream:
                 return await _stream(http, request, reply, deltas)
@@ -108,8 +108,8 @@ class Api:
         return web.json_response(reply.whole(choices))
 
 
-async def _deltas(request: Request, updates: asyncio.Queue[Update]) -> AsyncIterator[tuple[int, Delta]]:
-    first_index = {search: position * search.n for position, search in enumerate(request.searches)}
+async def _deltas(request: Request, updates: asyncio.Queue[StepOutput]) -> AsyncIterator[tuple[int, Delta]]:
+    first_index = {group: position * group.n for position, group in enumerate(request.groups)}
     unfinished = len(first_index)
     while unfinished:
         update = await updates.get()
@@ -117,7 +117,7 @@ async def _deltas(request: Request, updates: asyncio.Queue[Update]) -> AsyncIter
             raise update.error
         unfinished -= update.done
         for index, delta in update.deltas:
-            yield first_index[update.search] + index, delta
+            yield first_index[update.group] + index, delta
 
 
 async def _stream(

@@ -14,7 +14,7 @@ from local_engine.text.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
-class Sampling:
+class SamplingParams:
     max_tokens: int
     temperature: float = 1.0
     top_p: float = 1.0
@@ -34,25 +34,25 @@ class Sampling:
     skip_special_tokens: bool = False
 
 
-class Draw(NamedTuple):
+class SampledToken(NamedTuple):
     """A sampled token. The rest is filled in only if logprobs are wanted."""
 
     token: int
     logprob: float = 0.0
-    likeliest: tuple[tuple[int, float], ...] = ()
+    top_logprobs: tuple[tuple[int, float], ...] = ()
 
 
 class Delta(NamedTuple):
     """What one token adds to a reply."""
 
-    draw: Draw
+    sampled: SampledToken
     text: str
     finish_reason: Literal["stop", "length"] | None = None
     stop_reason: str | int | None = None
 
 
 class Choice(Sequence):
-    def __init__(self, prompt: list[int], sampling: Sampling, tokenizer: Tokenizer, index: int = 0) -> None:
+    def __init__(self, prompt: list[int], sampling: SamplingParams, tokenizer: Tokenizer, index: int = 0) -> None:
         super().__init__(list(prompt))
         self.index = index
         self.sampling = sampling
@@ -65,7 +65,7 @@ class Choice(Sequence):
         self._tokenizer = tokenizer
         self._text = Detokenizer(sampling.stop, include_stop=sampling.include_stop)
 
-    def append(self, draw: Draw) -> Delta:
+    def append(self, draw: SampledToken) -> Delta:
         if self.grammar:
             self.grammar.advance(draw.token)
         self.tokens.append(draw.token)
@@ -83,7 +83,7 @@ class Choice(Sequence):
         twin._text = copy.copy(self._text)
         return twin
 
-    def _read(self, draw: Draw) -> Delta:
+    def _read(self, draw: SampledToken) -> Delta:
         sampling, token = self.sampling, draw.token
         # A finished grammar allows nothing but the end, so then the end cannot be ignored.
         if token in self._tokenizer.end_tokens and (self.grammar or not sampling.ignore_eos):

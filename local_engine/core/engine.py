@@ -5,16 +5,16 @@ from typing import NamedTuple
 import torch
 
 from local_engine.core.blocks import BlockPool, Copy
-from local_engine.core.choice import Choice, Delta, Draw
+from local_engine.core.choice import Choice, Delta, SampledToken
+from local_engine.core.groups import SequenceGroup
 from local_engine.core.sampler import sample
 from local_engine.core.scheduler import Scheduler
-from local_engine.core.search import Search
 from local_engine.errors import RequestError
 from local_engine.routes.route import SPARE_BLOCK, Route
 
 
-class Update(NamedTuple):
-    search: Search
+class StepOutput(NamedTuple):
+    group: SequenceGroup
     deltas: list[tuple[int, Delta]]
     done: bool
     error: RequestError | None = None
@@ -25,23 +25,23 @@ class Engine:
         self.route = route
         pool = BlockPool(block for block in range(route.cache.shape[2]) if block != SPARE_BLOCK)
         self.scheduler = Scheduler[Choice](pool, max_batch, route.step_tokens)
-        self._searches: dict[Choice, Search] = {}  # For exactly the choices in the scheduler.
+        self._groups: dict[Choice, SequenceGroup] = {}  # For exactly the choices in the scheduler.
 
     @property
     def busy(self) -> bool:
-        return bool(self._searches)
+        return bool(self._groups)
 
-    def add(self, search: Search) -> None:
+    def add(self, group: SequenceGroup) -> None:
         """The prompt and its longest reply must fit in the cache."""
-        for choice in search.live:
-            self._searches[choice] = search
+        for choice in group.live:
+            self._groups[choice] = group
             self.scheduler.add(choice)
 
-    def abort(self, search: Search) -> None:
-        for choice in search.live:
+    def abort(self, group: SequenceGroup) -> None:
+        for choice in group.live:
             self._drop(choice)
 
-    def step(self) -> list[Update]:
+    def step(self) -> list[StepOutput]:
         plan = self.scheduler.schedule()
         if not plan.chunks:
             return []
@@ -50,27 +50,27 @@ class Engine:
         draws = sample(logits, plan.sampled) if plan.sampled else []
         updates = []
         for choice, draw in zip(plan.sampled, draws, strict=True):
-            if choice in self._searches:  # Unless a sibling has just failed.
+            if choice in self._groups:  # Unless a sibling has just failed.
                 updates.append(self._advance(choice, draw))
         return [update for update in updates if update.deltas or update.done]
 
-    def _advance(self, choice: Choice, draw: Draw) -> Update:
-        search = self._searches[choice]
+    def _advance(self, choice: Choice, draw: SampledToken) -> StepOutput:
+        group = self._groups[choice]
         try:
-            progress = search.advance(choice, draw)
+            progress = group.advance(choice, draw)
         except RequestError as error:
             self._drop(choice)
-            self.abort(search)
-            return Update(search, [], True, error)
+            self.abort(group)
+            return StepOutput(group, [], True, error)
         if progress.ended:
             self._drop(choice)
         for child in progress.started:
-            self._searches[child] = search
+            self._groups[child] = group
             self.scheduler.add(child, first=True)
-        return Update(search, progress.deltas, not search.live)
+        return StepOutput(group, progress.deltas, not group.live)
 
     def _drop(self, choice: Choice) -> None:
-        if self._searches.pop(choice, None):
+        if self._groups.pop(choice, None):
             self.scheduler.remove(choice)
 
     def _copy_blocks(self, copies: list[Copy]) -> None:

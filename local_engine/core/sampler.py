@@ -12,12 +12,12 @@ import torch
 from numpy.typing import ArrayLike, DTypeLike
 from torch import Tensor
 
-from local_engine.core.choice import Choice, Draw, Sampling
+from local_engine.core.choice import Choice, SampledToken, SamplingParams
 
 GREEDY_BELOW = 1e-5
 
 
-def sample(logits: Tensor, choices: Sequence[Choice]) -> list[Draw]:
+def sample(logits: Tensor, choices: Sequence[Choice]) -> list[SampledToken]:
     """Changes `logits`."""
     rows = draw_on_device(logits, choices).tolist()
     return [_read(row, choice.sampling.logprobs) for row, choice in zip(rows, choices, strict=True)]
@@ -39,13 +39,13 @@ def draw_on_device(logits: Tensor, choices: Sequence[Choice]) -> Tensor:
     return torch.cat([tokens[:, None], logprobs.gather(1, tokens[:, None]).double(), top.indices, top.values], dim=1)
 
 
-def _read(row: list[float], alternatives: int | None) -> Draw:
+def _read(row: list[float], alternatives: int | None) -> SampledToken:
     if alternatives is None:
-        return Draw(int(row[0]))
+        return SampledToken(int(row[0]))
     count = len(row) // 2 - 1
     pairs = zip(row[2 : 2 + count], row[2 + count :], strict=True)
     possible = tuple((int(token), logprob) for token, logprob in pairs if logprob > -math.inf)
-    return Draw(int(row[0]), row[1], possible[:alternatives])
+    return SampledToken(int(row[0]), row[1], possible[:alternatives])
 
 
 def _adjust(logits: Tensor, row: int, choice: Choice) -> None:
@@ -77,7 +77,7 @@ def _draw(logits: Tensor, choices: list[Choice]) -> Tensor:
     return torch.searchsorted(cumulative, targets, right=True)[:, 0].clamp_(max=logits.shape[1] - 1)
 
 
-def _cutoffs(probabilities: Tensor, settings: list[Sampling]) -> Tensor:
+def _cutoffs(probabilities: Tensor, settings: list[SamplingParams]) -> Tensor:
     """The least probability that each row keeps. A row with no filter keeps everything, whatever its neighbours do."""
     vocabulary = probabilities.shape[1]
     ranked = _descending(probabilities)

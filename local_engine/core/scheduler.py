@@ -16,7 +16,7 @@ S = TypeVar("S", bound=Sequence)
 
 
 @dataclass
-class Plan(Generic[S]):
+class ScheduledStep(Generic[S]):
     room: int  # Tokens that the step can still take.
     copies: list[Copy] = field(default_factory=list)
     chunks: list[Chunk] = field(default_factory=list)
@@ -39,8 +39,8 @@ class Scheduler(Generic[S]):
         (self.running if sequence.blocks else self.waiting).remove(sequence)
         self.pool.release(sequence)
 
-    def schedule(self) -> Plan[S]:
-        plan = Plan[S](self._step_tokens)
+    def schedule(self) -> ScheduledStep[S]:
+        plan = ScheduledStep[S](self._step_tokens)
         preemptions = self.preemptions
         while len(plan.chunks) < len(self.running) and plan.room:
             sequence = self.running[len(plan.chunks)]
@@ -59,7 +59,7 @@ class Scheduler(Generic[S]):
             self._include(sequence, plan)
         return plan
 
-    def _include(self, sequence: S, plan: Plan[S]) -> None:
+    def _include(self, sequence: S, plan: ScheduledStep[S]) -> None:
         start, count = sequence.computed, min(sequence.uncomputed, plan.room)
         self.pool.advance(sequence, count)
         complete = not sequence.uncomputed

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from local_engine.core.engine import Engine, Update
-from local_engine.core.search import Search
+from local_engine.core.engine import Engine, StepOutput
+from local_engine.core.groups import SequenceGroup
 from local_engine.errors import RequestError
 
 
@@ -19,7 +19,7 @@ class Worker:
         self.engine = engine
         self._capacity = capacity  # Sequences, running or waiting.
         self._commands: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        self._listeners: dict[Search, asyncio.Queue[Update]] = {}
+        self._listeners: dict[SequenceGroup, asyncio.Queue[StepOutput]] = {}
 
     def run(self, loop: asyncio.AbstractEventLoop) -> None:
         """Steps until `stop`. It raises if the engine crashes."""
@@ -40,22 +40,22 @@ class Worker:
             raise RequestError(f"The request needs {width} sequences and the engine holds {self._capacity}.", "n")
 
     @contextmanager
-    def submit(self, searches: Sequence[Search]) -> Iterator[asyncio.Queue[Update]]:
+    def submit(self, groups: Sequence[SequenceGroup]) -> Iterator[asyncio.Queue[StepOutput]]:
         """Leaving the block aborts whatever is unfinished."""
-        if sum(search.width for search in (*searches, *self._listeners)) > self._capacity:
+        if sum(group.width for group in (*groups, *self._listeners)) > self._capacity:
             raise RequestError("The engine's queue is full: try again shortly.", status=429, code="queue_full")
-        updates: asyncio.Queue[Update] = asyncio.Queue()
-        for search in searches:
-            self._listeners[search] = updates
-            self._commands.put(partial(self.engine.add, search))
+        updates: asyncio.Queue[StepOutput] = asyncio.Queue()
+        for group in groups:
+            self._listeners[group] = updates
+            self._commands.put(partial(self.engine.add, group))
         try:
             yield updates
         finally:
-            for search in searches:
-                del self._listeners[search]
-                self._commands.put(partial(self.engine.abort, search))
+            for group in groups:
+                del self._listeners[group]
+                self._commands.put(partial(self.engine.abort, group))
 
-    def _deliver(self, updates: list[Update]) -> None:
+    def _deliver(self, updates: list[StepOutput]) -> None:
         for update in updates:
-            if (listener := self._listeners.get(update.search)) is not None:
+            if (listener := self._listeners.get(update.group)) is not None:
                 listener.put_nowait(update)

@@ -20,8 +20,8 @@ from local_engine.routes.check import Probe
 from local_engine.routes.cpu.library import load_library
 from local_engine.routes.cpu.program import Int8Matrix, Program, check_shape
 from local_engine.routes.matrices import DenseMatrix, PackedHalfMatrix, StreamedMatrix, TorchMatrix
-from local_engine.routes.plain import PlainOps, eagerly
-from local_engine.routes.route import FEWEST_BLOCKS, Blueprint, Route, RouteUnavailableError, require_memory
+from local_engine.routes.route import FEWEST_BLOCKS, Route, RouteSpec, RouteUnavailableError, require_memory
+from local_engine.routes.torch_ops import TorchOps, eagerly
 
 STEP_TOKENS = 256  # A long prompt holds up other replies for one step at a time.
 DEFAULT_CACHE = 1024 * MIB
@@ -36,19 +36,19 @@ TORCH_MATRICES: dict[str, tuple[Callable[[Projection], TorchMatrix], torch.dtype
 log = logging.getLogger(__name__)
 
 
-def cpu_route(blueprint: Blueprint, dtype: str, probe: Probe) -> Route:
-    torch.set_num_threads(blueprint.threads)
-    expected = cache(lambda: _exact_logits(blueprint, probe))
+def cpu_route(spec: RouteSpec, dtype: str, probe: Probe) -> Route:
+    torch.set_num_threads(spec.threads)
+    expected = cache(lambda: _exact_logits(spec, probe))
 
     def checked(dtype: str) -> Route:
-        route = int8_route(blueprint, load_library()) if dtype == "int8" else torch_route(blueprint, dtype)
+        route = int8_route(spec, load_library()) if dtype == "int8" else torch_route(spec, dtype)
         if dtype != "float32":
             probe.check(route.run, expected())
         if dtype == "int8":
             torch.set_num_threads(1)  # Torch only samples now, and its threads would spin against the kernel's.
         return route
 
-    for candidate in _fastest_first(blueprint) if dtype == "auto" else [dtype]:
+    for candidate in _fastest_first(spec) if dtype == "auto" else [dtype]:
         try:
             return checked(candidate)
         except RouteUnavailableError as error:
@@ -58,59 +58,59 @@ def cpu_route(blueprint: Blueprint, dtype: str, probe: Probe) -> Route:
     raise AssertionError("float32 is always available")
 
 
-def int8_route(blueprint: Blueprint, library: ctypes.CDLL) -> Route:
-    check_shape(blueprint.config)
-    kv_cache = _new_cache(blueprint, "int8", torch.float16)
-    model = load_transformer(blueprint.config, blueprint.checkpoint, partial(Int8Matrix, library), torch.float32)
-    return Route("cpu int8", Program(library, blueprint, model, kv_cache, STEP_TOKENS), kv_cache, STEP_TOKENS)
+def int8_route(spec: RouteSpec, library: ctypes.CDLL) -> Route:
+    check_shape(spec.config)
+    kv_cache = _new_cache(spec, "int8", torch.float16)
+    model = load_transformer(spec.config, spec.checkpoint, partial(Int8Matrix, library), torch.float32)
+    return Route("cpu int8", Program(library, spec, model, kv_cache, STEP_TOKENS), kv_cache, STEP_TOKENS)
 
 
-def torch_route(blueprint: Blueprint, dtype: str) -> Route:
+def torch_route(spec: RouteSpec, dtype: str) -> Route:
     prepare, activations = TORCH_MATRICES[dtype]
-    _sample_matrix(blueprint, dtype)
-    kv_cache = _new_cache(blueprint, dtype, activations)
-    model = load_transformer(blueprint.config, blueprint.checkpoint, prepare, activations)
-    ops = PlainOps(blueprint.config, blueprint.rotation())
+    _sample_matrix(spec, dtype)
+    kv_cache = _new_cache(spec, dtype, activations)
+    model = load_transformer(spec.config, spec.checkpoint, prepare, activations)
+    ops = TorchOps(spec.config, spec.rotation())
     return Route(f"cpu {dtype}", eagerly(model, ops, kv_cache), kv_cache, STEP_TOKENS)
 
 
-def _needed(blueprint: Blueprint, dtype: str) -> int:
-    return int(blueprint.config.parameters * BYTES_PER_WEIGHT[dtype]) + WORKING_MEMORY
+def _needed(spec: RouteSpec, dtype: str) -> int:
+    return int(spec.config.parameters * BYTES_PER_WEIGHT[dtype]) + WORKING_MEMORY
 
 
-def _new_cache(blueprint: Blueprint, weights: str, dtype: torch.dtype) -> Tensor:
-    needed, free = _needed(blueprint, weights), free_memory()
+def _new_cache(spec: RouteSpec, weights: str, dtype: torch.dtype) -> Tensor:
+    needed, free = _needed(spec, weights), free_memory()
     require_memory(needed, free, "memory")
-    return blueprint.new_cache(dtype, "cpu", free=free - needed, default=min(DEFAULT_CACHE, (free - needed) // 2))
+    return spec.new_cache(dtype, "cpu", free=free - needed, default=min(DEFAULT_CACHE, (free - needed) // 2))
 
 
-def _exact_logits(blueprint: Blueprint, probe: Probe) -> Tensor:
-    model = load_transformer(blueprint.config, blueprint.checkpoint, StreamedMatrix, torch.float32)
-    kv_cache = torch.empty(cache_shape(blueprint.config, FEWEST_BLOCKS))
-    return probe.at_once(eagerly(model, PlainOps(blueprint.config, blueprint.rotation()), kv_cache))
+def _exact_logits(spec: RouteSpec, probe: Probe) -> Tensor:
+    model = load_transformer(spec.config, spec.checkpoint, StreamedMatrix, torch.float32)
+    kv_cache = torch.empty(cache_shape(spec.config, FEWEST_BLOCKS))
+    return probe.at_once(eagerly(model, TorchOps(spec.config, spec.rotation()), kv_cache))
 
 
-def _fastest_first(blueprint: Blueprint) -> Iterator[str]:
+def _fastest_first(spec: RouteSpec) -> Iterator[str]:
     yield "int8"
     free = free_memory()
-    yield from sorted(TORCH_MATRICES, key=lambda dtype: (_needed(blueprint, dtype) > free, _seconds(blueprint, dtype)))
+    yield from sorted(TORCH_MATRICES, key=lambda dtype: (_needed(spec, dtype) > free, _seconds(spec, dtype)))
 
 
-def _sample_matrix(blueprint: Blueprint, dtype: str) -> TorchMatrix:
-    config = blueprint.config
-    projection = Projection(blueprint.checkpoint, config.hidden, {"model.layers.0.mlp.up_proj": config.intermediate})
+def _sample_matrix(spec: RouteSpec, dtype: str) -> TorchMatrix:
+    config = spec.config
+    projection = Projection(spec.checkpoint, config.hidden, {"model.layers.0.mlp.up_proj": config.intermediate})
     try:
         return TORCH_MATRICES[dtype][0](projection)
     except (AttributeError, RuntimeError) as error:
         raise RouteUnavailableError(f"this torch lacks its operator: {brief(error)}") from error
 
 
-def _seconds(blueprint: Blueprint, dtype: str) -> float:
+def _seconds(spec: RouteSpec, dtype: str) -> float:
     """The time for a chat's mix of work, one prompt row for each decoded one, on more weights than a cache holds."""
-    config = blueprint.config
+    config = spec.config
     copies = min(config.layers, 1 + 32 * MIB // (config.hidden * config.intermediate))
     try:
-        matrices = [_sample_matrix(blueprint, dtype) for _ in range(copies)]
+        matrices = [_sample_matrix(spec, dtype) for _ in range(copies)]
     except RouteUnavailableError:
         return float("inf")
 

@@ -13,8 +13,8 @@ from local_engine.model.transformer import Ops, Transformer, load_transformer
 from local_engine.routes.check import Probe, Run, check_stages, run_stages
 from local_engine.routes.cuda.graphs import DecodeGraphs, Step, cuda_capturer
 from local_engine.routes.matrices import DenseMatrix
-from local_engine.routes.plain import MAX_SCORES, PlainOps, eagerly
-from local_engine.routes.route import Blueprint, Route, RouteUnavailableError, require_memory
+from local_engine.routes.route import Route, RouteSpec, RouteUnavailableError, require_memory
+from local_engine.routes.torch_ops import MAX_SCORES, TorchOps, eagerly
 
 STEP_TOKENS = 2048
 CACHE_SHARE = 0.85  # Of the memory that the weights leave free.
@@ -23,11 +23,11 @@ MAX_MISMATCH = 0.03  # As KL. Both sides round to 16 bits, each in its own place
 log = logging.getLogger(__name__)
 
 
-def cuda_route(blueprint: Blueprint, dtype_name: str, probe: Probe) -> Route:
+def cuda_route(spec: RouteSpec, dtype_name: str, probe: Probe) -> Route:
     if dtype_name == "int8":
         raise SetupError("The int8 route runs only on a CPU: leave the dtype at auto.")
     try:
-        return _load(blueprint, dtype_name, probe)
+        return _load(spec, dtype_name, probe)
     except (RuntimeError, RouteUnavailableError, torch.cuda.DeferredCudaCallError) as error:
         raise DeviceError(f"The GPU cannot be used ({brief(error)}): {_remedy(error)}, or use the CPU.") from error
 
@@ -41,27 +41,27 @@ def _remedy(error: Exception) -> str:
     return "check its driver and free memory, try the float32 dtype"
 
 
-def _load(blueprint: Blueprint, dtype_name: str, probe: Probe) -> Route:
+def _load(spec: RouteSpec, dtype_name: str, probe: Probe) -> Route:
     if dtype_name == "auto":
         dtype_name = "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
     dtype: torch.dtype = getattr(torch, dtype_name)
-    config, working = blueprint.config, _working_memory(blueprint)
-    torch.set_num_threads(blueprint.threads)
+    config, working = spec.config, _working_memory(spec)
+    torch.set_num_threads(spec.threads)
     require_memory(config.parameters * dtype.itemsize + working, torch.cuda.mem_get_info()[0], "GPU memory")
     prepare = partial(DenseMatrix, dtype=dtype, device="cuda")
-    model = load_transformer(config, blueprint.checkpoint, prepare, dtype, "cuda")
+    model = load_transformer(config, spec.checkpoint, prepare, dtype, "cuda")
     free = torch.cuda.mem_get_info()[0] - working
-    cache = blueprint.new_cache(dtype, "cuda", free=free, default=int(free * CACHE_SHARE))
-    name, run = fastest_correct(blueprint, model, cache, probe, cuda_capturer())
+    cache = spec.new_cache(dtype, "cuda", free=free, default=int(free * CACHE_SHARE))
+    name, run = fastest_correct(spec, model, cache, probe, cuda_capturer())
     return Route(f"cuda {dtype_name} {name}", run, cache, STEP_TOKENS)
 
 
 def fastest_correct(
-    blueprint: Blueprint, model: Transformer[DenseMatrix], cache: Tensor, probe: Probe, capture: Callable[[Step], Step]
+    spec: RouteSpec, model: Transformer[DenseMatrix], cache: Tensor, probe: Probe, capture: Callable[[Step], Step]
 ) -> tuple[str, Run]:
-    config, rotation = blueprint.config, blueprint.rotation(cache.device)
-    plain = eagerly(model, PlainOps(config, rotation), cache)
-    stages = probe.stages(blueprint.max_batch)
+    config, rotation = spec.config, spec.rotation(cache.device)
+    plain = eagerly(model, TorchOps(config, rotation), cache)
+    stages = probe.stages(spec.max_batch)
     expected = run_stages(plain, stages)
     if cache.dtype == torch.float32:  # It is asked for to be exact, and the kernels' products would be in TF32.
         return "torch", plain
@@ -75,8 +75,8 @@ def fastest_correct(
         return DecodeGraphs(
             partial(model.forward, triton_ops(), cache),
             capture,
-            max_batch=blueprint.max_batch,
-            max_context=blueprint.max_context,
+            max_batch=spec.max_batch,
+            max_context=spec.max_context,
             vocabulary=config.vocabulary,
             device=cache.device,
         )
@@ -97,12 +97,12 @@ def fastest_correct(
     return "torch", plain
 
 
-def _working_memory(blueprint: Blueprint) -> int:
+def _working_memory(spec: RouteSpec) -> int:
     """Room for a step's activations and attention scores, for sampling, and for cuBLAS and the graphs."""
-    config = blueprint.config
+    config = spec.config
     return (
         8 * STEP_TOKENS * (config.intermediate + config.hidden)
         + 12 * MAX_SCORES
-        + 48 * blueprint.max_batch * config.vocabulary
+        + 48 * spec.max_batch * config.vocabulary
         + 256 * MIB
     )

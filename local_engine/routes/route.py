@@ -31,7 +31,7 @@ class Route:
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class RouteSpec:
     config: ModelConfig
     checkpoint: Checkpoint
     max_context: int

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from local_engine.core.choice import Sampling
+from local_engine.core.choice import SamplingParams
 from local_engine.core.engine import Engine
-from local_engine.core.search import Samples
+from local_engine.core.groups import ParallelSamples
 
 
 def engine_of(model, *, blocks=None, max_batch=8, step_tokens=None):
@@ -16,18 +16,18 @@ def engine_of(model, *, blocks=None, max_batch=8, step_tokens=None):
 
 
 def ask(model, prompt, n=1, **settings):
-    sampling = Sampling(**{"max_tokens": 24, "temperature": 0, "ignore_eos": True} | settings)
-    return Samples(prompt, sampling, model.tokenizer, n)
+    sampling = SamplingParams(**{"max_tokens": 24, "temperature": 0, "ignore_eos": True} | settings)
+    return ParallelSamples(prompt, sampling, model.tokenizer, n)
 
 
-def complete(engine, *searches):
-    """The tokens of each choice of each search."""
-    results = {search: [[] for _ in range(search.n)] for search in searches}
-    for search in searches:
-        engine.add(search)
+def complete(engine, *groups):
+    """The tokens of each choice of each group."""
+    results = {group: [[] for _ in range(group.n)] for group in groups}
+    for group in groups:
+        engine.add(group)
     while engine.busy:
         for update in engine.step():
             assert update.error is None
             for index, delta in update.deltas:
-                results[update.search][index].append(delta.draw.token)
+                results[update.group][index].append(delta.sampled.token)
     return list(results.values())

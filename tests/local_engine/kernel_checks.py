@@ -11,8 +11,8 @@ from local_engine.routes.check import Probe
 from local_engine.routes.cuda.ops import TritonOps
 from local_engine.routes.matrices import DenseMatrix
 from local_engine.routes.on_cuda import fastest_correct
-from local_engine.routes.plain import PlainOps
-from tests.local_engine.models import blueprint_of, random_tokens
+from local_engine.routes.torch_ops import TorchOps
+from tests.local_engine.models import random_tokens, spec_of
 
 # Heads, KV heads, head size, and whether queries and keys are normalized.
 SHAPES = [(6, 2, 64, False), (4, 4, 32, True), (7, 1, 80, True), (17, 1, 16, False)]
@@ -26,11 +26,11 @@ TOLERANCE = {torch.float32: 1e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 
 def kernels_match_torch(folder, device, dtype, shape, batch_name):
     heads, kv_heads, dim, normed = shape
-    config = blueprint_of(folder).config
+    config = spec_of(folder).config
     rope = replace(config.rope, frequencies=0.8 ** torch.arange(dim // 2))
     config = replace(config, heads=heads, kv_heads=kv_heads, head_dim=dim, rope=rope)
     rotation, batch = rope.table(128).to(device), Batch.of(BATCHES[batch_name], device)
-    ours, plain, rows = TritonOps(config, rotation), PlainOps(config, rotation), len(batch.tokens)
+    ours, plain, rows = TritonOps(config, rotation), TorchOps(config, rotation), len(batch.tokens)
     generator = torch.Generator().manual_seed(0)
     close = partial(torch.testing.assert_close, atol=TOLERANCE[dtype], rtol=TOLERANCE[dtype], equal_nan=True)
 
@@ -52,10 +52,10 @@ def kernels_match_torch(folder, device, dtype, shape, batch_name):
     close(ours.attend(queries, cache, batch), plain.attend(queries, cache, batch), equal_nan=False)
 
 
-def dense_model(blueprint, device, dtype):
+def dense_model(spec, device, dtype):
     prepare = partial(DenseMatrix, dtype=dtype, device=device)
-    model = load_transformer(blueprint.config, blueprint.checkpoint, prepare, dtype, device)
-    return model, torch.empty(cache_shape(blueprint.config, 16), dtype=dtype, device=device)
+    model = load_transformer(spec.config, spec.checkpoint, prepare, dtype, device)
+    return model, torch.empty(cache_shape(spec.config, 16), dtype=dtype, device=device)
 
 
 def run_again(step):
@@ -69,12 +69,12 @@ def never_run_largest(step):
 
 def route_chosen(folder, capture, broken_op=None):
     """Which route passes the check at load, on the CPU."""
-    blueprint = blueprint_of(folder, max_batch=MAX_BATCH)
-    model, cache = dense_model(blueprint, "cpu", torch.float16)
+    spec = spec_of(folder, max_batch=MAX_BATCH)
+    model, cache = dense_model(spec, "cpu", torch.float16)
     working = getattr(TritonOps, broken_op or "attend")
     if broken_op:
         setattr(TritonOps, broken_op, lambda *arguments: -working(*arguments))
     try:
-        return fastest_correct(blueprint, model, cache, Probe(random_tokens(80)), capture)[0]
+        return fastest_correct(spec, model, cache, Probe(random_tokens(80)), capture)[0]
     finally:
         setattr(TritonOps, broken_op or "attend", working)

@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from local_engine.model.checkpoint import Checkpoint
 from local_engine.model.config import ModelConfig
 from local_engine.model.files import read_json
-from local_engine.routes.route import Blueprint
+from local_engine.routes.route import RouteSpec
 
 CONTROLS = ["<|pad|>", "<|im_start|>", "<|im_end|>"]
 START, END = 1, 2
@@ -103,9 +103,9 @@ def random_weights(config):
     return weights
 
 
-def blueprint_of(folder, *, threads=1, max_batch=8, cache_mib=None):
+def spec_of(folder, *, threads=1, max_batch=8, cache_mib=None):
     config = ModelConfig.parse(read_json(folder / "config.json"))
-    return Blueprint(config, Checkpoint(folder), config.max_context, max_batch, threads, cache_mib)
+    return RouteSpec(config, Checkpoint(folder), config.max_context, max_batch, threads, cache_mib)
 
 
 def random_tokens(count, seed=0):

@@ -12,13 +12,13 @@ from local_engine.errors import SetupError
 from local_engine.machine import MIB
 from local_engine.model.batch import Chunk
 from local_engine.options import Options
-from local_engine.routes import on_cuda, plain
+from local_engine.routes import on_cuda, torch_ops
 from local_engine.routes.check import Probe, check_stages, run_stages
 from local_engine.routes.on_cpu import torch_route
-from local_engine.routes.route import FEWEST_BLOCKS, SPARE_BLOCK, Blueprint, RouteUnavailableError
+from local_engine.routes.route import FEWEST_BLOCKS, SPARE_BLOCK, RouteSpec, RouteUnavailableError
 from local_engine.startup import load
 from tests.local_engine.driving import ask, complete, engine_of
-from tests.local_engine.models import blueprint_of, random_tokens, write_model
+from tests.local_engine.models import random_tokens, spec_of, write_model
 
 
 def raising(error):
@@ -31,13 +31,13 @@ def raising(error):
 @pytest.fixture
 def gpu(monkeypatch):
     """A GPU whose tensors are on the CPU, and on which Triton fails."""
-    matrix, transformer, new_cache = on_cuda.DenseMatrix, on_cuda.load_transformer, Blueprint.new_cache
+    matrix, transformer, new_cache = on_cuda.DenseMatrix, on_cuda.load_transformer, RouteSpec.new_cache
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (4096 * MIB, 4096 * MIB))
     monkeypatch.setattr(on_cuda, "DenseMatrix", lambda projection, dtype, device: matrix(projection, dtype=dtype))
     monkeypatch.setattr(on_cuda, "load_transformer", lambda *arguments: transformer(*arguments[:-1]))
-    monkeypatch.setattr(Blueprint, "new_cache", lambda self, dtype, _, **sizes: new_cache(self, dtype, "cpu", **sizes))
+    monkeypatch.setattr(RouteSpec, "new_cache", lambda self, dtype, _, **sizes: new_cache(self, dtype, "cpu", **sizes))
     monkeypatch.setattr(on_cuda, "cuda_capturer", lambda: raising(RuntimeError("cannot capture")))
     monkeypatch.setitem(sys.modules, "local_engine.routes.cuda.ops", None)
     return monkeypatch
@@ -76,7 +76,7 @@ def test_torch_serves_on_a_working_gpu_without_triton(gpu, variant):
 def test_a_context_that_a_kernel_killed_is_not_reported_ready(gpu, variant, caplog):
     fault = raising(RuntimeError("CUDA error: an illegal memory access was encountered"))
 
-    class DyingOps(plain.PlainOps):
+    class DyingOps(torch_ops.TorchOps):
         def embed(self, table, batch):
             return fault() if self in dead else super().embed(table, batch)
 
@@ -89,7 +89,7 @@ def test_a_context_that_a_kernel_killed_is_not_reported_ready(gpu, variant, capl
         fault()
 
     made, dead = [], []
-    gpu.setattr(on_cuda, "PlainOps", plain_ops)
+    gpu.setattr(on_cuda, "TorchOps", plain_ops)
     gpu.setitem(sys.modules, "local_engine.routes.cuda.ops", SimpleNamespace(TritonOps=triton_ops))
     assert_unusable(variant("llama"), caplog, "illegal memory access")
 
@@ -126,11 +126,11 @@ class LargestTensor(TorchDispatchMode):
 
 def test_plain_attention_holds_only_a_slice_of_its_scores(tmp_path, monkeypatch):
     folder = write_model(tmp_path, num_attention_heads=16, head_dim=32, max_position_embeddings=1024)
-    route, tokens = torch_route(blueprint_of(folder, max_batch=1), "float32"), random_tokens(1000)
+    route, tokens = torch_route(spec_of(folder, max_batch=1), "float32"), random_tokens(1000)
     route.run([Chunk(tokens[:800], 0, range(1, 64))])
     step = [Chunk(tokens[800:], 800, range(1, 64), 200)]
     whole = route.run(step)
-    monkeypatch.setattr(plain, "MAX_SCORES", 400_000)
+    monkeypatch.setattr(torch_ops, "MAX_SCORES", 400_000)
     with sdpa_kernel(SDPBackend.MATH), LargestTensor() as largest:
         sliced = route.run(step)
     assert 300_000 < largest.size <= 400_000

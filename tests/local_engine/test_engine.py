@@ -6,8 +6,8 @@ import pytest
 import torch
 import transformers
 
-from local_engine.core.choice import Sampling
-from local_engine.core.search import BeamSearch, BestOf
+from local_engine.core.choice import SamplingParams
+from local_engine.core.groups import BeamSearch, BestOf
 from local_engine.errors import RequestError
 from local_engine.text.grammar import Grammar
 from tests.local_engine.driving import ask, complete, engine_of
@@ -41,18 +41,18 @@ def test_same_in_a_batch_with_chunked_prefill(tiny, request_and_answer):
 @pytest.mark.parametrize(("earlier", "cached"), [(PROMPT, 48), (PROMPT[:37], 37), ([*PROMPT[:20], 5, 5], 16)])
 def test_same_after_a_prefix_hit(tiny, request_and_answer, earlier, cached):
     make, answer = request_and_answer
-    engine, search = engine_of(tiny), make()
+    engine, group = engine_of(tiny), make()
     complete(engine, ask(tiny, earlier, max_tokens=1))
-    assert complete(engine, search) == [answer]
-    assert search.cached_tokens == cached
+    assert complete(engine, group) == [answer]
+    assert group.cached_tokens == cached
 
 
 def test_same_after_preemption(tiny, request_and_answer):
     make, answer = request_and_answer
-    engine, search = engine_of(tiny, blocks=9), make()
-    assert complete(engine, *others(tiny, 2), search)[-1] == answer
+    engine, group = engine_of(tiny, blocks=9), make()
+    assert complete(engine, *others(tiny, 2), group)[-1] == answer
     assert engine.scheduler.preemptions > 0
-    assert search.cached_tokens == 0
+    assert group.cached_tokens == 0
 
 
 def test_choices_share_their_prompt_and_differ(tiny):
@@ -69,11 +69,11 @@ def test_a_long_prompt_does_not_stall_a_running_reply(tiny):
     engine.add(running)
     engine.step()
     engine.add(ask(tiny, random_tokens(300)))
-    assert all([update.search for update in engine.step()] == [running] for _ in range(15))
+    assert all([update.group for update in engine.step()] == [running] for _ in range(15))
 
 
 def test_best_of_returns_the_likeliest_samples(tiny):
-    sampling = Sampling(6, seed=3, logprobs=0, ignore_eos=True)
+    sampling = SamplingParams(6, seed=3, logprobs=0, ignore_eos=True)
     every = ask(tiny, PROMPT, n=5, **vars(sampling))
     choices = every.live.copy()
     complete(engine_of(tiny), every)
@@ -89,13 +89,13 @@ def test_beams_match_transformers(tiny, limits, length_penalty):
     reference = transformers.AutoModelForCausalLM.from_pretrained(tiny.name, dtype=torch.float32)
     settings = {"num_beams": 4, "num_return_sequences": 4, "length_penalty": length_penalty, "max_new_tokens": 20}
     # A random model seldom ends, so some of the tokens that it likes are made to end it.
-    (plain,) = complete(engine_of(tiny), BeamSearch(PROMPT, Sampling(20), tiny.tokenizer, 1, 4))[0]
+    (plain,) = complete(engine_of(tiny), BeamSearch(PROMPT, SamplingParams(20), tiny.tokenizer, 1, 4))[0]
     ends = {END, *plain[3:15]}
     rows = reference.generate(torch.tensor([PROMPT]), eos_token_id=[*ends], pad_token_id=END, **settings)
     expected = [row[: next((at for at, t in enumerate(row) if t in ends), 20) + 1] for row in rows[:, 53:].tolist()]
-    sampling = Sampling(20, stop_token_ids=frozenset(ends - {END}))
-    search = BeamSearch(PROMPT, sampling, tiny.tokenizer, 4, 4, length_penalty)
-    assert complete(engine_of(tiny, **limits), search) == [expected]
+    sampling = SamplingParams(20, stop_token_ids=frozenset(ends - {END}))
+    group = BeamSearch(PROMPT, sampling, tiny.tokenizer, 4, 4, length_penalty)
+    assert complete(engine_of(tiny, **limits), group) == [expected]
     assert any(len(row) < 20 for row in expected)
 
 
@@ -119,20 +119,20 @@ def test_random_aborts_leak_no_block_and_change_no_answer(tiny, seed):
         if chance.random() < 0.25:
             prompt = chance.choice(stems)[: chance.randint(1, 70)]
             beams = chance.random() < 0.2
-            search = BeamSearch(prompt, Sampling(6), tiny.tokenizer, 1, 3) if beams else ask(tiny, prompt, n=2)
-            engine.add(search)
-            active.append(search)
+            group = BeamSearch(prompt, SamplingParams(6), tiny.tokenizer, 1, 3) if beams else ask(tiny, prompt, n=2)
+            engine.add(group)
+            active.append(group)
             if not beams:
-                prompts[search], answers[search] = prompt, []
+                prompts[group], answers[group] = prompt, []
         if active and chance.random() < 0.15:
             engine.abort(active.pop(chance.randrange(len(active))))
         for update in engine.step():
-            answers.get(update.search, []).extend(delta.draw.token for index, delta in update.deltas if index == 1)
+            answers.get(update.group, []).extend(delta.sampled.token for index, delta in update.deltas if index == 1)
         assert engine.scheduler.pool.used == len({block for each in engine.scheduler.running for block in each.blocks})
-    for search in active:
-        engine.abort(search)
+    for group in active:
+        engine.abort(group)
     assert (engine.busy, engine.scheduler.pool.used) == (False, 0)
     assert engine.scheduler.preemptions > 0
-    for search, tokens in answers.items():
+    for group, tokens in answers.items():
         if tokens:
-            assert complete(engine_of(tiny), ask(tiny, prompts[search], max_tokens=len(tokens))) == [[tokens]]
+            assert complete(engine_of(tiny), ask(tiny, prompts[group], max_tokens=len(tokens))) == [[tokens]]

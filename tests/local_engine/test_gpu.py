@@ -6,8 +6,8 @@ import warnings
 import pytest
 import torch
 
-from local_engine.core.choice import Sampling
-from local_engine.core.search import BeamSearch
+from local_engine.core.choice import SamplingParams
+from local_engine.core.groups import BeamSearch
 from local_engine.model.batch import Chunk
 from local_engine.options import Options
 from local_engine.routes.check import divergence
@@ -15,7 +15,7 @@ from local_engine.routes.on_cpu import torch_route
 from local_engine.startup import load
 from local_engine.text.grammar import Grammar
 from tests.local_engine.driving import ask, complete, engine_of
-from tests.local_engine.models import VARIANTS, blueprint_of, random_tokens
+from tests.local_engine.models import VARIANTS, random_tokens, spec_of
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
 
@@ -35,7 +35,7 @@ def test_kernels_match_torch(variant, dtype):
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
 @pytest.mark.parametrize("name", VARIANTS)
 def test_graphs_of_every_size_match_fp32_on_the_cpu(variant, name, dtype):
-    route, exact = on_gpu(variant(name), dtype).route, torch_route(blueprint_of(variant(name)), "float32")
+    route, exact = on_gpu(variant(name), dtype).route, torch_route(spec_of(variant(name)), "float32")
     assert route.name == f"cuda {dtype} triton graphs"
     sequences = [(random_tokens(13 + 4 * i, i), range(1 + 5 * i, 6 + 5 * i)) for i in range(12)]
     steps = [[Chunk(tokens, 0, blocks) for tokens, blocks in sequences]]
@@ -52,7 +52,7 @@ def test_the_engine_gives_the_same_tokens_as_on_the_cpu(tiny):
             engine_of(model, blocks=9),
             ask(model, prompt, n=2, temperature=1, top_p=0.9, seed=1, repetition_penalty=1.2, logprobs=2),
             ask(model, prompt, grammar=grammar),
-            BeamSearch(prompt, Sampling(8), model.tokenizer, 2, 3),
+            BeamSearch(prompt, SamplingParams(8), model.tokenizer, 2, 3),
         )
 
     assert answers(on_gpu(tiny.name, "float32")) == answers(tiny)

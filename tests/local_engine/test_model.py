@@ -12,7 +12,7 @@ from local_engine.model.batch import Chunk
 from local_engine.routes.check import divergence
 from local_engine.routes.cpu.library import load_library
 from local_engine.routes.on_cpu import int8_route, torch_route
-from tests.local_engine.models import VARIANTS, blueprint_of, random_tokens
+from tests.local_engine.models import VARIANTS, random_tokens, spec_of
 
 TOKENS = random_tokens(170)
 BLOCKS = [9, 3, 14, 1, 7, 12, 5, 2, 11, 4, 8]
@@ -35,20 +35,20 @@ def logits_in_chunks(route, ends=(37, 38, 39, 165, 168, 170)):
 
 @pytest.mark.parametrize("name", VARIANTS)
 def test_fp32_logits_match_transformers(variant, name):
-    logits = logits_in_chunks(torch_route(blueprint_of(variant(name)), "float32"))
+    logits = logits_in_chunks(torch_route(spec_of(variant(name)), "float32"))
     torch.testing.assert_close(logits, expected_logits(variant(name)), atol=2e-4, rtol=0)
 
 
 @needs_compiler
 @pytest.mark.parametrize("name", VARIANTS)
 def test_int8_logits_are_close_to_transformers(variant, name):
-    logits = logits_in_chunks(int8_route(blueprint_of(variant(name), threads=2), load_library()))
+    logits = logits_in_chunks(int8_route(spec_of(variant(name), threads=2), load_library()))
     assert divergence(expected_logits(variant(name)), logits) < 0.002
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"] if platform.machine() == "x86_64" else ["bfloat16"])
 def test_half_precision_logits_are_close_to_transformers(variant, dtype):
-    logits = logits_in_chunks(torch_route(blueprint_of(variant("qwen2")), dtype))
+    logits = logits_in_chunks(torch_route(spec_of(variant("qwen2")), dtype))
     assert divergence(expected_logits(variant("qwen2")), logits) < 0.002
 
 
@@ -57,19 +57,19 @@ def test_shards_and_config_as_transformers_saves_them(variant, name, tmp_path):
     reference = transformers.AutoModelForCausalLM.from_pretrained(variant(name), dtype=torch.float32)
     reference.save_pretrained(tmp_path, max_shard_size="300KB")
     assert len(list(tmp_path.glob("*.safetensors"))) > 2
-    logits = logits_in_chunks(torch_route(blueprint_of(tmp_path), "float32"))
+    logits = logits_in_chunks(torch_route(spec_of(tmp_path), "float32"))
     torch.testing.assert_close(logits, expected_logits(variant(name)), atol=2e-4, rtol=0)
 
 
 def test_the_context_ends_where_a_sliding_window_would_start_to_matter(variant):
-    assert blueprint_of(variant("mistral")).config.max_context == 400
-    assert blueprint_of(variant("qwen2")).config.max_context == 512
+    assert spec_of(variant("mistral")).config.max_context == 400
+    assert spec_of(variant("qwen2")).config.max_context == 512
 
 
 @needs_compiler
 def test_int8_logits_are_the_same_bits_however_they_are_batched(variant):
-    alone = int8_route(blueprint_of(variant("qwen3"), threads=1), load_library())
-    shared = int8_route(blueprint_of(variant("qwen3"), threads=5), load_library())
+    alone = int8_route(spec_of(variant("qwen3"), threads=1), load_library())
+    shared = int8_route(spec_of(variant("qwen3"), threads=5), load_library())
     expected = logits_in_chunks(alone, ends=range(1, len(TOKENS) + 1))
     neighbour = Chunk(random_tokens(21, seed=1), 0, [20, 21], 0)
     for _ in range(30):  # A race between threads would not show every time.
@@ -88,5 +88,5 @@ def x86_targets():
 def test_the_kernel_for_older_processors(variant, target):
     library = load_library(target)
     for name in ("qwen3", "mistral", "llama biases"):
-        logits = logits_in_chunks(int8_route(blueprint_of(variant(name), threads=2), library))
+        logits = logits_in_chunks(int8_route(spec_of(variant(name), threads=2), library))
         assert divergence(expected_logits(variant(name)), logits) < 0.002

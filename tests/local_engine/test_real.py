@@ -7,8 +7,8 @@ import pytest
 import torch
 import transformers
 
-from local_engine.core.choice import Sampling
-from local_engine.core.search import BeamSearch
+from local_engine.core.choice import SamplingParams
+from local_engine.core.groups import BeamSearch
 from local_engine.errors import SetupError
 from local_engine.model.batch import Chunk
 from local_engine.model.files import locate
@@ -80,7 +80,7 @@ def test_greedy_output_matches_transformers(exact, reference, penalty):
 )
 def test_beam_output_matches_transformers(exact, reference, question, length_penalty):
     prompt = chat(exact, question)
-    (ours,) = complete(engine_of(exact), BeamSearch(prompt, Sampling(14), exact.tokenizer, 3, 4, length_penalty))
+    (ours,) = complete(engine_of(exact), BeamSearch(prompt, SamplingParams(14), exact.tokenizer, 3, 4, length_penalty))
     settings = {"num_beams": 4, "num_return_sequences": 3, "length_penalty": length_penalty}
     assert ours == generated(reference, prompt, max_new_tokens=14, **settings)
 
@@ -99,6 +99,6 @@ def test_a_forced_call_is_valid(default):
     call = {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
     schema = {"type": "array", "items": {"anyOf": [call]}, "minItems": 1, "maxItems": 2}
     grammar = Grammar.for_schema(schema, default.tokenizer)
-    search = ask(default, chat(default, "What is the weather in Paris?"), max_tokens=100, grammar=grammar)
-    ((tokens,),) = complete(engine_of(default), search)
+    group = ask(default, chat(default, "What is the weather in Paris?"), max_tokens=100, grammar=grammar)
+    ((tokens,),) = complete(engine_of(default), group)
     jsonschema.validate(json.loads(b"".join(map(default.tokenizer.bytes_of, tokens[:-1]))), schema)

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 import torch
 
-from local_engine.core.choice import Choice, Draw, Sampling
+from local_engine.core.choice import Choice, SampledToken, SamplingParams
 from local_engine.core.sampler import sample
 
 PROBABILITIES = [0.1, 0.4, 0.05, 0.3, 0.15]
@@ -12,9 +12,9 @@ DRAWS = 3000
 
 
 def choice(tiny, index=0, prompt=(0,), generated=(), **settings):
-    made = Choice(list(prompt), Sampling(100, seed=0, ignore_eos=True, **settings), tiny.tokenizer, index)
+    made = Choice(list(prompt), SamplingParams(100, seed=0, ignore_eos=True, **settings), tiny.tokenizer, index)
     for token in generated:
-        made.append(Draw(token))
+        made.append(SampledToken(token))
     return made
 
 
@@ -58,7 +58,7 @@ def test_each_row_of_a_batch_follows_its_own_settings(tiny):
 def test_penalties(tiny, settings, expected):
     penalized = choice(tiny, prompt=[0], generated=[1, 1, 2], logprobs=5, **settings)
     (draw,) = sample(torch.tensor([[2.0, 2, -2, 2, 2]]), [penalized])
-    logprobs = [logprob for _, logprob in sorted(draw.likeliest)]
+    logprobs = [logprob for _, logprob in sorted(draw.top_logprobs)]
     assert logprobs == pytest.approx(torch.tensor(expected).float().log_softmax(0).tolist(), abs=1e-6)
 
 
@@ -69,6 +69,6 @@ def test_logprobs_are_taken_before_temperature(tiny):
         choice(tiny, logprobs=0, top_k=1),
     ]
     two, none, zero = sample(logits(3), choices)
-    assert [(token, round(math.exp(logprob), 4)) for token, logprob in two.likeliest] == [(1, 0.4), (3, 0.3)]
-    assert none == Draw(1)
-    assert zero == Draw(1, pytest.approx(math.log(0.4)))
+    assert [(token, round(math.exp(logprob), 4)) for token, logprob in two.top_logprobs] == [(1, 0.4), (3, 0.3)]
+    assert none == SampledToken(1)
+    assert zero == SampledToken(1, pytest.approx(math.log(0.4)))

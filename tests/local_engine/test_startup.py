@@ -41,7 +41,7 @@ def test_torch_serves_without_a_compiler(variant, monkeypatch, caplog, compiler,
 
 def test_a_faster_route_that_does_not_fit_is_passed_over(tmp_path, monkeypatch):
     monkeypatch.setenv("CC", "false")
-    monkeypatch.setattr(on_cpu, "_seconds", lambda blueprint, dtype: dtype != "float32")
+    monkeypatch.setattr(on_cpu, "_seconds", lambda spec, dtype: dtype != "float32")
     monkeypatch.setattr(on_cpu, "free_memory", lambda: on_cpu.WORKING_MEMORY + 10 * MIB)  # For 3.3 million weights.
     assert loaded(write_model(tmp_path, intermediate_size=4096)).route.name in ("cpu float16", "cpu bfloat16")
 

@@ -117,7 +117,7 @@ def test_a_model_that_wants_only_whitespace_still_writes_the_schema(tiny):
     schema = {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
     grammar = Grammar.for_schema(schema | {"x-guidance": {"whitespace_pattern": " +"}}, tiny.tokenizer)
     blanks = dict.fromkeys(tiny.tokenizer.encode(" \n\t"), 100)
-    search = ask(tiny, [5], n=6, max_tokens=60, temperature=1, seed=0, grammar=grammar, logit_bias=blanks)
-    for tokens in complete(engine_of(tiny), search)[0]:
+    group = ask(tiny, [5], n=6, max_tokens=60, temperature=1, seed=0, grammar=grammar, logit_bias=blanks)
+    for tokens in complete(engine_of(tiny), group)[0]:
         assert tokens[-1] == END
         jsonschema.validate(json.loads(b"".join(map(tiny.tokenizer.bytes_of, tokens[:-1]))), schema)

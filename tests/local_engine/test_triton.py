@@ -13,14 +13,14 @@ from torch.utils._pytree import tree_map_only
 
 triton = pytest.importorskip("triton", reason="needs Triton: pip install triton")
 
-from local_engine.core.choice import Choice, Draw, Sampling  # noqa: E402
+from local_engine.core.choice import Choice, SampledToken, SamplingParams  # noqa: E402
 from local_engine.core.sampler import draw_on_device  # noqa: E402
 from local_engine.model.batch import Batch, Chunk  # noqa: E402
 from local_engine.routes.cuda import kernels  # noqa: E402
 from local_engine.routes.cuda.ops import TritonOps  # noqa: E402
 from local_engine.text.grammar import Grammar  # noqa: E402
 from tests.local_engine import kernel_checks  # noqa: E402
-from tests.local_engine.models import blueprint_of  # noqa: E402
+from tests.local_engine.models import spec_of  # noqa: E402
 
 KERNELS = [name for name, value in vars(kernels).items() if isinstance(value, triton.JITFunction) and name[0] != "_"]
 POINTERS = {torch.bfloat16: "*bf16", torch.float16: "*fp16", torch.float32: "*fp32", torch.int32: "*i32"}
@@ -84,26 +84,26 @@ class Trace(TorchDispatchMode):
         self.calls.append(tree_map_only(torch.Tensor, layout, call))
 
 
-def traced(monkeypatch, blueprint, chunks, dtype=torch.bfloat16, ops=TritonOps):
-    model, cache = kernel_checks.dense_model(blueprint, "meta", dtype)
+def traced(monkeypatch, spec, chunks, dtype=torch.bfloat16, ops=TritonOps):
+    model, cache = kernel_checks.dense_model(spec, "meta", dtype)
     # How long the block tables are is not a part of a launch, which passes only their address.
     batch = Batch.of(chunks, "meta")
     batch = replace(batch, tables=batch.tables[:1])
-    ops = ops(blueprint.config, blueprint.rotation("meta"))
+    ops = ops(spec.config, spec.rotation("meta"))
     with Trace(monkeypatch) as trace:
         model.forward(ops, cache, batch)
     return trace
 
 
-def capturable(monkeypatch, blueprint, ops=TritonOps):
-    early = traced(monkeypatch, blueprint, [Chunk([1], 0, [0])] * 2, ops=ops)
-    late = traced(monkeypatch, blueprint, [Chunk([7], 40, [3, 4, 5]), Chunk([9], 17, [1, 2])], ops=ops)
+def capturable(monkeypatch, spec, ops=TritonOps):
+    early = traced(monkeypatch, spec, [Chunk([1], 0, [0])] * 2, ops=ops)
+    late = traced(monkeypatch, spec, [Chunk([7], 40, [3, 4, 5]), Chunk([9], 17, [1, 2])], ops=ops)
     assert early.calls == late.calls
 
 
 @pytest.mark.parametrize("name", ["llama biases", "qwen3"])
 def test_the_decode_step_is_safe_to_capture(monkeypatch, variant, name):
-    capturable(monkeypatch, blueprint_of(variant(name)))
+    capturable(monkeypatch, spec_of(variant(name)))
 
 
 @pytest.mark.parametrize(
@@ -125,14 +125,14 @@ def test_the_capture_check_catches_faults(monkeypatch, variant, fault):
             return super().attend(queries, cache, batch)
 
     with pytest.raises((AssertionError, NotImplementedError, RuntimeError)):
-        capturable(monkeypatch, blueprint_of(variant("llama")), Faulty)
+        capturable(monkeypatch, spec_of(variant("llama")), Faulty)
 
 
 def test_sampling_reads_nothing_back_before_its_one_copy(tiny):
     penalties = {"repetition_penalty": 1.2, "presence_penalty": 1, "logit_bias": {4: 1}}
     settings = [penalties, {"temperature": 0}, {"top_p": 0.5, "top_k": 5, "min_p": 0.1, "logprobs": 3}]
-    choices = [Choice([5], Sampling(9, **each), tiny.tokenizer) for each in settings]
-    choices[0].append(Draw(6))
+    choices = [Choice([5], SamplingParams(9, **each), tiny.tokenizer) for each in settings]
+    choices[0].append(SampledToken(6))
     choices[1].grammar = Grammar.for_schema({}, tiny.tokenizer)
     assert draw_on_device(torch.empty(3, 288, device="meta"), choices).shape == (3, 2 + 2 * 3)
 
@@ -140,8 +140,8 @@ def test_sampling_reads_nothing_back_before_its_one_copy(tiny):
 @pytest.mark.parametrize("capability", [80, 90])
 @pytest.mark.parametrize(("name", "dtype"), [("qwen3", torch.bfloat16), ("mistral", torch.float16)], ids=str)
 def test_every_launch_compiles(monkeypatch, variant, capability, name, dtype):
-    blueprint = blueprint_of(variant(name))
-    steps = [traced(monkeypatch, blueprint, chunks, dtype) for chunks in kernel_checks.BATCHES.values()]
+    spec = spec_of(variant(name))
+    steps = [traced(monkeypatch, spec, chunks, dtype) for chunks in kernel_checks.BATCHES.values()]
     launches = [launch for step in steps for launch in step.launches]
     assert {kernel for kernel, _, _ in launches} == set(KERNELS)
     for kernel, arguments, options in launches:

@@ -15,7 +15,7 @@ from local_engine.model.config import ModelConfig
 from local_engine.model.transformer import HeadNorms, Transformer
 from local_engine.routes.cpu.library import BATCH_FIELDS, Instruction, Step
 from local_engine.routes.matrices import SLICE
-from local_engine.routes.route import Blueprint, RouteUnavailableError
+from local_engine.routes.route import RouteSpec, RouteUnavailableError
 
 GROUP, PANEL = 64, 32  # What a matrix's depth and columns must be multiples of, on the widest processor.
 
@@ -103,20 +103,20 @@ class Recorder:
 
 class Program:
     def __init__(
-        self, library: ctypes.CDLL, blueprint: Blueprint, model: Transformer[Int8Matrix], cache: Tensor, rows: int
+        self, library: ctypes.CDLL, spec: RouteSpec, model: Transformer[Int8Matrix], cache: Tensor, rows: int
     ) -> None:
-        config = blueprint.config
+        config = spec.config
         recorder = Recorder(library, config, rows)
         self._logits = model.forward(recorder, cache, Batch.of([]))
         self._instructions = (Instruction * len(recorder.instructions))(*recorder.instructions)
         deepest = max(instruction.in_width for instruction in recorder.instructions)
         scratch = torch.empty(library.weir_scratch_bytes(rows, deepest), dtype=torch.uint8)
-        rotation = blueprint.rotation()
+        rotation = spec.rotation()
         self._constants = (config.heads, config.kv_heads, config.head_dim, config.epsilon)
         self._addresses = (rotation.data_ptr(), scratch.data_ptr())
         self._keep_alive = (recorder, model, cache, rotation, scratch)  # The kernel holds bare pointers into these.
         self._library = library
-        self._threads = blueprint.threads
+        self._threads = spec.threads
 
     def __call__(self, chunks: Sequence[Chunk]) -> Tensor:
         batch = Batch.of(chunks)

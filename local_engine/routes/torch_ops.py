@@ -21,7 +21,7 @@ def eagerly(model: Transformer[Matrix], ops: Ops[Matrix], cache: Tensor) -> Call
     return lambda chunks: model.forward(ops, cache, Batch.of(chunks, cache.device)).float()
 
 
-class PlainOps:
+class TorchOps:
     def __init__(self, config: ModelConfig, rotation: Tensor) -> None:
         self.config = config
         self.rotation = rotation

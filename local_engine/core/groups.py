@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import NamedTuple
 
-from local_engine.core.choice import Choice, Delta, Draw, Sampling
+from local_engine.core.choice import Choice, Delta, SampledToken, SamplingParams
 from local_engine.text.tokenizer import Tokenizer
 
 
@@ -14,9 +14,9 @@ class Progress(NamedTuple):
     started: tuple[Choice, ...] = ()
 
 
-class Search(ABC):
+class SequenceGroup(ABC):
     def __init__(self, choices: list[Choice], n: int, width: int) -> None:
-        self.live = choices  # Those in the scheduler. The search is over when there are none.
+        self.live = choices  # Those in the scheduler. The group is over when there are none.
         self.n = n  # Choices that it returns.
         self.width = width  # The most that can be live at once.
         self.prompt_tokens = len(choices[0].tokens)
@@ -28,17 +28,17 @@ class Search(ABC):
         return self._first.reused or 0
 
     @abstractmethod
-    def advance(self, choice: Choice, draw: Draw) -> Progress: ...
+    def advance(self, choice: Choice, draw: SampledToken) -> Progress: ...
 
     def _report(self, best_first: list[Choice]) -> list[tuple[int, Delta]]:
         return [(index, delta) for index, choice in enumerate(best_first[: self.n]) for delta in choice.deltas]
 
 
-class Samples(Search):
-    def __init__(self, prompt: list[int], sampling: Sampling, tokenizer: Tokenizer, n: int = 1) -> None:
+class ParallelSamples(SequenceGroup):
+    def __init__(self, prompt: list[int], sampling: SamplingParams, tokenizer: Tokenizer, n: int = 1) -> None:
         super().__init__([Choice(prompt, sampling, tokenizer, index) for index in range(n)], n, n)
 
-    def advance(self, choice: Choice, draw: Draw) -> Progress:
+    def advance(self, choice: Choice, draw: SampledToken) -> Progress:
         delta = choice.append(draw)
         self.completion_tokens += 1
         if delta.finish_reason:
@@ -46,22 +46,22 @@ class Samples(Search):
         return Progress([(choice.index, delta)], delta.finish_reason is not None)
 
 
-class BestOf(Samples):
+class BestOf(ParallelSamples):
     """Returns the `n` samples with the highest logprob per token."""
 
-    def __init__(self, prompt: list[int], sampling: Sampling, tokenizer: Tokenizer, n: int, width: int) -> None:
+    def __init__(self, prompt: list[int], sampling: SamplingParams, tokenizer: Tokenizer, n: int, width: int) -> None:
         super().__init__(prompt, replace(sampling, logprobs=sampling.logprobs or 0), tokenizer, width)
         self.n = n
         self._all = self.live.copy()
 
-    def advance(self, choice: Choice, draw: Draw) -> Progress:
+    def advance(self, choice: Choice, draw: SampledToken) -> Progress:
         ended = super().advance(choice, draw).ended
         if self.live:
             return Progress([], ended)
         return Progress(self._report(sorted(self._all, key=lambda each: -each.logprob / len(each.deltas))), ended)
 
 
-class BeamSearch(Search):
+class BeamSearch(SequenceGroup):
     """Scores and stops as transformers does by default.
 
     A beam lives for one token. Its children are new sequences, which find all that it computed in the prefix cache,
@@ -69,18 +69,24 @@ class BeamSearch(Search):
     """
 
     def __init__(
-        self, prompt: list[int], sampling: Sampling, tokenizer: Tokenizer, n: int, width: int, length_penalty: float = 1
+        self,
+        prompt: list[int],
+        sampling: SamplingParams,
+        tokenizer: Tokenizer,
+        n: int,
+        width: int,
+        length_penalty: float = 1,
     ) -> None:
         # Enough from each beam that `width` of them go on, even if every way to end is among them.
         candidates = width + len(tokenizer.end_tokens) + len(sampling.stop_token_ids) + len(sampling.stop)
         self._alternatives = sampling.logprobs or 0
         self._length_penalty = length_penalty
-        self._drawn: list[tuple[Choice, Draw]] = []
+        self._drawn: list[tuple[Choice, SampledToken]] = []
         self._finished: list[Choice] = []
         sampling = replace(sampling, temperature=0, logprobs=max(candidates, self._alternatives))
         super().__init__([Choice(prompt, sampling, tokenizer)], n, width)
 
-    def advance(self, choice: Choice, draw: Draw) -> Progress:
+    def advance(self, choice: Choice, draw: SampledToken) -> Progress:
         self.live.remove(choice)
         self._drawn.append((choice, draw))
         if self.live:
@@ -96,9 +102,9 @@ class BeamSearch(Search):
 
     def _branch(self) -> list[Choice]:
         candidates = [
-            (parent, Draw(token, logprob, draw.likeliest[: self._alternatives]))
+            (parent, SampledToken(token, logprob, draw.top_logprobs[: self._alternatives]))
             for parent, draw in self._drawn
-            for token, logprob in draw.likeliest
+            for token, logprob in draw.top_logprobs
         ]
         candidates.sort(key=lambda candidate: -candidate[0].logprob - candidate[1].logprob)
         self._drawn = []
