@@ -1,5 +1,6 @@
 """Backend type `local`. A target's `model` is a name on the Hugging Face hub, or a folder."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 
 import aiohttp
@@ -7,7 +8,7 @@ from yarl import URL
 
 from adapters.base import Load
 from adapters.client import BackendClient, TransportLimits
-from adapters.local.process import EngineProcess
+from adapters.local.process import Engine, EngineProcess
 from adapters.openai.adapter import OpenAI
 from adapters.settings import Count, Settings
 from normalizers.codec import Json
@@ -35,6 +36,8 @@ class Local(OpenAI):
     settings = LocalSettings
     self_hosted = runs_model = True
     needs = frozenset({Need.FORCE_BY_SCHEMA})
+    launch: ClassVar[Callable[[list[str], str], Engine]] = EngineProcess
+    """Where several workers share one engine, each puts a stand-in here."""
     advice: ClassVar = {"tools": "The engine leaves tool calls to weir. A larger model makes better ones."}
 
     def __init__(self, settings: Any, session: aiohttp.ClientSession, limits: TransportLimits, model: str) -> None:
@@ -42,7 +45,7 @@ class Local(OpenAI):
             "model": model
         }
         self.limits = limits
-        self._process = EngineProcess([f"--{name.replace('_', '-')}={value}" for name, value in options.items()], model)
+        self._process = Local.launch([f"--{name.replace('_', '-')}={value}" for name, value in options.items()], model)
         own = limits.session(aiohttp.UnixConnector(self._process.socket, limit=0))
         self.client = BackendClient(own, URL("http://engine"), {}, [])
 

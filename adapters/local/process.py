@@ -13,7 +13,7 @@ import time
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn, Protocol
 
 import structlog
 
@@ -38,6 +38,19 @@ class _Exit(NamedTuple):
         if self.status < 0:
             return f"it was ended by signal {-self.status} ({signal.strsignal(-self.status)})"
         return self.last_line.rstrip(".") or f"it exited with status {self.status}"
+
+
+class Engine(Protocol):
+    """A running engine, as its adapter needs it."""
+
+    socket: str
+
+    @property
+    def up(self) -> bool: ...
+
+    async def wait_until_up(self, patient: bool) -> None: ...
+
+    async def supervise(self) -> None: ...
 
 
 class EngineProcess:
