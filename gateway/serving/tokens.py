@@ -2,7 +2,9 @@
 
 import asyncio
 import base64
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -16,12 +18,32 @@ from normalizers.usage import count_by_bytes, rough_usage
 
 # Bounded, because merging is quadratic in the length of a piece.
 _PIECES = r"[^\r\n\p{L}\p{N}]?\p{L}{1,64}|\p{N}{1,3}| ?[^\s\p{L}\p{N}]{1,64}\n{0,8}|\s{1,64}"
+_SLICE = 1 << 18
+
+
+def _edition(table: str | None) -> tuple[str | None, int, int]:
+    """It changes when the file does."""
+    if table:
+        with suppress(OSError):
+            status = Path(table).stat()
+            return table, status.st_size, status.st_mtime_ns
+    return table, 0, 0
 
 
 class Estimator:
+    """Counts tokens with a tokenizer's table, or else by bytes."""
+
     def __init__(self, table: str | None) -> None:
         """`table` is a `.tiktoken` file. tiktoken is never left to download one: it does so with no timeout."""
-        self._table = table
+        self._table, self._edition = table, _edition(table)
+        self._loading = threading.Lock()
+
+    @classmethod
+    def of(cls, table: str | None, earlier: "Estimator | None") -> "Estimator":
+        """A table takes tens of megabytes, so a reload keeps the one that is loaded."""
+        if earlier and earlier._edition == _edition(table):
+            return earlier
+        return cls(table)
 
     async def settle(
         self, given: Usage | None, request: Request, output: bytes | bytearray, record: Record, shown: bool = True
@@ -33,12 +55,19 @@ class Estimator:
         record.usage = rough_usage(given, request, output)  # In case the client leaves during the better count.
         if self._table:
             record.usage = await self.estimate(given, request, output)
-        return record.usage if not shown or record.repairs.fire(Repair.USAGE_ESTIMATE) else given
+        if shown and not record.repairs.fire(Repair.USAGE_ESTIMATE):
+            return given
+        return record.usage
 
     async def estimate(self, given: Usage | None, request: Request, output: bytes | bytearray) -> Usage:
         if not self._table:
             return rough_usage(given, request, output)
-        return await asyncio.to_thread(lambda: rough_usage(given, request, output, self._counter))
+        return await asyncio.to_thread(self._count, given, request, output)
+
+    def _count(self, given: Usage | None, request: Request, output: bytes | bytearray) -> Usage:
+        with self._loading:  # Or each of the first requests would load a table of its own.
+            counter = self._counter
+        return rough_usage(given, request, output, counter)
 
     @cached_property
     def _counter(self) -> Callable[[str], int]:
@@ -53,4 +82,9 @@ class Estimator:
         except (OSError, ValueError, OverflowError) as error:
             structlog.get_logger().warning("tokenizer unusable, counting bytes", file=self._table, why=str(error))
             return count_by_bytes
-        return lambda text: len(encoding.encode_ordinary(text))
+
+        def count(text: str) -> int:
+            """In slices, since the list of a long text's tokens is ten times its size."""
+            return sum(len(encoding.encode_ordinary(text[at : at + _SLICE])) for at in range(0, len(text), _SLICE))
+
+        return count

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from normalizers.codec import Json
+from normalizers.codec import Json, parsed
 from normalizers.events import Extra, Logprobs
 
 
@@ -46,7 +46,8 @@ def _tokens(logprobs: Json) -> list[bytes]:
     return list(map(_spelling, entries)) if isinstance(entries, list) else []
 
 
-def _spelling(entry: Any) -> bytes:
+def _spelling(given: Any) -> bytes:
+    entry = parsed(given)
     if not isinstance(entry, dict):
         return str(entry).encode(errors="replace")
     try:

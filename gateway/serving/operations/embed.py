@@ -3,6 +3,8 @@
 import asyncio
 from typing import Any, NamedTuple
 
+from msgspec import Raw
+
 from gateway.backends.routing import Route
 from gateway.serving.attempt import Attempt
 from gateway.serving.cache_format import cache_key
@@ -10,7 +12,7 @@ from gateway.serving.context import RequestContext
 from gateway.serving.failover import Failover
 from gateway.serving.operations.base import Operation
 from gateway.serving.reply import Deliver
-from normalizers.codec import as_object, dumps, loads
+from normalizers.codec import Spare, dumps, is_list, loads, loads_sparing, parsed, raw_items
 from normalizers.errors import broken
 from normalizers.events import Usage
 from normalizers.reply.embeddings import Embeddings, fit_vectors
@@ -19,6 +21,7 @@ from normalizers.request.plan import fit_fields
 from normalizers.usage import rough_usage
 
 _BATCHES_AT_ONCE = 8
+_LARGE = 1 << 18
 
 
 class Embedded(NamedTuple):
@@ -54,7 +57,8 @@ class Embed(Operation[Embedded]):
         except asyncio.CancelledError:
             record.usage = rough_usage(None, sent, b"")
             raise
-        vectors = fit_vectors(sent, [vector for part in parts for vector in part.vectors], attempt.repairs)
+        given = [vector for part in parts for vector in part.vectors]
+        vectors = await attempt.context.memory.work(fit_vectors, sent, given, attempt.repairs)
         counts = [part.tokens or 0 for part in parts]
         counted = Usage(sum(counts), 0) if all(counts) else None
         usage = await estimator.settle(counted, sent, b"", record)
@@ -80,9 +84,26 @@ async def _fetch(attempt: Attempt, batch: EmbeddingRequest) -> Embeddings:
     body = await attempt.fetch(batch, limit)
     if len(body) > limit:
         raise broken(f"it is larger than {limit} bytes (`limits.reply_bytes`)", retryable=False)
-    reply = as_object(body)
-    if reply is None:
+    reply = await attempt.context.memory.work(_parse, body)
+    if not isinstance(reply, dict):
         raise broken("it is cut off or is not valid JSON")
     if reply.get("error"):
         raise attempt.adapter.error(batch, 200, reply)
     return attempt.adapter.embeddings(reply)
+
+
+def _parse(body: bytes) -> Any:
+    """The vectors of a large reply only pass through, so they stay JSON."""
+    spare: Spare = {"data": {"embedding": lambda vector: vector}, "embeddings": _rows}
+    try:
+        return loads_sparing(body, spare) if len(body) > _LARGE else loads(body)
+    except ValueError:
+        return None
+
+
+def _rows(raw: Raw) -> Any:
+    """A row that is a list is a vector. Any other is for its adapter to read."""
+    rows = raw_items(raw)
+    if not isinstance(rows, list):
+        return rows
+    return [row if is_list(row) else parsed(row) for row in rows]

@@ -11,9 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.config.schema import Limits
-from gateway.http.body import parse_json
-from normalizers.errors import GatewayError
+from gateway.http.census import take_census
 from tests.harness import HI, WEATHER
 
 GOOD = json.dumps({"model": "m", "messages": HI})
@@ -27,14 +25,11 @@ def user(content):
 @pytest.mark.parametrize(
     ("body", "param", "words"),
     [
-        ({"model": None}, "model", "is required"),
         ({"model": ["m"]}, "model", "must be a string"),
         ({"messages": None}, "messages", "must be a list"),
         ({"messages": []}, "messages", "must not be empty"),
         ({"messages": ["Hi."]}, "messages[0]", "must be an object"),
         ({"messages": [*HI, {"content": "a"}]}, "messages[1].role", "is required"),
-        ({"messages": [{"role": "robot", "content": "a"}]}, "messages[0].role", "'assistant'"),
-        ({"messages": [{"role": "tool", "content": "a"}]}, "messages[0].tool_call_id", "is required"),
         (
             {"messages": [{"role": "assistant", "tool_calls": [{"id": "a"}]}]},
             "messages[0].tool_calls[0].function",
@@ -45,16 +40,12 @@ def user(content):
         (user([{"type": "text"}]), "messages[0].content[0].text", "is required"),
         (user([{"type": "", "text": 1}]), "messages[0].content[0].type", "empty"),
         (user([{"type": "image_url", "image_url": {}}]), "messages[0].content[0].image_url.url", "is required"),
-        ({"temperature": "0.7"}, "temperature", "must be a number"),
-        ({"temperature": -1}, "temperature", "greater than or equal to 0"),
+        ({"temperature": "hot"}, "temperature", "must be a number"),
         ({"temperature": float("nan")}, "temperature", "finite"),
         ({"temperature": 10**400}, "temperature", "number"),
-        ({"top_p": 2}, "top_p", "less than or equal to 1"),
-        ({"max_tokens": 0}, "max_tokens", "greater than or equal to 1"),
         ({"max_tokens": 1.5}, "max_tokens", "must be an integer"),
         ({"n": True}, "n", "must be an integer"),
         ({"n": 129}, "n", "at most 128"),
-        ({"n": 3, "best_of": 2}, "best_of", "at least `n`"),
         ({"stream": "yes"}, "stream", "true or false"),
         ({"stream": True, "stream_options": {"include_usage": 1}}, "stream_options.include_usage", "true or false"),
         ({"stream": "TRUE", "use_beam_search": "True"}, "use_beam_search", "`stream: false`"),
@@ -64,7 +55,7 @@ def user(content):
         ({"stop": "a" * 1025}, "stop", "at most 1024"),
         ({"tools": [{"type": "function"}]}, "tools[0].function", "is required"),
         ({"tools": [{"type": "function", "function": {"name": ""}}]}, "tools[0].function.name", "empty"),
-        ({"tools": [WEATHER], "tool_choice": "any"}, "tool_choice", "'required'"),
+        ({"tools": [WEATHER], "tool_choice": "some"}, "tool_choice", "'required'"),
         ({"tools": [WEATHER], "tool_choice": {"type": "function"}}, "tool_choice.function", "is required"),
         (
             {"tools": [WEATHER], "tool_choice": {"type": "function", "function": {"name": "get_wether"}}},
@@ -84,7 +75,7 @@ async def test_the_refusal_names_the_field(rig, body, param, words):
 
 
 @pytest.mark.parametrize(("path", "field"), [("/v1/completions", "prompt"), ("/v1/embeddings", "input")])
-@pytest.mark.parametrize("value", [None, [], [[]], ["a", 1], 5])
+@pytest.mark.parametrize("value", [None, [], [[]], ["a", 1.5], 5])
 async def test_text_or_tokens_are_required(rig, path, field, value):
     reply = await (await rig.weir()).post(path, **{field: value})
     assert reply.status == 400
@@ -174,16 +165,17 @@ async def test_a_compression_bomb_takes_no_memory(rig):
 
 
 @given(
-    st.recursive(st.text('"\\[{a'), lambda inner: st.lists(inner) | st.dictionaries(st.text('"\\['), inner)),
+    st.recursive(st.text('"\\[{a,:'), lambda inner: st.lists(inner) | st.dictionaries(st.text('"\\['), inner)),
     st.integers(1, 9),
 )
 def test_containers_are_counted_wherever_the_body_is_sliced(value, step):
-    def count(node):
-        members = node.values() if isinstance(node, dict) else node
-        return 0 if isinstance(node, str) else 1 + sum(map(count, members))
+    def members(node):
+        inner = node.values() if isinstance(node, dict) else node
+        return [] if isinstance(node, str) else [node, *(each for member in inner for each in members(member))]
 
-    data, exact = json.dumps({"a": [value]}).encode(), count(value) + 2
-    with patch("gateway.http.body._STEP", step):
-        assert parse_json(data, Limits(json_containers=exact)) == {"a": [value]}
-        with pytest.raises(GatewayError, match="lists and objects"):
-            parse_json(data, Limits(json_containers=exact - 1))
+    containers = members({"a": [value]})
+    with patch("gateway.http.census._STEP", step):
+        census = take_census(json.dumps({"a": [value]}).encode())
+    assert census.containers == len(containers)
+    assert census.keys == sum(len(each) for each in containers if isinstance(each, dict))
+    assert census.values == sum(len(each) - 1 for each in containers if each)

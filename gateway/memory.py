@@ -1,0 +1,206 @@
+"""One budget for the memory that bodies and replies take, over all the requests of a process.
+
+Whoever keeps bytes first asks for room, and waits if there is none. Two rules keep requests moving:
+
+- Large holdings may fill only a part of the budget, so there is room for small ones beside them.
+- One request at a time may overdraw. So requests that each hold half of what they need cannot wait for each other
+  for ever, and one that is larger than the whole budget is still served. Only a container's limit bounds it.
+"""
+
+import asyncio
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import count
+from pathlib import Path, PurePosixPath
+from typing import TypeVar, TypeVarTuple
+
+from normalizers.errors import GatewayError
+
+_Given = TypeVarTuple("_Given")
+_Made = TypeVar("_Made")
+
+_MIB = 1 << 20
+_DEFAULT = 384 * _MIB
+_SMALL = _MIB // 4
+_LARGE = 4 * _MIB
+_PROCESS = 80 * _MIB
+"""What a process takes before its first request."""
+_COUNTED_SHARE = 0.7
+"""Of the rest of a container. The store, connections and short-lived copies are not counted, and need room too."""
+_LEAST_CEILING = 16 * _MIB
+PATIENCE = 10
+"""Seconds that a request waits for room."""
+
+
+def container_limit(root: Path = Path("/")) -> float:
+    """The lowest memory limit of this process's control group and of those above it. Infinite if there is none."""
+    files = []
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            path = PurePosixPath(group.lstrip("/"))
+            if not controllers:
+                files += [f"{each}/memory.max" for each in (path, *path.parents)]
+            elif "memory" in controllers.split(","):
+                files += [f"memory/{each}/memory.limit_in_bytes" for each in (path, *path.parents)]
+    limit = math.inf
+    for file in files:
+        with suppress(OSError, ValueError):  # "max" means none.
+            limit = min(limit, int((root / "sys/fs/cgroup" / file).read_text()))
+    return limit
+
+
+def _share_for(size: int) -> float:
+    """How much of the budget may be full once a holding has grown to `size`."""
+    if size <= _SMALL:
+        return 1
+    if size <= _LARGE:
+        return 7 / 8
+    return 3 / 4
+
+
+class MemoryBudget:
+    """The process's budget, and the requests that wait for room in it."""
+
+    def __init__(self) -> None:
+        self.size = _DEFAULT
+        self.ceiling = math.inf
+        """What even an overdraft cannot pass."""
+        self.held = 0
+        self.threads = ThreadPoolExecutor(2, "large")
+        """Few, because their steps make copies that are not counted, and compete with the event loop."""
+        self._overdrawn: Reservation | None = None
+        self._waiting: dict[asyncio.Future[None], tuple[Holding, int]] = {}
+        self._arrivals = count()
+
+    def resize(self, size: int | None, container: float, workers: int = 1) -> None:
+        """`size` is this process's, if the config gives one. All the workers and their parent share `container`."""
+        processes = 1 if workers == 1 else workers + 1
+        spare = (container - processes * _PROCESS) * _COUNTED_SHARE
+        ceiling = max(spare / workers, _LEAST_CEILING)
+        self.size = size or int(min(_DEFAULT, ceiling * 2 / 3))
+        self.ceiling = max(ceiling, self.size * 3 / 2)
+        self.wake()
+
+    def reserve(self) -> "Reservation":
+        return Reservation(self, next(self._arrivals))
+
+    @property
+    def most_for_one(self) -> float:
+        """It leaves small requests their room."""
+        return self.ceiling - self.size / 8
+
+    def grant(self, holding: "Holding", size: int) -> bool:
+        """Lets the holding grow to `size`, if there is room now."""
+        more, request, share = size - holding.size, holding.request, _share_for(size)
+        if self.held + more > (self.ceiling if share == 1 else self.most_for_one):
+            return False
+        if request is not self._overdrawn:
+            overdraft = self._overdrawn.held if self._overdrawn else 0
+            if self.held - overdraft + more > self.size * share:
+                if self._overdrawn:
+                    return False
+                self._overdrawn = request
+        self.held += more
+        holding.size = size
+        return True
+
+    async def wait(self, holding: "Holding", size: int) -> bool:
+        """Like `grant`, with a little patience."""
+        granted = asyncio.get_running_loop().create_future()
+        self._waiting[granted] = holding, size
+        try:
+            await asyncio.wait([granted], timeout=PATIENCE)
+        finally:
+            self._waiting.pop(granted, None)
+        return granted.done()
+
+    def take_back(self, holding: "Holding", size: int) -> None:
+        """Shrinks the holding to `size`."""
+        self.held -= holding.size - size
+        holding.size = size
+        if self._overdrawn and (not self._overdrawn.held or self.held <= self.size * 3 / 4):
+            self._overdrawn = None
+        if self._waiting:
+            self.wake()
+
+    def wake(self) -> None:
+        """The oldest request is served first, so it is the next to overdraw, and none starves."""
+        for granted in sorted(self._waiting, key=lambda each: self._waiting[each][0].request.arrival):
+            holding, size = self._waiting[granted]
+            if size <= holding.size or self.grant(holding, size):
+                del self._waiting[granted]
+                granted.set_result(None)
+
+
+class Holding:
+    """The room that one request has for its body, or for its reply."""
+
+    __slots__ = ("_asked", "_name", "_too_large_status", "request", "size")
+
+    def __init__(self, request: "Reservation", name: str, too_large_status: int) -> None:
+        self.request, self._name, self._too_large_status = request, name, too_large_status
+        self.size = self._asked = 0
+
+    def try_hold(self, size: int) -> bool:
+        """Whether it has room for `size` bytes in all, or can get it without waiting."""
+        return size <= self.size or self.request.budget.grant(self, size)
+
+    async def hold(self, size: int) -> None:
+        """Makes sure of room for `size` bytes in all. Raises a 503 if none comes in time."""
+        if self.try_hold(size):
+            return
+        budget = self.request.budget
+        needed = self.request.held - self.size + size
+        if needed > budget.most_for_one:
+            message = (
+                f"The {self._name} is too large for weir's memory: it takes about {needed // _MIB} MiB, and one request"
+                f" may take {int(budget.most_for_one) // _MIB} MiB. Raise the container's limit, or"
+                " `limits.memory_bytes` in weir's config."
+            )
+            code = "request_too_large" if self._too_large_status < 500 else "gateway_overloaded"
+            raise GatewayError(self._too_large_status, message, code=code)
+        if not await budget.wait(self, size):
+            message = f"weir has no memory free for the {self._name} just now (`limits.memory_bytes`)."
+            raise GatewayError(503, message, code="gateway_overloaded", retry_after=1)
+
+    async def add(self, more: int) -> None:
+        """Several tasks may add to one holding at once."""
+        self._asked = max(self._asked, self.size) + more
+        await self.hold(self._asked)
+
+    def shrink(self, size: int = 0) -> None:
+        self._asked = 0
+        if size < self.size:
+            self.request.budget.take_back(self, size)
+
+
+class Reservation:
+    """All that one request holds of the budget."""
+
+    __slots__ = ("arrival", "body", "budget", "reply")
+
+    def __init__(self, budget: MemoryBudget, arrival: int) -> None:
+        self.budget, self.arrival = budget, arrival
+        self.body = Holding(self, "request's body", 413)
+        self.reply = Holding(self, "backend's reply", 502)
+
+    @property
+    def held(self) -> int:
+        return self.body.size + self.reply.size
+
+    @property
+    def large(self) -> bool:
+        return self.held > _LARGE
+
+    async def work(self, step: Callable[[*_Given], _Made], *given: *_Given) -> _Made:
+        """A step whose time grows with the body or the reply. For large ones it runs in a thread."""
+        if not self.large:
+            return step(*given)
+        return await asyncio.get_running_loop().run_in_executor(self.budget.threads, step, *given)
+
+    def release(self) -> None:
+        self.reply.shrink()
+        self.body.shrink()
