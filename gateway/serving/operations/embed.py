@@ -51,7 +51,8 @@ class Embed(Operation[Embedded]):
 
     async def _attempt(self, attempt: Attempt) -> Embedded:
         record, estimator = attempt.context.record, attempt.context.snapshot.estimator
-        sent = fit_fields(self.request.changed(model=attempt.deployment.model), attempt.traits.needs, attempt.repairs)
+        request = self.for_target(self.request, attempt).changed(model=attempt.deployment.model)
+        sent = fit_fields(request, attempt.traits.needs, attempt.repairs)
         try:
             parts = await attempt.in_time(_fetch_all(attempt, attempt.adapter.batches(sent)))
         except asyncio.CancelledError:
