@@ -5,8 +5,9 @@ import hashlib
 import os
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
+from io import BytesIO
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -14,7 +15,7 @@ import aiohttp
 from yarl import URL
 
 from adapters.credentials import Credentials
-from adapters.network import proxy_for, trusting
+from adapters.network import NO_DESCRIPTORS, out_of_descriptors, proxy_for, trusting
 from adapters.settings import SECRET_LENGTH, RemoteSettings
 from normalizers.codec import Json, as_object, dumps
 from normalizers.errors import GatewayError, invalid
@@ -22,6 +23,7 @@ from normalizers.errors import GatewayError, invalid
 PROBE_TIMEOUT = aiohttp.ClientTimeout(total=2)
 ERROR_BYTES = 1 << 20
 _PROBE_BYTES = 8 << 20
+_LARGE = 1 << 20
 _ENDPOINT = re.compile(
     r"(/(chat/completions|completions|embeddings|(?<=/v1/)models|responses|api/(chat|generate|embed|tags)))+$"
 )
@@ -63,6 +65,11 @@ class BackendResponse:
     read: Callable[[], Awaitable[bytes]]
     """Whatever has come, and at the end nothing. It raises `aiohttp.ClientError` if the connection breaks."""
     close: Callable[[], object]
+    read_through: Callable[[], Awaitable[bytes]] = field(init=False)
+    """`read`, for a reader that passes each piece on. What `read` returns counts as kept, in the memory budget."""
+
+    def __post_init__(self) -> None:
+        self.read_through = self.read
 
     @classmethod
     def of(cls, response: aiohttp.ClientResponse) -> Self:
@@ -76,10 +83,10 @@ class BackendResponse:
 
     async def read_up_to(self, limit: int) -> bytes:
         """The body, or as much of it as passes `limit`."""
-        body = bytearray()
-        while len(body) <= limit and (data := await self.read()):
-            body += data
-        return bytes(body)
+        body = BytesIO()  # It hands its bytes over without a copy.
+        while body.tell() <= limit and (data := await self.read()):
+            body.write(data)
+        return body.getvalue()
 
 
 class BackendClient:
@@ -140,7 +147,8 @@ class BackendClient:
     async def send(self, method: str, path: str, data: bytes, extra_headers: dict[str, str]) -> BackendResponse:
         url = self._at(path)
         headers = await self._signed(method, url, data) | extra_headers
-        return BackendResponse.of(await self.session.request(method, url, data=data, headers=headers, **self._way))
+        response = await self.session.request(method, url, data=_paced(data), headers=headers, **self._way)
+        return BackendResponse.of(response)
 
     async def delete(self, path: str) -> BackendResponse:
         url = self._at(path)
@@ -194,8 +202,16 @@ def _trouble(status: int) -> GatewayError | None:
     return None
 
 
+def _paced(data: bytes) -> bytes | BytesIO:
+    """aiohttp copies bytes whole, to put the headers before them. A file it sends in pieces."""
+    return BytesIO(data) if len(data) > _LARGE else data
+
+
 def unreachable(error: aiohttp.ClientError) -> GatewayError:
     """aiohttp's own messages hold addresses, which are not the client's business."""
+    if isinstance(error, aiohttp.ClientConnectorError) and (error.errno in NO_DESCRIPTORS or out_of_descriptors()):
+        message = "weir has no file descriptor free for a connection to the backend (`ulimit -n`)."
+        return GatewayError(503, message, code="gateway_overloaded", retry_after=1)
     if isinstance(error, aiohttp.ConnectionTimeoutError):
         status, code, cause = 504, "backend_timeout", "did not accept a connection in time"
     elif isinstance(error, aiohttp.ClientHttpProxyError):

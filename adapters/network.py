@@ -1,5 +1,6 @@
 """What lies between weir and a backend: a proxy, and the authority that signed its certificate."""
 
+import errno
 import ipaddress
 import os
 import ssl
@@ -9,6 +10,16 @@ from yarl import URL
 
 _THIS_MACHINE = ("localhost", "127.0.0.0/8", "::1", "0.0.0.0", "::")
 """Servers print the last two as their address, and people paste them."""
+NO_DESCRIPTORS = (errno.EMFILE, errno.ENFILE)
+
+
+def out_of_descriptors() -> bool:
+    """Then a failure to connect, or to look a name up, says nothing of the backend."""
+    try:
+        os.close(os.open(os.devnull, os.O_RDONLY))
+    except OSError as error:
+        return error.errno in NO_DESCRIPTORS
+    return False
 
 
 def trusting(ca_file: str) -> ssl.SSLContext:

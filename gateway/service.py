@@ -15,6 +15,7 @@ from gateway.access.meter import Meter
 from gateway.backends.backend import Backend
 from gateway.backends.queue import Queues
 from gateway.config.schema import Config, StoreSettings
+from gateway.memory import MemoryBudget, container_limit
 from gateway.record import Record
 from gateway.serving.cache import Cache
 from gateway.serving.context import RequestContext
@@ -40,6 +41,7 @@ class Service:
         """Done when no backend can ever answer."""
         self.started, self.stopping = int(time.time()), False
         self._snapshots: list[Snapshot] = []
+        self.memory = MemoryBudget()
         self.telemetry = Telemetry(config, self)
         self.store = _open_store(config.store)
         self._meter, self._cache = Meter(self.store, config.store.lease), Cache(self.store, config.store.lease)
@@ -86,13 +88,15 @@ class Service:
         return self._warm and not self.stopping and any(backend.adapter.up for backend in backends)
 
     def load(self, config: Config) -> None:
-        self._snapshots.append(Snapshot(config, partial(self._connect, config)))
+        earlier = self.snapshot if self._snapshots else None
+        self._snapshots.append(Snapshot(config, partial(self._connect, config), earlier))
+        self.memory.resize(config.limits.memory_bytes, container_limit())
         self.telemetry.load(config)
         self._sweep()
 
     def context(self, record: Record) -> RequestContext:
         """For a request under today's config."""
-        return RequestContext(self.snapshot, record, self.store, self._meter, self._cache)
+        return RequestContext(self.snapshot, record, self.store, self._meter, self._cache, self.memory.reserve())
 
     def borrow(self) -> Snapshot:
         """The snapshot for a request, until it is given back."""

@@ -85,9 +85,12 @@ class Retries(Section):
 
 class Limits(Section):
     open_requests: Count = 10_000
+    memory_bytes: Size | None = None
     body_bytes: Size = ByteSize(64 << 20)
     json_depth: Annotated[int, Field(ge=8, le=256)] = 128
     json_containers: Count = 500_000
+    json_keys: Count = 1_000_000
+    json_values: Count = 5_000_000
     n: Count = Bounds.choices
     stops: Count = Bounds.stops
     stop_length: Count = Bounds.stop_length

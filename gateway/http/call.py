@@ -10,7 +10,7 @@ import structlog
 from aiohttp import web
 
 from gateway.access.keys import Caller
-from gateway.http.body import parse_json, read_body
+from gateway.http.body import parse_body, read_body
 from gateway.http.stream import ClientGoneError
 from gateway.record import Record
 from gateway.service import Service
@@ -25,7 +25,6 @@ ErrorBody = Callable[[GatewayError], Json]
 
 _Given = TypeVarTuple("_Given")
 _Made = TypeVar("_Made")
-_LARGE = 1 << 20
 
 
 @dataclass(slots=True, eq=False)
@@ -40,7 +39,6 @@ class HttpCall:
     model: str = ""
     """The one that the path names."""
     task: asyncio.Task[object] | None = None
-    large: bool = False
     out_of_time: bool = False
 
     @property
@@ -56,20 +54,19 @@ class HttpCall:
         return self.context.caller
 
     async def body(self) -> Json:
-        return await self.work(parse_json, await self.read(), self.snapshot.config.limits)
+        return await parse_body(await self.read(), self.snapshot.config.limits, self.context.memory)
 
     async def read(self) -> bytes:
-        """The body as it came."""
+        """The body as it came. It has room in the memory budget until the response has been sent."""
         config = self.snapshot.config
-        data = await read_body(self.http, config.limits.body_bytes, config.timeouts.client)
+        data = await read_body(self.http, config.limits.body_bytes, config.timeouts.client, self.context.memory)
         if self.record.capture:
             self.record.capture.body = data
-        self.large = len(data) > _LARGE
         return data
 
     async def work(self, step: Callable[[*_Given], _Made], *given: *_Given) -> _Made:
         """A step whose time grows with the body. For a large one it runs in a thread, so that other streams go on."""
-        return await asyncio.to_thread(step, *given) if self.large else step(*given)
+        return await self.context.memory.work(step, *given)
 
     def json(self, body: Json | bytes) -> web.Response:
         record, data = self.record, body if isinstance(body, bytes) else dumps(body)

@@ -37,6 +37,19 @@ def _request_id(http: web.BaseRequest) -> str:
     return f"req_{os.urandom(12).hex()}"
 
 
+def _release_when_sent(call: HttpCall, response: web.StreamResponse | None) -> None:
+    """aiohttp sends a whole response after the handler has returned, in the same task."""
+    memory = call.context.memory
+
+    def release(_: object) -> None:
+        memory.release()
+        if isinstance(response, web.Response):
+            response.body = None  # An idle connection keeps its last response.
+
+    if call.task:
+        call.task.add_done_callback(release)
+
+
 class RequestHandler:
     """The routes of one port, and the requests that are open on it."""
 
@@ -59,6 +72,7 @@ class RequestHandler:
         reported = audience in _REPORTED
         if reported:
             service.telemetry.began(record, http.method, http.headers)
+        response: web.StreamResponse | None = None
         try:
             response = await self._dispatch(call, match, audience)
         except (Exception, asyncio.CancelledError) as error:
@@ -71,6 +85,7 @@ class RequestHandler:
         finally:
             self.open.remove(call)
             service.give_back(snapshot)
+            _release_when_sent(call, response)
             if reported:
                 service.telemetry.ended(record)
         if service.stopping or record.status == _TOO_SLOW:

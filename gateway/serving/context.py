@@ -9,6 +9,7 @@ from gateway.access.keys import ANYONE, Caller
 from gateway.access.meter import Meter
 from gateway.backends.deployment import Deployment
 from gateway.backends.routing import Route
+from gateway.memory import Reservation
 from gateway.record import Record
 from gateway.serving.cache import UNCACHED, Cache, CacheEntry
 from gateway.serving.snapshot import Snapshot
@@ -17,13 +18,14 @@ from gateway.store.base import Store
 
 @dataclass(slots=True)
 class RequestContext:
-    """One request's config, caller and record, with the process's store, meter and cache."""
+    """One request's config, caller, record and memory, with the process's store, meter and cache."""
 
     snapshot: Snapshot
     record: Record
     store: Store
     meter: Meter
     cache: Cache
+    memory: Reservation
     caller: Caller = ANYONE
     may_cache: bool = True
     client_headers: Mapping[str, str] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from gateway.serving.reply import Reply
 async def serve(context: RequestContext, operation: Operation[Result], reply: Reply[Result]) -> None:
     async with reply:  # A failure is raised before the reply's first byte, and is an error event after it.
         route = context.route_for(operation.model)  # 404, also for a model that this key may not use.
-        operation.admit(context, route)  # 400. Nothing has been spent yet.
+        await context.memory.work(operation.admit, context, route)  # 400. Nothing has been spent yet.
         await reply.begin()  # A stream's pings start here. Its headers wait for content.
         async with (
             context.meter.charge(context.caller, operation.expected_usage, route, context.record),  # 429.
