@@ -3,6 +3,8 @@
 import atexit
 import logging
 import os
+import select
+import sys
 import threading
 import time
 from collections import deque
@@ -38,8 +40,10 @@ class _Bridge(logging.Handler):
 class _Lines:
     """A thread writes them in batches. A line that a full disk or a stalled pipe cannot take is lost; no request is."""
 
-    def __init__(self, out: TextIO) -> None:
+    def __init__(self, out: TextIO, shared: bool) -> None:
         self._file = out.fileno()
+        self._most_at_once = select.PIPE_BUF if shared else sys.maxsize
+        """A longer write to a pipe can have another process's in its middle."""
         self._waiting: deque[bytes] = deque(maxlen=_MOST_WAITING)
         self._wanted, self._writing = threading.Event(), threading.Lock()
         threading.Thread(target=self._run, name="log", daemon=True).start()
@@ -58,9 +62,16 @@ class _Lines:
                 self._wanted.clear()
                 data = b"".join([self._waiting.popleft() + b"\n" for _ in range(len(self._waiting))])
                 with suppress(OSError):
-                    while data:
-                        data = data[os.write(self._file, data) :]
+                    self._write(data)
             time.sleep(_BATCH)
+
+    def _write(self, lines: bytes) -> None:
+        start = 0
+        while start < len(lines):
+            end = lines.rfind(b"\n", start, min(start + self._most_at_once, len(lines)))
+            if end < 0:  # One line is longer than that.
+                end = lines.index(b"\n", start)
+            start += os.write(self._file, lines[start : end + 1])
 
     def _close(self) -> None:
         deadline = time.monotonic() + _LAST_CHANCE
@@ -68,7 +79,8 @@ class _Lines:
             time.sleep(0.002)
 
 
-def configure(out: TextIO) -> None:
+def configure(out: TextIO, shared: bool = False) -> None:
+    """`shared` says that other processes write to `out` too."""
     processors: list[Any] = [structlog.processors.add_log_level]
     if out.isatty():
         renderer = structlog.dev.ConsoleRenderer(
@@ -85,7 +97,7 @@ def configure(out: TextIO) -> None:
             structlog.processors.format_exc_info,
             lambda _logger, _method, event: dumps(event),
         ]
-    lines = _Lines(out)
+    lines = _Lines(out, shared)
     structlog.configure(
         processors,
         structlog.make_filtering_bound_logger(logging.INFO),

@@ -13,7 +13,7 @@ from gateway.config.schema import Config
 from gateway.config.source import ConfigError, files_named_in
 
 _POLL = 0.5
-_FIXED = ("listen", "admin.listen", "store", "recording")
+_FIXED = ("listen", "admin.listen", "workers", "store", "recording")
 _FIXED_ON_OR_OFF = ("tls", "admin.tls")
 
 

@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import structlog
+
 from gateway.config.schema import Config, Tls
 from gateway.config.source import ConfigError
 from gateway.config.values import UNIX
@@ -27,6 +29,10 @@ class Listeners(NamedTuple):
         if self.admin and config.admin.listen:
             return api, _url(config.admin.listen, self.admin, config.admin.tls, "/ui")
         return api, _url(config.listen, self.main, config.tls, "/ui")
+
+    def announce(self, config: Config) -> None:
+        url, dashboard = self.urls(config)
+        structlog.get_logger().info("listening", url=url, dashboard=dashboard, models=list(config.models)[:20])
 
 
 @contextmanager

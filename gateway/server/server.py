@@ -16,6 +16,7 @@ from aiohttp import web
 from gateway.config.reload import Reloader
 from gateway.config.schema import Config
 from gateway.http.call import Audience
+from gateway.http.deaf import drop_deaf_clients
 from gateway.server.handler import RequestHandler
 from gateway.server.listener import BACKLOG, Listeners, open_listeners
 from gateway.server.tls import tls_context
@@ -67,11 +68,13 @@ async def _port(
     runner = web.ServerRunner(server, shutdown_timeout=0.05)
     await runner.setup()
     site = web.SockSite(runner, listener, ssl_context=tls, backlog=BACKLOG)
+    dropping = asyncio.create_task(drop_deaf_clients(server, lambda: service.snapshot.config.timeouts.client))
     try:
         await site.start()
         yield
     finally:
         service.stopping = True
+        dropping.cancel()
         await site.stop()
         await _drain(routes, server, service.snapshot.config.shutdown.grace if "client" in audiences else 0)
         await runner.cleanup()
@@ -97,7 +100,19 @@ async def _until(condition: Callable[[], bool], seconds: float) -> None:
 
 async def run_server(reloader: Reloader) -> int:
     """Returns the exit status."""
-    loop, log = asyncio.get_running_loop(), structlog.get_logger()
+    stop = _handle_signals(reloader)
+    if sys.platform != "win32":
+        _allow_many_connections()
+    if reloader.config.workers == 1:
+        return await _serve_alone(reloader, stop)
+    from gateway.server.workers.supervisor import supervise  # One process needs none of it.
+
+    return await supervise(reloader, stop)
+
+
+def _handle_signals(reloader: Reloader) -> asyncio.Future[None]:
+    """Returns a future that is done when weir has been told to stop."""
+    loop = asyncio.get_running_loop()
     stop = loop.create_future()
 
     def on_signal() -> None:
@@ -106,23 +121,28 @@ async def run_server(reloader: Reloader) -> int:
         stop.set_result(None)
 
     if sys.platform != "win32":
-        _allow_many_connections()
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, on_signal)
         loop.add_signal_handler(signal.SIGHUP, reloader.asked.set)
-    async with running(reloader.config) as (service, url, dashboard):
-        log.info("listening", url=url, dashboard=dashboard, models=list(reloader.config.models)[:20])
+    return stop
 
-        async def reload(config: Config) -> None:
-            service.load(config)
 
-        reloading = asyncio.create_task(reloader.run(reload))
-        await asyncio.wait([stop, service.fatal_error], return_when=asyncio.FIRST_COMPLETED)
-        reloading.cancel()
-        if stop.done():
-            service.stopping = True
-            log.info("stopping", open_requests=service.telemetry.open_requests)
-            await asyncio.sleep(service.snapshot.config.shutdown.delay)
+async def _serve_alone(reloader: Reloader, stop: asyncio.Future[None]) -> int:
+    async def reload(config: Config) -> None:
+        service.load(config)
+
+    with open_listeners(reloader.config) as listeners:
+        async with Service.running(reloader.config) as service, serving(service, listeners):
+            listeners.announce(reloader.config)
+            checking = asyncio.create_task(service.snapshot.catalog.check_backends())
+            reloading = asyncio.create_task(reloader.run(reload))
+            await asyncio.wait([stop, service.fatal_error], return_when=asyncio.FIRST_COMPLETED)
+            checking.cancel()
+            reloading.cancel()
+            if stop.done():
+                service.stopping = True
+                structlog.get_logger().info("stopping", open_requests=service.telemetry.open_requests)
+                await asyncio.sleep(service.snapshot.config.shutdown.delay)
     return 1 if service.fatal_error.done() else 0
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import uuid
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -24,6 +25,17 @@ _FLUSH = 3
 """Seconds that a collector may delay the exit."""
 
 
+def _resource(release: str, worker: int) -> Resource:
+    given = Resource.create()
+    resource = Resource({"service.version": release}).merge(given)
+    if str(given.attributes["service.name"]).startswith("unknown_service"):
+        resource = resource.merge(Resource({"service.name": "weir"}))
+    if worker:  # Each counts by itself, so its series must be its own.
+        instance = given.attributes.get("service.instance.id") or uuid.uuid4()
+        resource = resource.merge(Resource({"service.instance.id": f"{instance}-{worker}"}))
+    return resource
+
+
 def _exporters(signal: str) -> list[Any]:
     exporters = []
     for name in exporter_names(signal):
@@ -35,13 +47,13 @@ def _exporters(signal: str) -> list[Any]:
 
 
 class Export:
-    def __init__(self, instruments: Sequence[AnyInstrument]) -> None:
+    """The providers of traces and metrics, with their exporters."""
+
+    def __init__(self, instruments: Sequence[AnyInstrument], worker: int) -> None:
         self.tracer: Tracer | None = None
         self._providers: list[TracerProvider | MeterProvider] = []
-        release, resource = version("weir-gateway"), Resource.create()
-        named = not str(resource.attributes["service.name"]).startswith("unknown_service")
-        resource = Resource({"service.version": release}).merge(resource)
-        resource = resource if named else resource.merge(Resource({"service.name": "weir"}))
+        release = version("weir-gateway")
+        resource = _resource(release, worker)
         self._export_traces(resource, release)
         self._export_metrics(resource, release, instruments)
 

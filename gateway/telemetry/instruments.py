@@ -14,6 +14,8 @@ Points = Iterable[tuple[Labels, float]]
 
 @dataclass
 class Instrument:
+    """A metric's name and description, and the names of its labels."""
+
     name: str
     unit: str
     description: str
@@ -22,6 +24,8 @@ class Instrument:
 
 @dataclass
 class Counter(Instrument):
+    """A number that only grows."""
+
     values: dict[Labels, float] = field(default_factory=lambda: defaultdict(int))
 
     def read(self) -> Points:
@@ -34,10 +38,14 @@ class Observable(Instrument):
 
     read: Callable[[], Points]
     only_grows: bool = False
+    across: Callable[[Iterable[float]], float] = sum
+    """Makes one value of several workers'."""
 
 
 @dataclass
 class Histogram(Instrument):
+    """How many values fell between each two bounds."""
+
     bounds: Sequence[float]
     rows: dict[Labels, list[float]] = field(default_factory=dict)
     """A count for each bound, one for all above, and the sum."""

@@ -51,7 +51,7 @@ async def test_the_admin_port_has_a_setting_of_its_own(rig, tmp_path, scheme):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("more", [{}])
+@pytest.mark.parametrize("more", [{}, {"workers": 2}])
 async def test_a_renewed_certificate_is_used_and_no_stream_is_dropped(rig, tmp_path, more):
     go_on = asyncio.Event()
     backend = await rig.backend(raw(chunk(content="a"), go_on, chunk("stop", content="b" * 500_000), DONE), say("New."))
