@@ -5,10 +5,12 @@ when no snapshot uses it any more.
 """
 
 import asyncio
+import math
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
+from typing import TypeVar, TypeVarTuple
 
 from adapters.client import TransportLimits
 from gateway.access.meter import Meter
@@ -22,10 +24,14 @@ from gateway.serving.context import RequestContext
 from gateway.serving.snapshot import Snapshot
 from gateway.store.base import Store
 from gateway.store.memory import MemoryStore
+from gateway.telemetry.instruments import AnyInstrument
 from gateway.telemetry.reporting import Telemetry
 
+_Given = TypeVarTuple("_Given")
+_Answer = TypeVar("_Answer")
 
-def _open_store(settings: StoreSettings) -> Store:
+
+def open_store(settings: StoreSettings) -> Store:
     if not settings.redis:
         return MemoryStore(settings.memory_bytes)
     from gateway.store.shared import SharedStore  # The client library is slow to load.
@@ -36,6 +42,9 @@ def _open_store(settings: StoreSettings) -> Store:
 class Service:
     """The process's state: the store, the telemetry, the running backends, and a snapshot for each config in use."""
 
+    worker = 0
+    """With several workers, this one's number. None is used twice."""
+
     def __init__(self, config: Config) -> None:
         self.fatal_error = asyncio.get_running_loop().create_future()
         """Done when no backend can ever answer."""
@@ -43,26 +52,41 @@ class Service:
         self._snapshots: list[Snapshot] = []
         self.memory = MemoryBudget()
         self.telemetry = Telemetry(config, self)
-        self.store = _open_store(config.store)
+        self.store = self._open_store(config.store)
         self._meter, self._cache = Meter(self.store, config.store.lease), Cache(self.store, config.store.lease)
         self._tasks = {asyncio.create_task(self._meter.run()), asyncio.create_task(self.telemetry.run())}
         self._backends: dict[Backend, asyncio.Task[None]] = {}
-        self._queues = Queues()
+        self._queues = self._open_queues()
         self._warm = False
         self.load(config)
 
     @classmethod
+    def running(cls, config: Config) -> AbstractAsyncContextManager["Service"]:
+        return cls(config).kept_running()
+
     @asynccontextmanager
-    async def running(cls, config: Config) -> AsyncIterator["Service"]:
-        service = cls(config)
+    async def kept_running(self) -> AsyncIterator["Service"]:
         try:
             await asyncio.sleep(0)  # A task that never began would not clean up.
-            yield service
+            yield self
         finally:
-            for task in service._tasks:
+            for task in self._tasks:
                 task.cancel()
-            await asyncio.wait(service._tasks)
-            await service.store.close()
+            await asyncio.wait(self._tasks)
+            await self.store.close()
+
+    async def ask_workers(
+        self, question: Callable[["Service", *_Given], Awaitable[_Answer]], *given: *_Given
+    ) -> list[_Answer]:
+        """Runs `question` on every worker's service, this one too, and returns their answers.
+
+        It is a function at the top level of a module, and what it is given and returns can be pickled.
+        """
+        return [await question(self, *given)]
+
+    async def instruments(self) -> list[AnyInstrument]:
+        """The metrics of all workers together."""
+        return self.telemetry.metrics.instruments
 
     @property
     def snapshot(self) -> Snapshot:
@@ -90,7 +114,8 @@ class Service:
     def load(self, config: Config) -> None:
         earlier = self.snapshot if self._snapshots else None
         self._snapshots.append(Snapshot(config, partial(self._connect, config), earlier))
-        self.memory.resize(config.limits.memory_bytes, container_limit())
+        memory = config.limits.memory_bytes
+        self.memory.resize(memory and math.ceil(memory / config.workers), container_limit(), config.workers)
         self.telemetry.load(config)
         self._sweep()
 
@@ -108,6 +133,12 @@ class Service:
         snapshot.requests -= 1
         if not snapshot.requests and snapshot is not self.snapshot:
             self._sweep()
+
+    def _open_store(self, settings: StoreSettings) -> Store:
+        return open_store(settings)
+
+    def _open_queues(self) -> Queues:
+        return Queues()
 
     def _connect(self, config: Config, name: str, model: str) -> Backend:
         connect = config.backends[name].timeouts.connect or config.timeouts.connect

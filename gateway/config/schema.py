@@ -207,6 +207,10 @@ class BackendPolicy(Settings):
     forward_headers: list[ClientHeader] = Field(default_factory=list)
     routes: list[RoutePath] = Field(default_factory=list)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For the way to a worker. Each type's class is made at run time, so pickle cannot find it by its name."""
+        return _blank_backend, (type(self).__name__,), self.__getstate__()
+
 
 class _Typed(Section):
     type: Annotated[str, one_of(TYPES, "a type of backend")] = "auto"
@@ -215,6 +219,10 @@ class _Typed(Section):
 @cache
 def _backend_section(kind: str) -> type[Settings]:
     return create_model(kind, __base__=(BackendPolicy, TYPES[kind].settings))
+
+
+def _blank_backend(kind: str) -> Settings:
+    return object.__new__(_backend_section(kind))
 
 
 def _backend(section: Any, info: ValidationInfo) -> Any:
@@ -354,6 +362,7 @@ class Shutdown(Section):
 class Config(Section):
     listen: Address = "127.0.0.1:8080"
     tls: Tls | None = None
+    workers: Annotated[int, Field(ge=1, le=256)] = 1
     backends: Annotated[
         dict[str, Annotated[SerializeAsAny[BackendPolicy], BeforeValidator(_backend)]], Field(min_length=1)
     ]

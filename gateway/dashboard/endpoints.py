@@ -1,24 +1,21 @@
 """The dashboard's routes. What they return is for the page alone, and may change with any version."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
 from gateway.access.operators import admit_operator
+from gateway.dashboard import requests
 from gateway.dashboard.assets import HEADERS, asset
 from gateway.dashboard.explanations import EXPLANATIONS
 from gateway.dashboard.overview import overview
 from gateway.fronts.openai.bodies import error_body
 from gateway.fronts.openai.endpoints import generate
-from gateway.history.summaries import RequestSummary
 from gateway.history.timeline import SPANS
 from gateway.http.call import Endpoint, HttpCall
 from normalizers.codec import Json
-from normalizers.errors import GatewayError, invalid, quoted
+from normalizers.errors import GatewayError, invalid
 from normalizers.request.kinds import ChatRequest
-
-_LISTED = 100
 
 
 async def _page(call: HttpCall) -> web.StreamResponse:
@@ -45,38 +42,19 @@ async def _about(call: HttpCall) -> Json:
 async def _overview(call: HttpCall) -> Json:
     if (span := call.http.query.get("span", "5m")) not in SPANS:
         raise invalid("span", f"`span` must be one of {', '.join(SPANS)}.")
-    return overview(call.service, span)
+    return await overview(call.service, span)
 
 
 async def _requests(call: HttpCall) -> Json:
-    entries, wanted = call.service.telemetry.journal.entries(), dict(call.http.query)
-    found = [entry for entry in entries if entry.matches(wanted)]
-    listed = [entry.describe() for entry in found[:_LISTED]]
-    return {"kept": len(entries), "found": len(found), "requests": listed}
+    return await requests.listing(call.service, dict(call.http.query))
 
 
 async def _request(call: HttpCall) -> Json:
-    from gateway.dashboard import comparison  # Most gateways never need it.
-
-    journal, entry = call.service.telemetry.journal, _entry(call)
-    kept = journal.buffer.kept.get(entry.number)
-    words = await asyncio.to_thread(comparison.words, kept) if kept else None
-    return entry.describe() | {"captures": journal.captures, "capture": words}
+    return await requests.detail(call.service, call.name)
 
 
 async def _wire(call: HttpCall) -> Json:
-    from gateway.dashboard import comparison
-
-    if not (kept := call.service.telemetry.journal.buffer.kept.get(_entry(call).number)):
-        raise GatewayError(404, "That request has no capture, or it has made room for newer ones.", code="not_kept")
-    return await asyncio.to_thread(comparison.wire, kept)
-
-
-def _entry(call: HttpCall) -> RequestSummary:
-    for entry in call.service.telemetry.journal.entries():
-        if str(entry.number) == call.name:
-            return entry
-    raise GatewayError(404, f"Request {quoted(call.name)} is not among the recent ones.", code="not_kept")
+    return await requests.wire(call.service, call.name)
 
 
 async def _models(call: HttpCall) -> Json:

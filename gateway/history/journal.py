@@ -14,17 +14,18 @@ RECENT = 1000
 TROUBLED = 250
 """Requests with an error or a retry. They are also kept apart, or a busy minute would push them out."""
 _WILDCARD_MODELS = 32
+_NUMBERS_PER_WORKER = 10**10
 
 
 class Journal:
-    def __init__(self) -> None:
+    def __init__(self, worker: int = 0) -> None:
         self.timeline, self.buffer = Timeline(), CaptureBuffer()
         self.last_faults: dict[str, str] = {}
         """By backend, in weir's own words."""
         self._recent: deque[RequestSummary] = deque(maxlen=RECENT)
         self._troubled: deque[RequestSummary] = deque(maxlen=TROUBLED)
         self._wildcard_models: set[str] = set()
-        self._count, self._captures = 0, False
+        self._count, self._captures = worker * _NUMBERS_PER_WORKER, False
 
     @property
     def captures(self) -> bool:

@@ -1,6 +1,7 @@
 """HTTP requests to handlers, and the one place where every request ends: with a response and a report."""
 
 import asyncio
+import math
 import os
 import re
 from collections.abc import Collection
@@ -120,8 +121,8 @@ class RequestHandler:
         config = call.snapshot.config
         call.record.key = call.caller.name or None
         call.context.client_headers = call.http.headers
-        if len(self.open) > config.limits.open_requests:
-            message = f"weir has {config.limits.open_requests} requests open (`limits.open_requests`)."
+        if len(self.open) > math.ceil(config.limits.open_requests / config.workers):
+            message = f"weir has {len(self.open) - 1} requests open (`limits.open_requests`)."
             raise GatewayError(503, message, code="gateway_overloaded", retry_after=1)
         if control := call.http.headers.get("Cache-Control"):
             call.context.may_cache = not _NO_CACHE.search(control)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _BEAT = 0.25
 
 
-def _export(instruments: Sequence[AnyInstrument]) -> "Export | None":
+def _export(instruments: Sequence[AnyInstrument], worker: int) -> "Export | None":
     if not any(name.startswith("OTEL_") for name in os.environ):
         return None
     from gateway.telemetry.variables import SIGNALS, exporter_names
@@ -34,22 +34,22 @@ def _export(instruments: Sequence[AnyInstrument]) -> "Export | None":
     try:
         from gateway.telemetry.export import Export  # The SDK is large, and reads some variables as it loads.
 
-        return Export(instruments)
+        return Export(instruments, worker)
     except (ValueError, OSError) as error:
         raise ConfigError(f"An OTEL_ variable has a value that OpenTelemetry refuses: {error}") from None
 
 
 class Telemetry:
     def __init__(self, config: Config, subject: Subject) -> None:
-        self.open_requests = 0
+        self.open_requests, self._worker = 0, subject.worker
         self.metrics = Metrics(state_metrics(subject, lambda: self.open_requests))
-        self.journal, self.recorder = Journal(), Recorder(config.recording)
+        self.journal, self.recorder = Journal(subject.worker), Recorder(config.recording)
         self._log, self._loop = structlog.get_logger().bind(), asyncio.get_running_loop()
         self._export: Export | None = None
 
     def export(self) -> None:
         """To wherever the `OTEL_` variables say. Only a server does, and no other command."""
-        self._export = _export(self.metrics.instruments)
+        self._export = _export(self.metrics.instruments, self._worker)
 
     def load(self, config: Config) -> None:
         self.journal.captures = config.admin.capture

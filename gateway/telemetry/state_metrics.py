@@ -11,8 +11,12 @@ from typing import Protocol
 from gateway.backends.backend import Backend
 from gateway.telemetry.instruments import Labels, Observable, Points
 
+Combine = Callable[[Iterable[float]], float]
+
 
 class Subject(Protocol):
+    worker: int
+
     @property
     def backends(self) -> list[Backend]: ...
 
@@ -29,20 +33,31 @@ def _resident() -> Points:
     return [((), int(status.read_text().split()[1]) * mmap.PAGESIZE)] if status.exists() else []
 
 
+def process_metrics() -> list[Observable]:
+    return [
+        Observable("process.cpu", "s", "The gateway's CPU time.", (), lambda: [((), time.process_time())], True),
+        Observable("process.resident_memory", "By", "The gateway's memory.", (), _resident),
+    ]
+
+
 def state_metrics(subject: Subject, open_requests: Callable[[], int]) -> list[Observable]:
     loop = asyncio.get_running_loop()
 
-    def single(name: str, unit: str, description: str, read: Callable[[], float], grows: bool = False) -> Observable:
-        return Observable(name, unit, description, (), lambda: [((), read())], grows)
+    def single(name: str, unit: str, description: str, read: Callable[[], float], across: Combine = sum) -> Observable:
+        return Observable(name, unit, description, (), lambda: [((), read())], across=across)
 
     def each(
         name: str,
         description: str,
         read: Callable[[Backend], float | None],
-        combine: Callable[[Iterable[float]], float] = sum,
+        combine: Combine = sum,
         grows: bool = False,
+        reported: bool = False,
     ) -> Observable:
-        """A backend that runs models is one process for each, all under its name."""
+        """A backend that runs models is one process for each, all under its name.
+
+        A value that the server `reported` is the same in every worker, so theirs are not added up.
+        """
 
         def points() -> Points:
             values: dict[Labels, list[float]] = defaultdict(list)
@@ -51,26 +66,36 @@ def state_metrics(subject: Subject, open_requests: Callable[[], int]) -> list[Ob
                     values[backend.name,].append(float(value))
             return [(labels, combine(found)) for labels, found in values.items()]
 
-        return Observable(name, "", description, ("weir.backend",), points, grows)
+        return Observable(name, "", description, ("weir.backend",), points, grows, max if reported else combine)
 
     return [
         single("weir.open_requests", "{request}", "Clients' requests in progress.", open_requests),
-        single("weir.open_leases", "{lease}", "This process's holds on keys' limits.", lambda: subject.open_leases),
+        single("weir.open_leases", "{lease}", "This replica's holds on keys' limits.", lambda: subject.open_leases),
         single("weir.tasks", "{task}", "The event loop's tasks.", lambda: len(asyncio.all_tasks(loop))),
-        single("weir.store.up", "", "0 while Redis does not answer.", lambda: int(subject.store_up)),
-        single("process.cpu", "s", "The gateway's CPU time.", time.process_time, grows=True),
-        Observable("process.resident_memory", "By", "The gateway's memory.", (), _resident),
+        single("weir.store.up", "", "0 while Redis does not answer.", lambda: int(subject.store_up), min),
+        *process_metrics(),
         each("weir.backend.up", "1 if it is healthy and its breaker is closed.", lambda one: one.healthy, min),
         each("weir.backend.breaker_open", "1 while it is spared.", lambda one: one.breaker.open, max),
         each("weir.backend.active_requests", "Requests that it is answering.", lambda one: one.queue.inside),
         each("weir.backend.queued_requests", "Requests that wait for it in weir.", lambda one: one.queue.waiting),
-        each("weir.engine.running_requests", "The size of the batch.", lambda one: one.load and one.load.running),
-        each("weir.engine.waiting_requests", "Those that wait to join it.", lambda one: one.load and one.load.waiting),
+        each(
+            "weir.engine.running_requests",
+            "The size of the batch.",
+            lambda one: one.load and one.load.running,
+            reported=True,
+        ),
+        each(
+            "weir.engine.waiting_requests",
+            "Those that wait to join it.",
+            lambda one: one.load and one.load.waiting,
+            reported=True,
+        ),
         each("weir.engine.kv_usage_ratio", "The KV cache in use.", lambda one: one.load and one.load.kv_usage, max),
         each(
             "weir.engine.preemptions",
             "Requests put back to free the KV cache.",
             lambda one: one.load and one.load.preemptions,
             grows=True,
+            reported=True,
         ),
     ]
