@@ -61,7 +61,7 @@ class Cache:
                 yield entry
             else:
                 record.cache = "miss"
-                entry.write = partial(self._store.put, f"reply:{key}", ttl=ttl)
+                entry.write = partial(self._store.put, f"reply:{key}", ttl=ttl, owner=record.key or "")
                 async with self._holding(f"claim:{key}"):
                     yield entry
         except GatewayError as error:

@@ -11,7 +11,7 @@ PERIOD_TTL = 62 * 24 * 3600
 
 
 class Quota(NamedTuple):
-    """0 is no limit."""
+    """A key's limits. 0 is no limit."""
 
     requests: int = 0
     tokens: int = 0
@@ -20,6 +20,8 @@ class Quota(NamedTuple):
 
 
 class Lease(NamedTuple):
+    """What an open request holds of its key's limits."""
+
     id: str
     owner: str
     quota: Quota
@@ -57,20 +59,35 @@ class Counts:
 
 
 class Store(Protocol):
+    """Values that expire, and the counts behind each key's limits."""
+
     @property
     def up(self) -> bool: ...
 
     async def get(self, keys: Sequence[str]) -> list[bytes | None]: ...
 
-    async def put(self, key: str, value: bytes, ttl: float) -> None: ...
+    async def put(self, key: str, value: bytes, ttl: float, owner: str = "") -> None:
+        """`owner` is the caller's name. A full store makes room among the entries of whoever holds too much."""
 
     async def claim(self, key: str, ttl: float) -> bool:
         """Sets the key if nobody has, and says whether it did."""
 
     async def drop(self, key: str) -> None: ...
 
+    async def put_field(self, key: str, name: str, value: bytes, ttl: float) -> None:
+        """Sets one field of a table that is never evicted."""
+
+    async def get_fields(self, key: str) -> list[bytes]:
+        """The values of all the table's fields."""
+
+    async def spent(self, owner: str, period: str) -> int:
+        """What has been settled against a budget's counter."""
+
     async def admit(self, lease: Lease) -> Counts:
         """Grants the lease and counts a request, if the owner is within its quota. It is one atomic step."""
+
+    async def grow(self, lease: Lease, larger: Lease, limit: int) -> bool:
+        """Puts `larger` in the lease's place, unless the owner would then have spent and hold more than `limit`."""
 
     async def settle(self, lease: Lease, tokens: int, cost: int) -> None:
         """Ends the lease, if it still stands, and counts what was used."""

@@ -49,7 +49,21 @@ if action == 'settle' then
   return
 end
 
+local function number(value) return math.max(tonumber(value or 0), 0) end
+local function cost_of(name) return tonumber(string.match(name, ':(%d+)$')) end
+
 for _, expired in ipairs(redis.call('ZRANGEBYSCORE', leases, '-inf', now)) do release(expired) end
+
+if action == 'grow' then
+  local larger, limit = ARGV[5], tonumber(ARGV[6])
+  local own = redis.call('ZSCORE', leases, lease) and cost_of(lease) or 0
+  local others = number(redis.call('GET', spent)) + number(redis.call('HGET', held, 'cost')) - own
+  if others + cost_of(larger) > limit then return 0 end
+  release(lease)
+  if redis.call('ZADD', leases, now + ttl, larger) == 1 then hold(larger, '') end
+  keep_leases()
+  return 1
+end
 
 local fields, totals, recent = redis.call('HGETALL', window), {r = 0, t = 0}, {r = {}, t = {}}
 for at = 1, #fields, 2 do
@@ -63,7 +77,6 @@ for at = 1, #fields, 2 do
   end
 end
 
-local function number(value) return math.max(tonumber(value or 0), 0) end
 local open, paid_so_far = redis.call('ZCARD', leases), number(redis.call('GET', spent))
 local held_tokens, held_cost = number(redis.call('HGET', held, 'tokens')), number(redis.call('HGET', held, 'cost'))
 

@@ -1,7 +1,7 @@
 """State in this process.
 
-Values are bounded: past the store's size, what was used longest ago goes first. Accounts are never evicted; there is
-one for each key in the config.
+Values are bounded: past the store's size, the owner who holds most loses what it used longest ago. Accounts and tables
+are never evicted; there are a few for each key in the config.
 """
 
 import time
@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gateway.store.base import WINDOW, Counts, Lease
-
-_OVERHEAD = 256
-"""Bytes that an entry takes besides its key and value."""
+from gateway.store.ledger import OVERHEAD, Ledger
 
 
 @dataclass
 class _Account:
+    """One owner's use of its limits."""
+
     requests: Counter[int] = field(default_factory=Counter)
     """By second."""
     tokens: Counter[int] = field(default_factory=Counter)
@@ -32,14 +32,19 @@ class _Account:
         self.held_cost += lease.cost
 
     def release(self, lease: Lease) -> bool:
-        if held := self.leases.pop(lease.id, None):
-            self.held_tokens -= lease.tokens
-            self.held_cost -= lease.cost
-        return bool(held)
+        if lease.id not in self.leases:
+            return False
+        held, _ = self.leases.pop(lease.id)
+        self.held_tokens -= held.tokens
+        self.held_cost -= held.cost
+        return True
 
     def counts(self, period: str, now: float) -> Counts:
-        while self.leases and (first := next(iter(self.leases.values())))[1] <= now:
-            self.release(first[0])
+        while self.leases:
+            lease, end = next(iter(self.leases.values()))
+            if end > now:
+                break
+            self.release(lease)
         recent = (_by_age(window, int(now)) for window in (self.requests, self.tokens))
         return Counts(False, len(self.leases), self.held_tokens, self.held_cost, self.spent[period], *recent)
 
@@ -51,30 +56,47 @@ def _by_age(window: Counter[int], now: int) -> dict[int, int]:
 
 
 class MemoryStore:
+    """A store in this process's memory, with room for `size` bytes of values."""
+
     up = True
 
     def __init__(self, size: int) -> None:
-        self._room = size
-        self._values: OrderedDict[str, tuple[bytes, float]] = OrderedDict()
+        self._size = size
+        self._values: dict[str, bytes] = {}
+        self._ledger = Ledger()
+        self._tables: dict[str, dict[str, bytes]] = defaultdict(dict)
         self._accounts: dict[str, _Account] = defaultdict(_Account)
 
     async def get(self, keys: Sequence[str]) -> list[bytes | None]:
         return list(map(self._get, keys))
 
-    async def put(self, key: str, value: bytes, ttl: float) -> None:
+    async def put(self, key: str, value: bytes, ttl: float, owner: str = "") -> None:
         self._remove(key)
-        self._values[key] = value, time.monotonic() + ttl
-        self._room -= len(key) + len(value) + _OVERHEAD
-        while self._room < 0:
-            self._remove(next(iter(self._values)))
+        size, ledger = len(key) + len(value) + OVERHEAD, self._ledger
+        if ledger.total + size > self._size and not self._can_make_room(size, owner):
+            return
+        self._values[key] = value
+        ledger.add(key, size, ttl, owner)
+        while ledger.total > self._size:
+            self._remove(ledger.next_to_go())
 
     async def claim(self, key: str, ttl: float) -> bool:
-        if free := self._get(key) is None:
+        free = self._get(key) is None
+        if free:
             await self.put(key, b"1", ttl)
         return free
 
     async def drop(self, key: str) -> None:
         self._remove(key)
+
+    async def put_field(self, key: str, name: str, value: bytes, ttl: float) -> None:
+        self._tables[key][name] = value
+
+    async def get_fields(self, key: str) -> list[bytes]:
+        return list(self._tables.get(key, {}).values())
+
+    async def spent(self, owner: str, period: str) -> int:
+        return self._accounts[owner].spent[period]
 
     async def admit(self, lease: Lease) -> Counts:
         account, now = self._accounts[lease.owner], time.monotonic()
@@ -85,6 +107,15 @@ class MemoryStore:
             account.hold(lease, now)
         return counts
 
+    async def grow(self, lease: Lease, larger: Lease, limit: int) -> bool:
+        account = self._accounts[lease.owner]
+        own = lease.cost if lease.id in account.leases else 0
+        if account.spent[lease.period] + account.held_cost - own + larger.cost > limit:
+            return False
+        account.release(lease)
+        account.hold(larger, time.monotonic())
+        return True
+
     async def settle(self, lease: Lease, tokens: int, cost: int) -> None:
         account = self._accounts[lease.owner]
         account.release(lease)
@@ -94,20 +125,27 @@ class MemoryStore:
 
     async def renew(self, leases: Sequence[Lease]) -> None:
         for lease in leases:
-            if (account := self._accounts[lease.owner]).release(lease):
-                account.hold(lease, time.monotonic())
+            account = self._accounts[lease.owner]
+            if lease.id in account.leases:
+                current, _ = account.leases[lease.id]  # It may have grown since the caller listed it.
+                account.release(current)
+                account.hold(current, time.monotonic())
 
     async def close(self) -> None:
         self._values.clear()
+        self._ledger = Ledger()
+
+    def _can_make_room(self, size: int, owner: str) -> bool:
+        """Others give way only while they hold more than the new entry's size. Past that it would go itself."""
+        kept = sum(min(held, size) for other, held in self._ledger.held.items() if other != owner)
+        return kept + size <= self._size
 
     def _get(self, key: str) -> bytes | None:
-        value, expires = self._values.get(key, (None, 0))
-        if expires <= time.monotonic():
-            self._remove(key)
-            return None
-        self._values.move_to_end(key)
-        return value
+        if self._ledger.use(key):
+            return self._values[key]
+        self._remove(key)
+        return None
 
     def _remove(self, key: str) -> None:
-        if entry := self._values.pop(key, None):
-            self._room += len(key) + len(entry[0]) + _OVERHEAD
+        self._values.pop(key, None)
+        self._ledger.remove(key)

@@ -13,7 +13,9 @@ from redis.asyncio import RedisCluster
 from gateway.config.schema import StoreSettings
 from gateway.store.base import PERIOD_TTL, WINDOW, Counts, Lease
 from gateway.store.connection import Connection
+from gateway.store.ledger import OVERHEAD, Ledger
 
+_MOST_REMEMBERED = 50_000
 _PUT_FIELD = "redis.call('HSET', KEYS[1], ARGV[1], ARGV[2]) redis.call('PEXPIRE', KEYS[1], ARGV[3])"
 
 
@@ -27,7 +29,12 @@ class RedisStore:
     def __init__(self, settings: StoreSettings) -> None:
         self._prefix = f"{settings.prefix}:v1:"
         self._script = (files(__package__) / "leases.lua").read_bytes()
+        self._put_script = (files(__package__) / "values.lua").read_bytes()
         self._connection = Connection(settings)
+        self._room = 0
+        """Redis's `maxmemory`, as last heard. 0 is none."""
+        self._ledger = Ledger()
+        """What this process has stored in a Redis that has a `maxmemory`."""
 
     async def get(self, keys: Sequence[str]) -> list[bytes | None]:
         async def read(redis: Any) -> list[bytes | None]:
@@ -36,13 +43,26 @@ class RedisStore:
 
         return await self._connection.send(read)
 
-    async def put(self, key: str, value: bytes, ttl: float) -> None:
-        await self._set(key, value, ttl, nx=False)
+    async def put(self, key: str, value: bytes, ttl: float, owner: str = "") -> None:
+        """In a Redis that is nearly full, the owner's oldest values make room. If they cannot, nothing is stored."""
+        size, ledger = len(key) + len(value) + OVERHEAD, self._ledger
+        while ended := ledger.ended(owner):
+            ledger.remove(ended)
+        stored = await self._put_if_room(key, value, ttl, owner)
+        if not stored and size <= min(ledger.held[owner], self._room / 10):
+            await self._drop_oldest(owner, 2 * size)
+            stored = await self._put_if_room(key, value, ttl, owner)
+        if stored and self._room:
+            ledger.add(key, size, ttl, owner)
+            if len(ledger) > _MOST_REMEMBERED:
+                ledger.remove(ledger.next_to_go())
 
     async def claim(self, key: str, ttl: float) -> bool:
-        return await self._set(key, b"1", ttl, nx=True)
+        life = math.ceil(ttl * 1000)
+        return bool(await self._connection.send(lambda redis: redis.set(self._prefix + key, b"1", px=life, nx=True)))
 
     async def drop(self, key: str) -> None:
+        self._ledger.remove(key)
         await self._connection.send(lambda redis: redis.delete(self._prefix + key))
 
     async def put_field(self, key: str, name: str, value: bytes, ttl: float) -> None:
@@ -61,6 +81,9 @@ class RedisStore:
         admitted, leases, held_tokens, held_cost, spent, requests, tokens = answer
         return Counts(bool(admitted), leases, held_tokens, held_cost, spent, dict(requests), dict(tokens))
 
+    async def grow(self, lease: Lease, larger: Lease, limit: int) -> bool:
+        return bool(await self._run("grow", lease, _name(lease), _name(larger), limit))
+
     async def settle(self, lease: Lease, tokens: int, cost: int) -> None:
         await self._run("settle", lease, _name(lease), tokens, cost, PERIOD_TTL)
 
@@ -76,9 +99,20 @@ class RedisStore:
         """The braces keep an owner's keys in one slot of a cluster."""
         return f"{self._prefix}{{{quote(owner, safe='', errors='replace')}}}:"
 
-    async def _set(self, key: str, value: bytes, ttl: float, nx: bool) -> bool:
-        life = math.ceil(ttl * 1000)
-        return bool(await self._connection.send(lambda redis: redis.set(self._prefix + key, value, px=life, nx=nx)))
+    async def _put_if_room(self, key: str, value: bytes, ttl: float, owner: str) -> bool:
+        if self._room and len(value) > self._room / 10:
+            return False  # Redis would have to find room for it even to read the command.
+        words = (self._put_script, 1, self._prefix + key, value, math.ceil(ttl * 1000), self._ledger.held[owner])
+        stored, self._room = await self._connection.send(lambda redis: redis.eval(*words))
+        return bool(stored)
+
+    async def _drop_oldest(self, owner: str, size: int) -> None:
+        held, keys = self._ledger.held, []
+        enough = max(held[owner] - size, 0)
+        while held[owner] > enough:
+            keys.append(self._ledger.oldest(owner))
+            self._ledger.remove(keys[-1])
+        await self._connection.send(lambda redis: redis.delete(*(self._prefix + key for key in keys)))
 
     async def _run(self, action: str, lease: Lease, *arguments: str | int) -> Any:
         """By its text, not its hash: a Redis that has restarted then costs no extra trip."""

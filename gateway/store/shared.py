@@ -56,9 +56,9 @@ class SharedStore:
             return await self._ask(self._redis.get, keys)
         return [None] * len(keys)
 
-    async def put(self, key: str, value: bytes, ttl: float) -> None:
+    async def put(self, key: str, value: bytes, ttl: float, owner: str = "") -> None:
         with suppress(_DownError):
-            await self._ask(self._redis.put, key, value, ttl)
+            await self._ask(self._redis.put, key, value, ttl, owner)
 
     async def claim(self, key: str, ttl: float) -> bool:
         with suppress(_DownError):
@@ -97,6 +97,13 @@ class SharedStore:
         if counts.admitted:
             self._local_leases.add(lease.id)
         return counts
+
+    async def grow(self, lease: Lease, larger: Lease, limit: int) -> bool:
+        if lease.id in self._local_leases:
+            return await self._local.grow(lease, larger, limit)
+        with suppress(_DownError):
+            return await self._ask(self._redis.grow, lease, larger, limit)
+        return larger.cost <= limit  # An outage does not end a reply that has begun.
 
     async def settle(self, lease: Lease, tokens: int, cost: int) -> None:
         local = lease.id in self._local_leases
