@@ -27,7 +27,7 @@ services:
 
   redis:
     image: redis:8-alpine
-    command: [redis-server, --appendonly, "yes", --maxmemory, 256mb, --maxmemory-policy, volatile-ttl]
+    command: [redis-server, --appendonly, "yes", --maxmemory, 256mb, --maxmemory-policy, noeviction]
     volumes: ["redis:/data"]
     healthcheck: {test: [CMD, redis-cli, ping], interval: 5s}
 

@@ -37,13 +37,8 @@ class Ledger:
         if not self._entries[owner]:
             del self._entries[owner], self.held[owner]
 
-    def use(self, key: str) -> bool:
-        """Whether the entry is there and has not ended. It is then its owner's most recently used."""
-        owner = self._owners.get(key)
-        if owner is None:
-            return False
-        self._entries[owner].move_to_end(key)
-        return self._entries[owner][key][1] > time.monotonic()
+    def use(self, key: str) -> None:
+        self._entries[self._owners[key]].move_to_end(key)
 
     def oldest(self, owner: str) -> str:
         return next(iter(self._entries[owner]))

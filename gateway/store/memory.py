@@ -62,7 +62,8 @@ class MemoryStore:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._values: dict[str, bytes] = {}
+        self._values: dict[str, tuple[bytes, float]] = {}
+        """With their ends."""
         self._ledger = Ledger()
         self._tables: dict[str, dict[str, bytes]] = defaultdict(dict)
         self._accounts: dict[str, _Account] = defaultdict(_Account)
@@ -75,7 +76,7 @@ class MemoryStore:
         size, ledger = len(key) + len(value) + OVERHEAD, self._ledger
         if ledger.total + size > self._size and not self._can_make_room(size, owner):
             return
-        self._values[key] = value
+        self._values[key] = value, time.monotonic() + ttl
         ledger.add(key, size, ttl, owner)
         while ledger.total > self._size:
             self._remove(ledger.next_to_go())
@@ -141,10 +142,12 @@ class MemoryStore:
         return kept + size <= self._size
 
     def _get(self, key: str) -> bytes | None:
-        if self._ledger.use(key):
-            return self._values[key]
-        self._remove(key)
-        return None
+        value, end = self._values.get(key, (None, 0))
+        if end <= time.monotonic():
+            self._remove(key)
+            return None
+        self._ledger.use(key)
+        return value
 
     def _remove(self, key: str) -> None:
         self._values.pop(key, None)
