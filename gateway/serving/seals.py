@@ -65,8 +65,10 @@ class SealStore:
 
     async def store(self, seals: list[Seal], issuer: str, first_calls: dict[int, str]) -> None:
         """Of one choice."""
-        if seals and (call_id := first_calls.get(seals[0].choice)):
-            await self._store.put(self._key(call_id), _field(issuer, seals).fields[SEALS].encode(), _TTL)
+        call_id = first_calls.get(seals[0].choice) if seals else None
+        if call_id:
+            packed = _field(issuer, seals).fields[SEALS]
+            await self._store.put(self._key(call_id), packed.encode(), _TTL, self._caller)
 
     async def forget_restored(self) -> None:
         """Their vendor has refused them, and would on each later turn."""
