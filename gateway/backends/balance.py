@@ -17,12 +17,15 @@ _PROMPT_START = 1024
 
 
 class Candidate(NamedTuple):
+    """What the order depends on, of one replica."""
+
     name: str
     priority: int = 0
     weight: float = 1
     load: int = 0
     full: bool = False
     available: bool = True
+    stalled: bool = False
 
 
 def conversation_key(request: Request) -> bytes:
@@ -39,12 +42,16 @@ def order(candidates: Sequence[Candidate], key: bytes, sticky: bool) -> list[int
     available = sorted((at for at in positions if candidates[at].available), key=lambda at: candidates[at].priority)
     ordered = []
     for _, group in groupby(available, lambda at: candidates[at].priority):
-        peers = {at: candidates[at] for at in group}
-        share = (sum(peer.load for peer in peers.values()) + 1) / sum(peer.weight for peer in peers.values())
-        ranks = {at: (peer.full, _burden(peer, share, sticky), _distance(peer, seed)) for at, peer in peers.items()}
-        ordered += sorted(ranks, key=ranks.__getitem__)
+        ordered += _ranked({at: candidates[at] for at in group}, seed, sticky)
+    ordered += [at for at in positions if candidates[at].stalled]  # It may only be slow.
     last = max(positions, key=lambda at: (candidates[at].priority, at))
     return ordered if last in ordered else [*ordered, last]  # It is tried whatever its health.
+
+
+def _ranked(peers: dict[int, Candidate], seed: bytes, sticky: bool) -> list[int]:
+    share = (sum(peer.load for peer in peers.values()) + 1) / sum(peer.weight for peer in peers.values())
+    ranks = {at: (peer.full, _burden(peer, share, sticky), _distance(peer, seed)) for at, peer in peers.items()}
+    return sorted(ranks, key=ranks.__getitem__)
 
 
 def _burden(candidate: Candidate, share: float, sticky: bool) -> float:

@@ -47,7 +47,9 @@ class RetryBudget:
 
 
 def another_may_answer(error: GatewayError) -> bool:
-    """A client's mistake would be one at every target."""
+    """A client's mistake would be one at every target, and so would weir's own lack of room."""
+    if error.code == "gateway_overloaded":
+        return False
     return error.beyond_backend or not error.clients_fault
 
 

@@ -3,9 +3,10 @@
 import asyncio
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from types import MappingProxyType
 
 from adapters.registry import TYPES
 from gateway.backends.backend import Backend
@@ -22,6 +23,8 @@ _LONGEST_NAME = 512
 
 @dataclass(frozen=True)
 class Route:
+    """A model that clients can name, with its targets."""
+
     name: str
     """As the config has it, so it may be a wildcard."""
     settings: Model
@@ -31,26 +34,60 @@ class Route:
     """The client chose the backend's model, so a model that the backend lacks is the client's mistake."""
     on_overflow: "Route | None" = None
 
+    def replicas(self) -> list[Deployment]:
+        """The deployments, each with its discovered replicas in its place."""
+        return [replica for deployment in self.deployments for replica in _replicas_of(deployment)]
+
     def in_order(self, request: Request) -> list[Deployment]:
-        if len(self.deployments) == 1:
+        if len(self.deployments) == 1 and not self.deployments[0].backend.replicas:
             return self.deployments
         now, sticky = time.monotonic(), self.settings.balance == "prefix"
-        candidates = [
-            Candidate(
-                f"{each.backend.name}/{each.model}",
-                priority,
-                each.target.weight or 1,
-                each.backend.queue.load,
-                each.backend.queue.full,
-                each.backend.available(now),
-            )
-            for each, priority in zip(self.deployments, self.settings.priorities, strict=True)
-        ]
+        replicas, candidates = [], []
+        for deployment, priority in zip(self.deployments, self.settings.priorities, strict=False):
+            for replica in _replicas_of(deployment):
+                replicas.append(replica)
+                candidates.append(self._candidate(replica, priority, now))
         key = conversation_key(request) if sticky else random.randbytes(8)
-        return [self.deployments[at] for at in order(candidates, key, sticky)]
+        return [replicas[at] for at in order(candidates, key, sticky)]
+
+    def _candidate(self, deployment: Deployment, priority: int, now: float) -> Candidate:
+        backend = deployment.backend
+        by_report = self.settings.balance in ("load", "prefix")
+        return Candidate(
+            f"{backend.name}{backend.address}/{deployment.model}",
+            priority,
+            deployment.target.weight or 1,
+            backend.load_watch.burden() if by_report else backend.queue.load,
+            backend.queue.full,
+            backend.available(now, deployment.model),
+            backend.stalled,
+        )
+
+
+class DiscoveredDeployment(Deployment):
+    """A model on a backend with `discover`. Each replica has its own findings, as they are upgraded in turn."""
+
+    _replicas: Mapping[Backend, Deployment] = MappingProxyType({})
+
+    def replicas(self) -> list[Deployment]:
+        known = self._replicas
+        if list(known) != self.backend.replicas:
+            self._replicas = {each: known.get(each) or self._on(each) for each in self.backend.replicas}
+        return list(self._replicas.values())
+
+    def _on(self, replica: Backend) -> Deployment:
+        return Deployment(replica, self.target, self.model, self._pinned, self._own)
+
+
+def _replicas_of(deployment: Deployment) -> list[Deployment]:
+    if isinstance(deployment, DiscoveredDeployment) and deployment.backend.replicas:
+        return deployment.replicas()
+    return [deployment]
 
 
 class Router:
+    """One config's routes, and the backends that they use."""
+
     def __init__(self, config: Config, connect: Callable[[str, str], Backend]) -> None:
         """`connect` gives the backend of a name, for a model."""
         self._config, self._connect = config, connect
@@ -111,7 +148,9 @@ class Router:
 
     def _deploy(self, target: Target, model: str) -> Deployment:
         pinned = (PROFILES | self._profiles).get(target.profile or "")
-        return Deployment(self._backend(target.backend, model), target, model, pinned, list(self._profiles.values()))
+        backend = self._backend(target.backend, model)
+        kind = DiscoveredDeployment if backend.settings.discover else Deployment
+        return kind(backend, target, model, pinned, list(self._profiles.values()))
 
     def _backend(self, name: str, model: str) -> Backend:
         key = (name, model if TYPES[self._config.backends[name].type].runs_model else "")

@@ -89,7 +89,8 @@ class Attempt:
         if record.capture:
             capture = BackendCapture(request, encoded)
             self.record.exchanges.append(capture)
-        response = await adapter.send(encoded, {"X-Request-Id": record.id, **record.trace.headers(self.record)})
+        own_headers = {"X-Request-Id": record.id, **record.trace.headers(self.record)}
+        response = await adapter.send(encoded, {**self.context.headers_for(self.deployment), **own_headers})
         if capture:
             capture.listen(response)
         if not 200 <= response.status <= highest_success:

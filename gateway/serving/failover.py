@@ -1,28 +1,44 @@
 """Attempts, until one succeeds or no other is worth making.
 
-Each starts from the client's own request. Once content has been delivered, there is no other.
+Each starts from the client's own request. Once content has been delivered, there is another only if it can go on from
+where the last one stopped.
 """
 
 import asyncio
 import random
 import time
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from adapters.base import BackendRequest
 from gateway.backends.deployment import Deployment
 from gateway.backends.retry import Decision, RetryState, another_may_answer, decide, delay
 from gateway.backends.routing import Route
-from gateway.record import AttemptRecord
+from gateway.backends.stalls import OpenRequest
+from gateway.record import AttemptRecord, PassedOver
 from gateway.serving.attempt import Attempt, UselessCureError
 from gateway.serving.context import RequestContext
 from normalizers.errors import GatewayError
+from normalizers.repairs import Repair
 from normalizers.request.kinds import Request
 
 Result = TypeVar("Result")
 Ask = Callable[[Attempt], Awaitable[Result]]
 """An operation's way to make one attempt."""
+
+_MOST_RESUMES = 8
+_RESUMES_ON_ONE = 2
+_SILENCES = ("backend_stalled", "backend_timeout")
+
+
+class Resume(NamedTuple, Generic[Result]):
+    """An operation's way to go on with a reply that was cut."""
+
+    fits: Callable[[Deployment], bool]
+    """Whether the reply, as it stands, could go on there."""
+    ask: Ask[Result]
 
 
 @dataclass(slots=True)
@@ -47,12 +63,18 @@ class Failover:
         self._deadline = self._now() + (route.settings.timeouts.total or self._config.timeouts.total)
         self._priority = context.caller.key.priority if context.caller.key else 0
         self._admitted = context.record.repairs  # Each attempt starts from a copy.
+        self._untried: deque[Deployment] = deque()
+        self._fits: Callable[[Deployment], bool] | None = None
+        self._cuts: Counter[Deployment] | None = None
 
-    async def run(self, ask: Ask[Result]) -> Result:
+    async def run(self, ask: Ask[Result], resume: Resume[Result] | None = None) -> Result:
+        self._fits = resume.fits if resume else None
         while True:
             try:
                 return await self._try_targets(ask)
             except GatewayError as error:
+                if resume and self._committed:
+                    return await self._resume(resume.ask, error)
                 larger = self.route.on_overflow
                 if error.code != "context_length_exceeded" or not larger or self._committed:
                     self._blame_unknown_name(error)
@@ -62,7 +84,7 @@ class Failover:
 
     @property
     def _committed(self) -> bool:
-        """Content has gone out, so the client would notice another attempt."""
+        """Content has gone out, so the client would notice a new beginning."""
         return self._record.first_content is not None
 
     def _may_go_on(self, pause: float = 0) -> bool:
@@ -74,11 +96,13 @@ class Failover:
 
     async def _try_targets(self, ask: Ask[Result]) -> Result:
         """Retries go to the last target; or, if that is down or cannot honour the request, to the one before."""
-        deployments = self.route.in_order(self._request)
-        passed_over: _Target | None = None  # The latest that was left for another, and so has retries to spare.
-        for deployment in deployments:
-            is_last = deployment is deployments[-1]
-            is_down = is_last and passed_over is not None and not deployment.backend.available(time.monotonic())
+        untried = self._untried = deque(self.route.in_order(self._request))
+        self._note_passed_over(first=untried[0])
+        spare: _Target | None = None  # The latest that was left for another, and so has retries to spare.
+        while untried:
+            deployment = untried.popleft()
+            is_last = not untried
+            is_down = is_last and spare is not None and not _is_available(deployment)
             target = _Target(deployment, RetryState(last_target=is_last and not is_down))
             deployment.backend.retry_budget.earn(self._config.retries.budget)
             try:
@@ -86,19 +110,32 @@ class Failover:
             except GatewayError as error:
                 if not self._may_go_on() or not another_may_answer(error):
                     raise
-                if not error.beyond_backend and not is_down:
-                    passed_over = None if is_last else target
-                if is_last and passed_over is None:
+                if error.code == "backend_stalled" and self._is_first_stall(deployment):
+                    untried.append(deployment)  # If all the others fail, a slow answer is better than none.
+                elif not error.beyond_backend and not is_down:
+                    spare = None if is_last else target
+                if not untried and spare is None:
                     raise
-        assert passed_over is not None
-        passed_over.state.last_target = True
-        return await self._stay_with(passed_over, ask)
+        assert spare is not None
+        spare.state.last_target = True
+        return await self._stay_with(spare, ask)
+
+    def _note_passed_over(self, first: Deployment) -> None:
+        now = time.monotonic()
+        for each in self.route.replicas():
+            if each is not first and (reason := each.backend.why_unavailable(now, each.model)):
+                self._record.passed_over.append(PassedOver(each.backend.name, each.backend.address, each.model, reason))
+
+    def _is_first_stall(self, deployment: Deployment) -> bool:
+        errors = [each.error_kind for each in self._record.attempts if each.deployment is deployment]
+        return errors.count("backend_stalled") == 1
 
     async def _stay_with(self, target: _Target, ask: Ask[Result]) -> Result:
         """Asks one target for as long as that is worth it."""
         while True:
             if target.error and not await self._prepare_again(target, target.error):
                 raise target.error
+            self._record.repairs = self._admitted.copy()
             try:
                 return await self._attempt(target, ask)
             except UselessCureError:
@@ -124,6 +161,82 @@ class Failover:
         state.previous = error
         return True
 
+    async def _resume(self, ask: Ask[Result], cut: GatewayError) -> Result:
+        """Raises `cut` if none goes on. The replica that was cut comes last: its address may be a balancer's."""
+        if not cut.retryable:
+            raise cut
+        cuts = self._cuts = Counter()
+        deployment, error = self._record.attempts[-1].deployment, cut
+        for _ in range(_MOST_RESUMES):
+            is_hopeless = error.code in _SILENCES or error.beyond_backend
+            cuts[deployment] += _RESUMES_ON_ONE if is_hopeless else 1
+            heirs = self._heirs()
+            if not heirs or self._now() >= self._deadline or not self._record.repairs.fire(Repair.RESUME):
+                break
+            deployment = min(heirs, key=cuts.__getitem__)
+            try:
+                return await self._attempt(_Target(deployment, RetryState(last_target=len(heirs) == 1)), ask)
+            except GatewayError as failure:
+                error = failure
+        raise cut
+
+    def _heirs(self) -> list[Deployment]:
+        """Where the reply could go on, best first. Replicas may have come and gone since it began."""
+        fits, cuts = self._fits, self._cuts or Counter()
+        if fits is None:
+            return []
+        return [each for each in self.route.in_order(self._request) if cuts[each] < _RESUMES_ON_ONE and fits(each)]
+
+    def _has_way_out(self) -> bool:
+        """Whether the current attempt may be given up for a target that is in good health."""
+        if not self._committed:
+            return any(map(_is_available, self._untried))
+        current = self._record.attempts[-1].deployment
+        may_resume = self._record.repairs.mode(Repair.RESUME) == "on"
+        return may_resume and any(_is_available(each) for each in self._heirs() if each is not current)
+
+    async def _attempt(self, target: _Target, ask: Ask[Result]) -> Result:
+        deployment, backend = target.deployment, target.deployment.backend
+        opened = OpenRequest(backend.stall_watch, self._request, deployment.model, self._has_way_out)
+        # What is done to a continuation is no repair of the client's request.
+        repairs = self._admitted.copy() if self._committed else self._record.repairs
+        record = AttemptRecord(deployment, repairs, opened.began, opened)
+        self._record.attempts.append(record)
+        attempt = self._new_attempt(record, refused=target.sent)
+        try:
+            backend.began(deployment.model, record.began)
+            with opened:
+                result = await self._in_turn(attempt, target.state, ask)
+        except GatewayError as error:
+            record.error = error
+            if error.code == "backend_stalled" and not self._committed:
+                self._record.usage = None  # It was not the client that left.
+            if error.target_only:
+                backend.model_breakers.failed(deployment.model, time.monotonic())
+            deployment.failed(error)
+            raise
+        finally:
+            record.ended = time.monotonic()
+            target.sent = attempt.sent
+        record.succeeded = True
+        backend.model_breakers.succeeded(deployment.model)
+        deployment.succeeded(target.state.cures)
+        return result
+
+    async def _in_turn(self, attempt: Attempt, state: RetryState, ask: Ask[Result]) -> Result:
+        """Waits for a place on the backend, and asks it."""
+        record, backend = attempt.record, attempt.deployment.backend
+        await backend.queue.enter(self._priority)
+        try:
+            record.open.waits_for = "engine"
+            if not backend.adapter.up:
+                await attempt.in_time(backend.adapter.wait_until_up(patient=state.last_target))
+            record.traits = await attempt.deployment.traits(self._request, state.cures)
+            record.open.sent(attempt.adapter)
+            return await ask(attempt)
+        finally:
+            backend.queue.leave()
+
     def _new_attempt(self, record: AttemptRecord, refused: BackendRequest | None) -> Attempt:
         """A target's timeouts come before its model's, those before its backend's, and those before the config's."""
         deployment, timeouts, deadline = record.deployment, self._config.timeouts, self._deadline
@@ -137,29 +250,6 @@ class Failover:
             deadline = self._now() + timeouts.total  # A model's is for all attempts, and the others for each.
         return Attempt(self.context, record, timeouts, deadline, refused, bounds_whole_reply="first_event" in own)
 
-    async def _attempt(self, target: _Target, ask: Ask[Result]) -> Result:
-        deployment, state, backend = target.deployment, target.state, target.deployment.backend
-        self._record.repairs = self._admitted.copy()
-        record = AttemptRecord(deployment, self._record.repairs, time.monotonic())
-        self._record.attempts.append(record)
-        attempt = self._new_attempt(record, refused=target.sent)
-        try:
-            backend.breaker.began(record.began)
-            await backend.queue.enter(self._priority)
-            try:
-                if not backend.adapter.up:
-                    await attempt.in_time(backend.adapter.wait_until_up(patient=state.last_target))
-                record.traits = await deployment.traits(self._request, state.cures)
-                result = await ask(attempt)
-            finally:
-                backend.queue.leave()
-        except GatewayError as error:
-            record.error = error
-            deployment.failed(error)
-            raise
-        finally:
-            record.ended = time.monotonic()
-            target.sent = attempt.sent
-        record.succeeded = True
-        deployment.succeeded(state.cures)
-        return result
+
+def _is_available(deployment: Deployment) -> bool:
+    return deployment.backend.available(time.monotonic(), deployment.model)

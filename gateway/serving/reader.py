@@ -41,7 +41,7 @@ class ReplyReader:
             if not self._was_whole():
                 raise unreachable(error) from None
         except TimeoutError:
-            if not self._was_whole():
+            if not (self._was_whole() or self._stages.ended):  # The stages will say what an ended one lacks.
                 which = "total" if self._now() >= self._end else self._running_out
                 raise timed_out(which, self._timeouts) from None
         return self._undelivered
@@ -50,6 +50,7 @@ class ReplyReader:
         self, response: BackendResponse, deliver: Deliver | None, timer: MovableTimeout, deadline: float
     ) -> None:
         stages, decoder, record, read = self._stages, self._decoder, self._attempt.context.record, response.read
+        opened = self._attempt.record.open
         idle, end, progress, settled = self._timeouts.idle, self._end, 0, False
         while True:
             data = await read()
@@ -60,7 +61,9 @@ class ReplyReader:
                 record.first_content = record.first_content or time.monotonic()
                 if slow_client := deliver(events):
                     timer.set(end)  # That is not the backend's fault.
+                    opened.waits_for = "client"
                     await slow_client
+                    opened.waits_for = "next_output"
             else:
                 self._undelivered += events
             if stages.failure:
@@ -70,7 +73,8 @@ class ReplyReader:
             if not settled:
                 if settled := stages.ended or stages.cut:
                     self._running_out, deadline = "total", self._now() + _LINGER
-                elif decoder.progress != progress and (stages.output or record.first_content):
+                elif decoder.progress != progress and (stages.output or record.first_content or opened.holds_output):
+                    opened.heard, opened.waits_for = True, "next_output"
                     self._running_out, deadline, progress = "idle", self._now() + idle, decoder.progress
             timer.set(min(end, deadline))
 
