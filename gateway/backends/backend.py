@@ -10,6 +10,7 @@ from yarl import URL
 
 from adapters.base import Load
 from adapters.client import TransportLimits
+from adapters.network import out_of_descriptors
 from adapters.registry import TYPES
 from gateway.backends import discovery
 from gateway.backends.breaker import Breaker, ModelBreakers, is_servers_fault
@@ -171,7 +172,9 @@ class Backend:
             adapter = await self.adapter.resolve()
             if not (adapter.self_hosted or self.settings.health_interval):
                 continue
-            self._checked(passed=await adapter.models() is not None)
+            passed = await adapter.models() is not None
+            if passed or not out_of_descriptors():
+                self._checked(passed)
 
     def _checked(self, passed: bool) -> None:
         if passed and self._missed_checks >= _MISSED_CHECKS:

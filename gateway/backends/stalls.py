@@ -16,6 +16,7 @@ from structlog.typing import FilteringBoundLogger
 
 from adapters.base import Adapter
 from adapters.client import ERROR_BYTES
+from adapters.network import out_of_descriptors
 from adapters.replicas.base import Replica
 from normalizers.errors import GatewayError
 from normalizers.repairs import Repairs
@@ -186,7 +187,7 @@ class StallWatch:
                 trial.cancel()
 
     async def _is_reachable(self) -> bool:
-        return not self.adapter.self_hosted or await self.adapter.models() is not None
+        return not self.adapter.self_hosted or await self.adapter.models() is not None or out_of_descriptors()
 
     async def _try(self, sample: Request) -> None:
         """Any answer will do. A server that answers with errors is the breaker's business."""

@@ -14,6 +14,7 @@ from gateway.capture import BackendCapture
 from gateway.config.schema import Timeouts
 from gateway.record import AttemptRecord
 from gateway.serving.context import RequestContext
+from gateway.serving.tally import counted
 from normalizers.codec import as_object
 from normalizers.errors import GatewayError, Relayed
 from normalizers.repairs import Repairs
@@ -85,6 +86,8 @@ class Attempt:
                 raise UselessCureError
             self.sent = encoded
             self.record.sent = True
+            if self.record.resumed_after is None:
+                self.context.memory.reply.shrink()  # What an earlier attempt read is gone.
         capture = None
         if record.capture:
             capture = BackendCapture(request, encoded)
@@ -95,6 +98,7 @@ class Attempt:
             capture.listen(response)
         if not 200 <= response.status <= highest_success:
             raise await self._failure(request, response)
+        response.read_through, response.read = response.read, counted(response, self.context.memory.reply)
         return response
 
     async def fetch(self, request: Request, limit: int) -> bytes:

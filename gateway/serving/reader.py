@@ -10,10 +10,11 @@ from adapters.client import BackendResponse, unreachable
 from gateway.serving.attempt import Attempt, Timeout, timed_out
 from gateway.serving.relay import RelayDecoder, RelayPipeline
 from gateway.serving.reply import Deliver
+from gateway.serving.tally import StreamTally
 from gateway.serving.timeout import MovableTimeout
 from normalizers.events import Event
 from normalizers.reply.pipeline import Pipeline
-from normalizers.request.kinds import Request
+from normalizers.request.kinds import Generation
 
 _LINGER = 0.1
 """Seconds to read on once the reply is settled: for its usage, and so that the connection can be used again."""
@@ -31,12 +32,12 @@ class ReplyReader:
         self._running_out: Timeout = "total"
         self._undelivered: list[Event] = []
 
-    async def run(self, request: Request, deliver: Deliver | None) -> list[Event]:
+    async def run(self, request: Generation, deliver: Deliver | None) -> list[Event]:
         """Returns the events that it did not deliver."""
         first, self._running_out = self._attempt.first_deadline(self._stages.streamed)
         try:
             with MovableTimeout(first) as timer, await self._attempt.send(request) as response:
-                await self._read_all(response, deliver, timer, first)
+                await self._read_all(request, response, deliver, timer, first)
         except aiohttp.ClientError as error:
             if not self._was_whole():
                 raise unreachable(error) from None
@@ -47,14 +48,29 @@ class ReplyReader:
         return self._undelivered
 
     async def _read_all(
-        self, response: BackendResponse, deliver: Deliver | None, timer: MovableTimeout, deadline: float
+        self,
+        request: Generation,
+        response: BackendResponse,
+        deliver: Deliver | None,
+        timer: MovableTimeout,
+        deadline: float,
     ) -> None:
-        stages, decoder, record, read = self._stages, self._decoder, self._attempt.context.record, response.read
+        stages, decoder, context = self._stages, self._decoder, self._attempt.context
+        record, read = context.record, response.read_through if stages.streamed else response.read
+        tally = StreamTally(context, request, stages, self._undelivered)
+        received, due = 0, tally.step
         opened = self._attempt.record.open
         idle, end, progress, settled = self._timeouts.idle, self._end, 0, False
         while True:
             data = await read()
-            events = stages.feed(decoder.feed(data))
+            received += len(data)
+            if received > due and stages.streamed:
+                due = received + tally.step
+                await tally.review(received, decoder.progress)
+            if data or decoder.progress:
+                events = stages.feed(decoder.feed(data))
+            else:  # A whole reply is decoded at its end.
+                events = await context.memory.work(lambda: stages.feed(decoder.feed(b"")))
             if stages.failure and not record.first_content:
                 raise stages.failure
             if events and deliver:
