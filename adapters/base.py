@@ -42,6 +42,10 @@ class Load(NamedTuple):
     waiting: int
     kv_usage: float
     preemptions: int
+    slots: int = 0
+    """How many requests it runs at once, if it says."""
+    work: float | None = None
+    """Any figure that keeps changing while the model runs."""
 
 
 class Decoder(ABC):
@@ -129,7 +133,7 @@ class Adapter(ABC):
         return api == self.own_api
 
     async def load(self) -> Load | None:
-        """Only of a server that weir runs."""
+        """None if the server does not tell."""
         return None
 
     @abstractmethod

@@ -157,19 +157,30 @@ class BackendClient:
 
     async def probe(self, path: str, body: Json | None = None, **query: str) -> Json | None:
         """A quick look-up. Empty if the server has no such thing, and None if it could not say."""
+        answer = await self.look_up(path, body, PROBE_TIMEOUT, query)
+        return None if answer is None else as_object(answer) or {}
+
+    async def look_up(
+        self,
+        path: str,
+        body: Json | None = None,
+        patience: aiohttp.ClientTimeout = PROBE_TIMEOUT,
+        query: Mapping[str, str] | None = None,
+    ) -> bytes | None:
+        """The same, for an answer of any form."""
         method, data = ("GET", None) if body is None else ("POST", dumps(body))
-        url = self._at(path).update_query(query)
+        url = self._at(path).update_query(query or {})
         try:
             headers = await self._signed(method, url, data)
             async with self.session.request(
-                method, url, data=data, headers=headers, timeout=PROBE_TIMEOUT, **self._way
+                method, url, data=data, headers=headers, timeout=patience, **self._way
             ) as response:
                 self.trouble = _trouble(response.status)
                 if response.status == 429 or (response.status >= 500 and response.status != 501):
                     return None
                 if response.status != 200:
-                    return {}
-                return as_object(await BackendResponse.of(response).read_up_to(_PROBE_BYTES)) or {}
+                    return b""
+                return await BackendResponse.of(response).read_up_to(_PROBE_BYTES)
         except aiohttp.ClientError as error:
             self.trouble = unreachable(error)
         except TimeoutError:

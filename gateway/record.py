@@ -6,10 +6,12 @@ Only `capture`, the attempts' exchanges and the errors' messages can hold a prom
 import re
 import time
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from adapters.settings import SECRET_LENGTH
 from gateway.backends.deployment import Deployment
+from gateway.backends.stalls import OpenRequest, Wait
 from gateway.capture import BackendCapture, Capture
 from gateway.config.schema import Price
 from normalizers.codec import Json
@@ -34,6 +36,7 @@ class AttemptRecord:
     deployment: Deployment
     repairs: Repairs
     began: float
+    open: OpenRequest
     ended: float = 0
     traits: DeploymentTraits | None = None
     sent: bool = False
@@ -41,10 +44,23 @@ class AttemptRecord:
     succeeded: bool = False
     error: GatewayError | None = None
     exchanges: list[BackendCapture] = field(default_factory=list)
+    resumed_after: int | None = None
+    """It went on with a reply that was cut after so many tokens."""
 
     @property
     def error_kind(self) -> str:
         return self.error.kind if self.error else "" if self.succeeded else "cancelled"
+
+
+class PassedOver(NamedTuple):
+    """A target that was out of turn when a request chose."""
+
+    backend: str
+    replica: str
+    """Its address, if it was discovered."""
+    model: str
+    reason: str
+    """It completes "The backend ..."."""
 
 
 class Trace:
@@ -88,6 +104,7 @@ class Record:
     operation: str = ""
     stream: bool | None = None
     attempts: list[AttemptRecord] = field(default_factory=list)
+    passed_over: list[PassedOver] = field(default_factory=list)
     first_content: float | None = None
     finish_reasons: list[str] = field(default_factory=list)
     usage: Usage | None = None
@@ -102,6 +119,13 @@ class Record:
     @property
     def backend(self) -> str | None:
         return self.attempts[-1].deployment.backend.name if self.attempts else None
+
+    @property
+    def waits_for(self) -> Wait | Literal["retry"] | None:
+        """Of an open request. None before its first attempt and after its last."""
+        if not self.attempts or self.attempts[-1].succeeded or self.ended:
+            return None
+        return "retry" if self.attempts[-1].ended else self.attempts[-1].open.waits_for
 
     @property
     def price(self) -> Price | None:
@@ -163,6 +187,7 @@ class Record:
             "model": self.model and self.model[:200],
             "stream": self.stream,
             "backend": self.backend,
+            "replica": (self.attempts and self.attempts[-1].deployment.backend.address) or None,
             "profile": traits and traits.profile.name,
             "attempts": self.attempts_sent or None,
             "first_content_ms": self.first_content and round((self.first_content - self.began) * 1000, 1),

@@ -94,7 +94,9 @@ class Service:
 
     @property
     def backends(self) -> list[Backend]:
-        return [backend for snapshot in self._snapshots[-1:] for backend in list(snapshot.router.backends.values())]
+        """One that has discovered its replicas is listed as those."""
+        named = [backend for snapshot in self._snapshots[-1:] for backend in list(snapshot.router.backends.values())]
+        return [replica for backend in named for replica in backend.replicas or [backend]]
 
     @property
     def store_up(self) -> bool:

@@ -63,6 +63,7 @@ class Repair(StrEnum):
     USAGE = auto()
     USAGE_ESTIMATE = auto()
     EMBEDDING_FORMAT = auto()
+    RESUME = auto()
 
 
 class Repairs:

@@ -17,7 +17,9 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from yarl import URL
 
+from adapters.network import proxy_for
 from adapters.registry import TYPES
 from adapters.settings import Count, File, Place, Section, Settings
 from gateway.config.values import (
@@ -147,10 +149,11 @@ class Target(_WithPresets):
 
 class Model(_WithPresets):
     targets: Annotated[list[Target], Field(min_length=1)]
-    balance: Annotated[str, one_of(("least_busy", "prefix"), "a way to balance")] | None = None
+    balance: Annotated[str, one_of(("least_busy", "load", "prefix"), "a way to balance")] | None = None
     on_overflow: str | None = None
     cache_ttl: Seconds | None = None
     simulate_stream: bool = False
+    resume: bool = False
     timeouts: ReplyTimeouts = Field(default_factory=ReplyTimeouts)
     repairs: Modes = Field(default_factory=dict)
 
@@ -204,6 +207,17 @@ class BackendPolicy(Settings):
     breaker_failures: Count = 5
     breaker_cooldown: Seconds = 5
     timeouts: BackendTimeouts = Field(default_factory=BackendTimeouts)
+    discover: Annotated[str, one_of(("dns",), "a way to discover replicas")] | None = None
+
+    @model_validator(mode="after")
+    def _can_discover(self) -> Self:
+        url = getattr(self, "url", None)
+        if self.discover and not url:
+            raise ValueError("has `discover`, which needs a `url`.")
+        if self.discover and url and proxy_for(URL(url)):
+            raise ValueError("has `discover`, but a proxy would choose the address. Add its host to NO_PROXY.")
+        return self
+
     forward_headers: list[ClientHeader] = Field(default_factory=list)
     routes: list[RoutePath] = Field(default_factory=list)
 

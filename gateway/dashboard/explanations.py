@@ -55,6 +55,7 @@ TO_REPLIES = {
     Repair.UNWANTED_CALL: "The server sent a call that the request had ruled out, and weir dropped it.",
     Repair.FINISH_REASON: "The finish reason was missing, invented or wrong, and weir gave the one that fits.",
     Repair.USAGE: "Token counts came many times or did not add up, and weir sent one total.",
+    Repair.RESUME: "The stream was cut, so weir asked another replica to go on from where it stopped.",
     Repair.USAGE_ESTIMATE: "The backend sent no token counts, so weir estimated them.",
     Repair.EMBEDDING_FORMAT: "The server ignored `encoding_format`, so weir converted the vectors.",
 }

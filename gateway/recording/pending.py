@@ -22,8 +22,10 @@ _OVERHEAD = 4096
 
 
 def worth_recording(record: Record) -> bool:
-    """A backend was called, and the result is not itself a replay."""
+    """A backend was called, and the result is not itself a replay. Half of a resumed reply must not pass for one."""
     called = [each for each in record.attempts if each.exchanges]
+    if called and called[-1].resumed_after is not None:
+        return False
     return bool(called) and not isinstance(called[-1].deployment.adapter, Replay)
 
 

@@ -6,12 +6,13 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, get_args
 
-from gateway.backends.backend import Backend
+from gateway.backends.backend import Backend, State
 from gateway.telemetry.instruments import Labels, Observable, Points
 
 Combine = Callable[[Iterable[float]], float]
+_STATE_LABELS = ("weir.backend", "weir.replica", "weir.state")
 
 
 class Subject(Protocol):
@@ -68,6 +69,15 @@ def state_metrics(subject: Subject, open_requests: Callable[[], int]) -> list[Ob
 
         return Observable(name, "", description, ("weir.backend",), points, grows, max if reported else combine)
 
+    def states() -> Points:
+        found: dict[Labels, float] = {}
+        for backend in subject.backends:
+            current = backend.status().state
+            for state in get_args(State):
+                labels = (backend.name, backend.address, state)
+                found[labels] = max(found.get(labels, 0), float(state == current))
+        return list(found.items())
+
     return [
         single("weir.open_requests", "{request}", "Clients' requests in progress.", open_requests),
         single("weir.open_leases", "{lease}", "This replica's holds on keys' limits.", lambda: subject.open_leases),
@@ -76,6 +86,9 @@ def state_metrics(subject: Subject, open_requests: Callable[[], int]) -> list[Ob
         *process_metrics(),
         each("weir.backend.up", "1 if it is healthy and its breaker is closed.", lambda one: one.healthy, min),
         each("weir.backend.breaker_open", "1 while it is spared.", lambda one: one.breaker.open, max),
+        Observable("weir.backend.state", "", "1 for each replica's state.", _STATE_LABELS, states, across=max),
+        each("weir.backend.unanswered_requests", "Those with no output yet.", lambda one: one.status().waiting),
+        each("weir.backend.longest_wait_seconds", "Of those.", lambda one: one.status().longest_wait, max),
         each("weir.backend.active_requests", "Requests that it is answering.", lambda one: one.queue.inside),
         each("weir.backend.queued_requests", "Requests that wait for it in weir.", lambda one: one.queue.waiting),
         each(

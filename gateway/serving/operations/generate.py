@@ -9,11 +9,12 @@ from gateway.serving.attempt import Attempt
 from gateway.serving.cache_format import cache_key, pack_events, unpack_events
 from gateway.serving.context import RequestContext
 from gateway.serving.exchanges import Exchange, RelayedExchange, RepairedExchange, TranslatedExchange
-from gateway.serving.failover import Failover
+from gateway.serving.failover import Failover, Resume
 from gateway.serving.native import NativeRequest
 from gateway.serving.operations.base import Operation
 from gateway.serving.reader import ReplyReader
 from gateway.serving.reply import Deliver
+from gateway.serving.resume import Resumption
 from normalizers.errors import GatewayError
 from normalizers.events import Event, Verbatim
 from normalizers.repairs import Repair
@@ -32,6 +33,7 @@ class Generate(Operation[list[Event]]):
         super().__init__(request)
         self._native = native
         self._asked = request  # Of the backends. Unlike the client's request, it may not be for a stream.
+        self._resumption: Resumption | None = None
         self._events: list[Event] | None = None  # All that the client has got, if a capture or the cache wants it.
 
     def admit(self, context: RequestContext, route: Route) -> None:
@@ -67,8 +69,12 @@ class Generate(Operation[list[Event]]):
     async def run(self, failover: Failover, deliver: Deliver | None) -> list[Event]:
         if deliver and self._events is not None:
             deliver = partial(self._keep_and_deliver, deliver)
+        resume = None
+        if deliver and self._asked.stream and failover.route.settings.resume:
+            self._resumption = Resumption()
+            resume = Resume(self._resumption.fits, partial(self._resume, self._resumption, deliver))
         try:
-            rest = await failover.run(partial(self._attempt, deliver))
+            rest = await failover.run(partial(self._attempt, deliver), resume)
         except GatewayError as error:
             if error.param == "response_format" and Repair.FORCED_TOOL in failover.context.record.repairs.made:
                 error.param = "tools"  # The schema that was refused is one that weir made from them.
@@ -87,11 +93,21 @@ class Generate(Operation[list[Event]]):
         return TranslatedExchange(attempt, request, native)
 
     async def _attempt(self, deliver: Deliver | None, attempt: Attempt) -> list[Event]:
-        exchange, record = self.for_attempt(attempt), attempt.context.record
+        exchange = self.for_attempt(attempt)
         await exchange.prepare()
-        stages = exchange.stages
+        sent = self._resumption.follow(attempt, exchange) if self._resumption else exchange.sent
+        return await self._read(attempt, exchange, sent, deliver)
+
+    async def _resume(self, resumption: Resumption, deliver: Deliver | None, attempt: Attempt) -> list[Event]:
+        sent = await resumption.continue_on(attempt)
+        return await self._read(attempt, resumption.exchange, sent, deliver)
+
+    async def _read(
+        self, attempt: Attempt, exchange: Exchange, sent: Generation, deliver: Deliver | None
+    ) -> list[Event]:
+        stages, record = exchange.stages, attempt.context.record
         try:
-            reading = ReplyReader(attempt, exchange.decoder, stages).run(exchange.sent, exchange.delivering(deliver))
+            reading = ReplyReader(attempt, exchange.decoder, stages).run(sent, exchange.delivering(deliver))
             if stages.streamed:
                 # In a task of its own, a chunk wakes the reader's coroutines, and not all those that lead here.
                 events = await asyncio.create_task(reading)
