@@ -13,6 +13,7 @@ _COUNTS = (
     (("usage", "input_tokens"), ("usage", "output_tokens")),
     (("usage", "total_tokens"), ("usage", "completion_tokens")),
     (("tokens_evaluated",), ("tokens_predicted",)),  # llama-server's own routes.
+    (("prompt_eval_count",), ("eval_count",)),  # Ollama's.
     (("meta", "billed_units", "input_tokens"), ("meta", "billed_units", "output_tokens")),  # Cohere's form.
 )
 """The places of the prompt's count and the reply's."""

@@ -1,6 +1,7 @@
 """A backend's list of models, or the reason why it gives none."""
 
 from adapters.base import Adapter
+from adapters.lookup import count_at
 from adapters.openai.host import Host
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
@@ -27,3 +28,9 @@ async def read_listing(adapter: Adapter) -> list[Json]:
         cause = "did not say what it serves"
         raise GatewayError(502, f"The backend {cause}.", code="backend_error", cause=cause)
     return []
+
+
+def context_length(card: Json) -> int:
+    """Of one entry, wherever its server puts it. 0 if it does not say."""
+    places = (("max_model_len",), ("meta", "n_ctx"), ("context_length",), ("context_window",))
+    return max(count_at(card, *place) for place in places)

@@ -14,8 +14,8 @@ from normalizers.events import Usage
 
 EVENT_STREAM = "text/event-stream"
 _JSON = "application/json"
-_EVENT_END = re.compile(rb"\n\r?\n")
-_DATA = re.compile(rb"^(data: ?)(\{[^\r\n]*)", re.MULTILINE)
+_EVENT_ENDS = {EVENT_STREAM: re.compile(rb"\n\r?\n"), "application/x-ndjson": re.compile(rb"\n")}
+_DATA = re.compile(rb"^(data: ?|)(\{[^\r\n]*)", re.MULTILINE)
 _LARGE = 1 << 20
 
 
@@ -38,7 +38,7 @@ class ForwardedReader:
     def comes_in_pieces(self, response: BackendResponse) -> bool:
         """Any other reply is read whole, so that one which is cut off can still be asked for again."""
         self._type = media_type(response.headers.get("Content-Type", ""))
-        if self._type == EVENT_STREAM:
+        if self._type in _EVENT_ENDS:
             return True
         return self._type not in (_JSON, "text/html") and "Content-Length" not in response.headers
 
@@ -57,12 +57,13 @@ class ForwardedReader:
 
     def feed(self, data: bytes) -> bytes:
         """What may go to the client now. Only whole events do, so that an error can follow any of them."""
-        if self._type != EVENT_STREAM:
+        event_end = _EVENT_ENDS.get(self._type)
+        if event_end is None:
             return data
         pending = self._pending
         searched = max(len(pending) - 2, 0)
         pending += data
-        end = max((found.end() for found in _EVENT_END.finditer(pending, searched)), default=0)
+        end = max((found.end() for found in event_end.finditer(pending, searched)), default=0)
         ready = bytes(pending[:end])
         del pending[:end]
         if len(pending) > self._adapter.limits.event_bytes:

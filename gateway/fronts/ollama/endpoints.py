@@ -1,0 +1,143 @@
+"""The routes of Ollama's API. What only Ollama itself can answer is forwarded, if the model is on one."""
+
+import time
+from functools import partial
+
+from aiohttp import web
+
+from adapters.ollama.adapter import Ollama
+from gateway.backends.catalog import Entry
+from gateway.fronts.forward.endpoints import forward
+from gateway.fronts.ollama import models, request
+from gateway.fronts.ollama.operations import OllamaEmbed, OllamaGenerate
+from gateway.fronts.ollama.reply import OllamaReply, error_body, nanoseconds, now
+from gateway.fronts.shared.field import JsonField
+from gateway.fronts.shared.naming import DEFAULT_TAG, listed_models, with_model
+from gateway.http.call import Endpoint, HttpCall
+from gateway.http.reply import JsonReply
+from gateway.serving.operations.embed import Embedded
+from gateway.serving.operations.forward import Terms
+from gateway.serving.serve import serve
+from normalizers.codec import Json, dumps
+from normalizers.errors import invalid
+from normalizers.request.forwarded import ForwardedRequest
+from normalizers.request.kinds import Generation
+
+_VERSION = "0.24.0"
+"""The release of Ollama whose API this is. Clients choose their features by it."""
+_LOAD, _SHOW = Terms("load", metered=False), Terms("show", metered=False)
+
+
+async def _read(call: HttpCall) -> tuple[Json, str]:
+    """The body, and the model's name as the client spelt it."""
+    body = await call.body()
+    body = await with_model(call, body | {"model": body.get("model") or body.get("name")})
+    spelt, configured = JsonField(body)["model"].text(), call.snapshot.config.models
+    if spelt not in configured and spelt.removesuffix(DEFAULT_TAG) in configured:
+        body["model"] = spelt.removesuffix(DEFAULT_TAG)
+    return body, spelt
+
+
+async def _is_on_ollama(call: HttpCall, body: Json) -> bool:
+    """Raises if the model is unknown."""
+    for deployment in call.context.route_for(body["model"]).deployments:
+        if not isinstance(await deployment.backend.adapter.resolve(), Ollama):
+            return False
+    return True
+
+
+async def _forward(call: HttpCall, body: Json, terms: Terms) -> web.StreamResponse:
+    passed = ForwardedRequest(body, operation=terms.operation, method="POST", path=call.record.route, write=dumps)
+    return await forward(call, passed, terms)
+
+
+async def _answer(call: HttpCall, model: str, asked: Generation, as_chat: bool) -> web.StreamResponse:
+    reply = OllamaReply(call, model, asked, as_chat)
+    await serve(call.context, OllamaGenerate(asked), reply)
+    return reply.response
+
+
+async def _load(call: HttpCall, body: Json, model: str, nothing: Json) -> web.StreamResponse:
+    """A request with nothing to answer asks for the model to be loaded, which other servers have done already."""
+    if await _is_on_ollama(call, body):
+        return await _forward(call, body, _LOAD)
+    reason = "unload" if body.get("keep_alive") in (0, "0", "0s") else "load"
+    return call.json({"model": model, "created_at": now(), **nothing, "done": True, "done_reason": reason})
+
+
+async def _chat(call: HttpCall) -> web.StreamResponse:
+    body, model = await _read(call)
+    asked = await call.work(request.chat, body)
+    if not asked.messages:
+        return await _load(call, body, model, {"message": {"role": "assistant", "content": ""}})
+    return await _answer(call, model, asked, as_chat=True)
+
+
+async def _generate(call: HttpCall) -> web.StreamResponse:
+    body, model = await _read(call)
+    root = JsonField(body)
+    if not root["prompt"].text(""):
+        return await _load(call, body, model, {"response": ""})
+    if root["template"].text(""):
+        if await _is_on_ollama(call, body):
+            return await _forward(call, body, Terms("text_completion", generates=True))
+        message = "Only Ollama itself can fill in `template`. Write the whole prompt, and send `raw: true`."
+        raise invalid("template", message, "unsupported_parameter")
+    return await _answer(call, model, await call.work(request.generation, body), as_chat=False)
+
+
+async def _embed(call: HttpCall) -> web.StreamResponse:
+    body, model = await _read(call)
+    if body.get("input") in (None, "", []):
+        call.context.route_for(body["model"])
+        return call.json({"model": model, "embeddings": []})
+    reply = JsonReply[Embedded](call, partial(_embeddings_body, model, call.record.began))
+    await serve(call.context, OllamaEmbed(request.embedding(body, "input")), reply)
+    return reply.response
+
+
+def _embeddings_body(model: str, began: float, embedded: Embedded) -> Json:
+    times = {"total_duration": nanoseconds(time.monotonic() - began), "load_duration": 0}
+    return {"model": model, "embeddings": embedded.vectors, **times, "prompt_eval_count": embedded.tokens}
+
+
+async def _embed_one(call: HttpCall) -> web.StreamResponse:
+    """On this older route Ollama does not normalize the vector, and stored vectors must go on matching."""
+    body, _ = await _read(call)
+    prompt = JsonField(body)["prompt"].text("")
+    if await _is_on_ollama(call, body):
+        return await _forward(call, body, Terms("embeddings"))
+    if not prompt:
+        return call.json({"embedding": []})
+    reply = JsonReply[Embedded](call, lambda embedded: {"embedding": embedded.vectors[0]})
+    await serve(call.context, OllamaEmbed(request.embedding(body, "prompt")), reply)
+    return reply.response
+
+
+async def _tags(call: HttpCall) -> web.StreamResponse:
+    return call.json({"models": [models.tag(entry, call.service.started) for entry in await listed_models(call)]})
+
+
+async def _show(call: HttpCall) -> web.StreamResponse:
+    body, _ = await _read(call)
+    body.pop("name", None)
+    if await _is_on_ollama(call, body):
+        return await _forward(call, body, _SHOW)
+    card = dict(await listed_models(call)).get(body["model"], {})
+    return call.json(models.shown(Entry(body["model"], card), call.service.started))
+
+
+async def _version(call: HttpCall) -> web.StreamResponse:
+    return call.json({"version": _VERSION})
+
+
+ENDPOINTS = (
+    Endpoint("POST", "/api/chat", _chat, error_body),
+    Endpoint("POST", "/api/generate", _generate, error_body),
+    Endpoint("POST", "/api/embed", _embed, error_body),
+    Endpoint("POST", "/api/embeddings", _embed_one, error_body),
+    Endpoint("POST", "/api/show", _show, error_body),
+    Endpoint("GET", "/api/tags", _tags, error_body),
+    Endpoint("GET", "/api/ps", _tags, error_body),
+    Endpoint("GET", "/api/version", _version, error_body),
+)
