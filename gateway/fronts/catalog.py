@@ -1,5 +1,6 @@
 """Every route that clients call."""
 
+from gateway.fronts import usage
 from gateway.fronts.forward import endpoints as forward
 from gateway.fronts.messages import endpoints as messages
 from gateway.fronts.ollama import endpoints as ollama
@@ -12,4 +13,5 @@ ENDPOINTS = (
     *messages.ENDPOINTS,
     *ollama.ENDPOINTS,
     *forward.ENDPOINTS,
+    *usage.ENDPOINTS,
 )

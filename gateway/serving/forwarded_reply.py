@@ -1,6 +1,5 @@
 """A forwarded route's reply. JSON gets the client's name for the model; all else passes byte for byte."""
 
-import asyncio
 import re
 from typing import Any
 
@@ -8,7 +7,8 @@ from adapters.base import Adapter
 from adapters.client import BackendResponse
 from adapters.forwarding import usage_in
 from adapters.framing import too_large
-from normalizers.codec import as_object, dumps, loads, without_odd_breaks
+from gateway.memory import Reservation
+from normalizers.codec import Spare, as_object, dumps, loads_sparing, without_odd_breaks
 from normalizers.errors import broken
 from normalizers.events import Usage
 
@@ -16,7 +16,8 @@ EVENT_STREAM = "text/event-stream"
 _JSON = "application/json"
 _EVENT_ENDS = {EVENT_STREAM: re.compile(rb"\n\r?\n"), "application/x-ndjson": re.compile(rb"\n")}
 _DATA = re.compile(rb"^(data: ?|)(\{[^\r\n]*)", re.MULTILINE)
-_LARGE = 1 << 20
+_UNREAD: Spare = dict.fromkeys(("data", "results", "embedding", "embeddings", "tokens"), lambda raw: raw)
+"""Where the bulk of a reply stands."""
 
 
 def media_type(content_type: str) -> str:
@@ -42,7 +43,7 @@ class ForwardedReader:
             return True
         return self._type not in (_JSON, "text/html") and "Content-Length" not in response.headers
 
-    async def whole(self, response: BackendResponse) -> bytes:
+    async def whole(self, response: BackendResponse, memory: Reservation) -> bytes:
         kind, limit = media_type(response.headers.get("Content-Type", "")), self._adapter.limits.reply_bytes
         if kind == "text/html":
             raise broken("it is a web page; check the backend's `url`")
@@ -51,9 +52,7 @@ class ForwardedReader:
             raise broken(f"it is larger than {limit} bytes (`limits.reply_bytes`)", retryable=False)
         if kind != _JSON or response.status == 204:
             return body
-        if len(body) > _LARGE:
-            return await asyncio.to_thread(self._document, body)
-        return self._document(body)
+        return await memory.work(self._document, body)
 
     def feed(self, data: bytes) -> bytes:
         """What may go to the client now. Only whole events do, so that an error can follow any of them."""
@@ -79,7 +78,7 @@ class ForwardedReader:
 
     def _document(self, body: bytes) -> bytes:
         try:
-            value = loads(body)
+            value = loads_sparing(body, _UNREAD)
         except ValueError:
             raise broken("it is cut off or is not valid JSON") from None
         answers = value if isinstance(value, list) else [value]  # Several prompts may get a list of answers.

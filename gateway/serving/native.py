@@ -40,6 +40,8 @@ class TranslationLosses:
     builtin: GatewayError | None = None
     """The refusal of the first built-in tool, for when those may not be dropped."""
     refusal: GatewayError | None = None
+    unknown: list[str] = field(default_factory=list)
+    """Fields that the API does not have. A self-hosted server gets them, since they may be its own extensions."""
 
     def report(self, repairs: Repairs) -> None:
         if self.refusal:
@@ -70,6 +72,11 @@ class NativeRequest:
         if not self.may_relay:
             self.losses.report(repairs)
 
+    @property
+    def opens_with_usage(self) -> bool:
+        """Whether a stream's first event tells the prompt's size."""
+        return self.api == "messages"
+
     def is_spoken_by(self, deployment: Deployment) -> bool:
         return deployment.adapter.speaks(self.api)
 
@@ -92,6 +99,9 @@ class NativeRequest:
     def translated(self, request: ChatRequest, adapter: Adapter, needs: Needs, repairs: Repairs) -> ChatRequest:
         """Agents ask every model to think and to cache, so neither wish may make a request fail."""
         self.losses.report(repairs)
+        if self.losses.unknown and not adapter.self_hosted:
+            repairs.fire(Repair.FIELD_DROPPED)
+            request = request.changed(*self.losses.unknown)
         if _without_effort(request) in needs and repairs.fire(Repair.FIELD_DROPPED):
             request = request.changed("reasoning_effort")
         hinted = any("cache_control" in holder for holder in (request.body, *request.messages, *request.tools))

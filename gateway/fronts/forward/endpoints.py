@@ -9,7 +9,7 @@ from gateway.fronts.forward.form import Form
 from gateway.fronts.forward.reply import ForwardReply
 from gateway.fronts.openai.bodies import error_body
 from gateway.fronts.shared.naming import with_model
-from gateway.http.body import parse_json
+from gateway.http.body import parse_body
 from gateway.http.call import Endpoint, HttpCall
 from gateway.serving.operations.forward import Forward, Terms
 from gateway.serving.serve import serve
@@ -62,9 +62,10 @@ async def _read(call: HttpCall) -> tuple[Json, str, Callable[[Json], bytes]]:
     data = await call.read()
     if call.http.content_type == "multipart/form-data":
         content_type = call.http.headers["Content-Type"]
+        await call.context.memory.body.add(len(data))  # For the copy that is sent.
         form = await call.work(Form, content_type, data)
         return form.fields, content_type, form.write
-    return await call.work(parse_json, data, call.snapshot.config.limits), "application/json", dumps
+    return await parse_body(data, call.snapshot.config.limits, call.context.memory), "application/json", dumps
 
 
 async def _forward(method: str, route: str, terms: Terms, call: HttpCall) -> web.StreamResponse:

@@ -66,6 +66,7 @@ def _read_turn(message: JsonField, blocks: list[JsonField], builder: ChatBuilder
             case "redacted_thinking":
                 builder.lose(Repair.HISTORY_REASONING)
             case "tool_use":
+                builder.loaded.add(block["name"].text())
                 turn.call(block["id"].text(), block["name"].text(), show(block["input"].object()))
             case _ if kind.endswith(("_tool_use", "_tool_result")):
                 builder.drop_builtin(block, kind)
@@ -90,11 +91,16 @@ def _parts(block: JsonField, builder: ChatBuilder) -> list[Part]:
         case "search_result":
             return [block["title"].text(), block["source"].text(), *(text["text"].text() for text in block["content"])]
         case "tool_reference":
-            return [f"The tool {block['tool_name'].text()} is available."]
+            return [_load(block["tool_name"].text(), builder)]
         case "tool_addition" if block["tool"]["type"].value == "tool_reference":
-            return [f"The tool {block['tool']['name'].text()} is available."]
+            return [_load(block["tool"]["name"].text(), builder)]
     builder.refuse(block, kind)
     return []
+
+
+def _load(tool: str, builder: ChatBuilder) -> str:
+    builder.loaded.add(tool)
+    return f"The tool {tool} is available."
 
 
 def _media(block: JsonField, kind: str, builder: ChatBuilder) -> list[Part]:

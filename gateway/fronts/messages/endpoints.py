@@ -14,14 +14,13 @@ from gateway.fronts.messages.vendor import for_vendor, passed_headers
 from gateway.fronts.openai.bodies import model_body
 from gateway.fronts.shared.builder import ChatBuilder
 from gateway.fronts.shared.naming import listed_model, listed_models, named_body
-from gateway.fronts.shared.reply import NativeReply
+from gateway.fronts.shared.reply import CountReply, NativeReply
 from gateway.http.call import Endpoint, HttpCall
-from gateway.http.reply import HttpReply
 from gateway.serving.native import NativeRequest
-from gateway.serving.operations.count import Count, CountTokens
+from gateway.serving.operations.count import CountTokens
 from gateway.serving.operations.generate import Generate
 from gateway.serving.serve import serve
-from normalizers.codec import Json, dumps
+from normalizers.codec import Json
 from normalizers.errors import GatewayError
 from normalizers.request.kinds import ChatRequest
 
@@ -39,20 +38,6 @@ class MessageReply(NativeReply[MessageWriter]):
     async def _remember(self, writer: MessageWriter) -> None:
         if writer.relayed and self._in_thread:
             await threads.note(self._call, text_at(writer.body(), "id"))
-
-
-class CountReply(HttpReply[Count]):
-    """A prompt's size."""
-
-    def __init__(self, call: HttpCall, builder: ChatBuilder) -> None:
-        super().__init__(call)
-        self._builder = builder
-
-    async def finish(self, result: Count) -> None:
-        await self._end(result if isinstance(result, bytes) else dumps({"input_tokens": result}))
-
-    def _in_own_words(self, error: GatewayError) -> GatewayError:
-        return self._builder.in_own_words(error)
 
 
 async def _translate(call: HttpCall, body: Json, route: str) -> tuple[ChatBuilder, NativeRequest]:
@@ -78,7 +63,7 @@ async def _create(call: HttpCall) -> web.StreamResponse:
 
 async def _count(call: HttpCall) -> web.StreamResponse:
     builder, native = await _translate(call, await named_body(call), "messages/count_tokens")
-    reply = CountReply(call, builder)
+    reply = CountReply(call, builder, {})
     await serve(call.context, CountTokens(builder.request(), native), reply)
     return reply.response
 

@@ -42,6 +42,8 @@ def error_body(error: GatewayError) -> Json:
 
 
 class MessageWriter(Writer):
+    """One reply in the Messages API."""
+
     def __init__(self, request: ChatRequest) -> None:
         super().__init__(request)
         self._head = {"id": f"msg_{secrets.token_hex(12)}", "type": "message", "role": "assistant"}
@@ -60,7 +62,8 @@ class MessageWriter(Writer):
         return self._flush()
 
     def _start(self) -> None:
-        empty: Json = {"content": [], "stop_reason": None, "stop_sequence": None, "usage": _usage(self.usage)}
+        so_far = _usage(Usage(self.usage.prompt, 0, None, self.usage.extra))
+        empty: Json = {"content": [], "stop_reason": None, "stop_sequence": None, "usage": so_far}
         self._emit("message_start", message=self._head | empty)
 
     def _opened(self, block: Block) -> None:
@@ -70,7 +73,11 @@ class MessageWriter(Writer):
         self._arguments = ObjectPrefix()
 
     def _grew(self, block: Block, text: str) -> None:
-        if self._streamed and (text := self._arguments.feed(text) if block.kind is CallDelta else text):
+        if not self._streamed:
+            return
+        if block.kind is CallDelta:
+            text = self._arguments.feed(text)
+        if text:
             self._out.append(b"%b%b}}\n\n" % (self._delta, dumps(text)))
 
     def _closed(self, block: Block) -> None:

@@ -36,7 +36,7 @@ _LONGEST_USER = 64
 
 def decode(body: Json, generates: bool = True) -> ChatBuilder:
     root, builder = JsonField(body), ChatBuilder(body, FIELDS, _NAMES)
-    if generates:
+    if generates and root["max_tokens"]:  # Anthropic requires it, and self-hosted servers do not.
         _read_limit(root["max_tokens"], builder)
     for stop in root["stop_sequences"]:
         stop.text()
@@ -47,7 +47,9 @@ def decode(body: Json, generates: bool = True) -> ChatBuilder:
         read_message(message, builder)
     if messages and messages[-1]["role"].value == "assistant":
         last = builder.turn(messages[-1])
-        builder.chat |= {"continue_final_message": True} if any(last.texts) and not last.calls else {}
+        if any(last.texts) and not last.calls:
+            builder.chat["continue_final_message"] = True
+    builder.loaded.add(root["tool_choice"]["name"].text(""))
     _read_choice(root["tool_choice"], _read_tools(root["tools"], builder), builder)
     _read_output(root, builder)
     if user := root["metadata"]["user_id"].text(""):
@@ -64,18 +66,26 @@ def _read_limit(limit: JsonField, builder: ChatBuilder) -> None:
 
 def _read_tools(tools: JsonField, builder: ChatBuilder) -> dict[str, tuple[JsonField, str]]:
     """Returns the vendor's own tools, by name."""
-    builtin = {}
+    builtin, client_searches = {}, _client_searches(tools)
     for tool in tools:
         if (kind := tool.required()["type"].text("custom")) != "custom":
             builtin[tool["name"].text(kind)] = tool, kind
             builder.drop_builtin(tool, kind)
             continue
+        if client_searches and tool["defer_loading"].flag(False) and tool["name"].name() not in builder.loaded:
+            continue
         schema, strict = tool["input_schema"].object(), tool["strict"].flag(False)
         builder.offer(tool, tool["name"].name(), tool["description"].text(""), schema, strict)
         note_hint(tool, builder.tools[-1])
-        if any(tool[name].value for name in ("defer_loading", "input_examples", "allowed_callers")):
+        if any(tool[name].value for name in ("input_examples", "allowed_callers")):
             builder.lose(Repair.FIELD_DROPPED)
     return builtin
+
+
+def _client_searches(tools: JsonField) -> bool:
+    """Whether a tool of the client's may load the deferred ones. Where the vendor would search, all are offered."""
+    kinds = [(tool.required()["type"].text("custom"), tool["defer_loading"].flag(False)) for tool in tools]
+    return ("custom", False) in kinds and not any(kind.startswith("tool_search") for kind, _ in kinds)
 
 
 def _read_choice(choice: JsonField, builtin: dict[str, tuple[JsonField, str]], builder: ChatBuilder) -> None:
@@ -91,14 +101,22 @@ def _read_choice(choice: JsonField, builtin: dict[str, tuple[JsonField, str]], b
         builder.chat["parallel_tool_calls"] = False
 
 
+def _effort_for(budget: int) -> str:
+    if budget < 4096:
+        return "low"
+    return "medium" if budget < 16384 else "high"
+
+
 def _read_output(root: JsonField, builder: ChatBuilder) -> None:
     config, thinking = root["output_config"], root["thinking"]
     effort, kind = config["effort"].text(""), thinking["type"].text() if thinking else ""
     if kind == "enabled":
-        budget = thinking["budget_tokens"].count()
-        effort = effort or ("low" if budget < 4096 else "medium" if budget < 16384 else "high")
+        by_budget = _effort_for(thinking["budget_tokens"].count())
+        effort = effort or by_budget
+    elif kind == "disabled":
+        effort = "none"
     elif kind:
-        effort = "none" if kind == "disabled" else effort or "medium"
+        effort = effort or "medium"
     if effort:
         builder.chat["reasoning_effort"] = effort
     if config.object({}).keys() - {"effort", "format"}:

@@ -14,9 +14,10 @@ from gateway.fronts.responses.tools import Tools
 from gateway.fronts.shared.builder import ChatBuilder
 from gateway.fronts.shared.field import JsonField
 from gateway.fronts.shared.naming import named_body
-from gateway.fronts.shared.reply import NativeReply
+from gateway.fronts.shared.reply import CountReply, NativeReply
 from gateway.http.call import Endpoint, HttpCall
 from gateway.serving.native import NativeRequest
+from gateway.serving.operations.count import CountTokens
 from gateway.serving.operations.generate import Generate
 from gateway.serving.serve import serve
 from normalizers.codec import Json
@@ -25,7 +26,7 @@ from normalizers.request.kinds import ChatRequest
 
 
 def _response_store(call: HttpCall) -> ResponseStore:
-    return ResponseStore(call.service.store, call.caller.name, call.snapshot.config)
+    return ResponseStore(call.service.store, call.caller.name, call.snapshot.config, call.context.memory)
 
 
 @dataclass(slots=True)
@@ -73,6 +74,18 @@ async def _create(call: HttpCall) -> web.StreamResponse:
     return reply.response
 
 
+async def _count(call: HttpCall) -> web.StreamResponse:
+    body, responses = await named_body(call), _response_store(call)
+    conversation = await call.work(Conversation.of, body)
+    await conversation.look_up(responses)
+    await conversation.trace_ids(responses, shared=bool(call.snapshot.config.keys))
+    builder, _ = await call.work(decode, body, conversation.items)
+    native = NativeRequest("responses", "responses/input_tokens", conversation.for_vendor, builder.losses)
+    reply = CountReply(call, builder, {"object": "response.input_tokens"})
+    await serve(call.context, CountTokens(builder.request(), native), reply)
+    return reply.response
+
+
 def _passed_headers(call: HttpCall) -> dict[str, str]:
     betas = call.http.headers.get("OpenAI-Beta", "")
     return {"OpenAI-Beta": betas} if betas and betas.isascii() else {}
@@ -100,6 +113,7 @@ async def _delete(call: HttpCall) -> web.StreamResponse:
 
 ENDPOINTS = (
     Endpoint("POST", "/v1/responses", _create, error_body),
+    Endpoint("POST", "/v1/responses/input_tokens", _count, error_body),
     Endpoint("GET", "/v1/responses/*", _retrieve, error_body),
     Endpoint("DELETE", "/v1/responses/*", _delete, error_body),
 )

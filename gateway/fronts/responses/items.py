@@ -1,6 +1,6 @@
 """Input items as a chat's messages."""
 
-from gateway.fronts.responses.tools import Tools
+from gateway.fronts.responses.tools import SEARCH, Tools, names_in
 from gateway.fronts.shared.builder import ChatBuilder, Part
 from gateway.fronts.shared.field import JsonField
 from normalizers.codec import Json, show
@@ -30,10 +30,23 @@ def read_item(item: JsonField, tools: Tools, builder: ChatBuilder) -> None:
             builder.turn(item).call(item["call_id"].text(), tools.function(item), show({"input": item["input"].text()}))
         case "function_call_output" | "custom_tool_call_output":
             builder.result(item, item["call_id"].text(""), _parts(item["output"], builder))
+        case "tool_search_call" if _is_clients(item):
+            arguments = item["arguments"].value
+            spelt = arguments if isinstance(arguments, str) else show(arguments or {})
+            builder.turn(item).call(item["call_id"].text(), SEARCH, spelt)
+        case "tool_search_output" if _is_clients(item):
+            names = ", ".join(names_in(item["tools"]))
+            said = f"These tools are now available: {names}." if names else "No tool was found."
+            builder.result(item, item["call_id"].text(), [said])
         case _ if kind in _RUN_BY_VENDOR:
             builder.drop_builtin(item, kind)
         case _ if kind != "additional_tools":
             builder.refuse(item, kind)
+
+
+def _is_clients(search: JsonField) -> bool:
+    """One that the vendor ran has no call id."""
+    return bool(search["call_id"]) and search["execution"].value != "server"
 
 
 def _read_message(item: JsonField, builder: ChatBuilder) -> None:

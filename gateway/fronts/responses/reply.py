@@ -10,7 +10,7 @@ from gateway.fronts.responses.tools import Tools, custom_input, without_builtin
 from gateway.fronts.shared.blocks import Block
 from gateway.fronts.shared.field import JsonField
 from gateway.fronts.shared.writer import Writer, objects_in
-from normalizers.codec import Json, dumps
+from normalizers.codec import Json, as_object, dumps
 from normalizers.errors import GatewayError
 from normalizers.events import CallDelta, Reasoning, Refusal, Text, Usage
 from normalizers.request.kinds import ChatRequest
@@ -32,7 +32,6 @@ _NEVER_APPLIED = {
     "background": False,
     "max_tool_calls": None,
     "service_tier": "default",
-    "top_logprobs": 0,
     "truncation": "disabled",
 }
 """Whatever the client asked for."""
@@ -48,7 +47,7 @@ class ResponseWriter(Writer):
         self._wants_seals = "reasoning.encrypted_content" in (body.get("include") or ())
         self._key = ID_MARK + secrets.token_hex(16)
         self._response = {"id": f"resp{self._key}", **_echo(JsonField(body), request)}
-        self._number = 0
+        self._number = self._logprobs_sent = 0
         self._delta = self._last_relayed = b""
 
     def body(self) -> Json:
@@ -82,10 +81,16 @@ class ResponseWriter(Writer):
         if block.kind is not CallDelta:
             self._event(f"{_holder(block)}.added", **place, part=_part(block, ""))
         fields = dumps({"type": kind, **place} | ({"logprobs": []} if block.kind is Text else {}))
-        self._delta = b"event: %b\ndata: %b" % (kind.encode(), fields[:-1]) if not self._is_custom(block) else b""
+        self._delta = b"event: %b\ndata: %b" % (kind.encode(), fields[:-1])
+        if self._is_custom(block) or self._is_search(block):
+            self._delta = b""
+        self._logprobs_sent = 0
 
     def _grew(self, block: Block, text: str) -> None:
-        if self._streamed and self._delta:
+        if block.logprobs and block.kind is Text:
+            new, self._logprobs_sent = block.logprobs[self._logprobs_sent :], len(block.logprobs)
+            self._event("response.output_text.delta", **self._place(block), delta=text, logprobs=_without_bytes(new))
+        elif self._streamed and self._delta:
             self._out.append(b'%b,"sequence_number":%d,"delta":%b}\n\n' % (self._delta, self._number, dumps(text)))
             self._number += 1
 
@@ -94,8 +99,8 @@ class ResponseWriter(Writer):
         if self._is_custom(block):
             self._event("response.custom_tool_call_input.delta", **place, delta=item["input"])
             self._event("response.custom_tool_call_input.done", **place, input=item["input"])
-        else:
-            more: Json = {"logprobs": []} if block.kind is Text else {}
+        elif not self._is_search(block):
+            more: Json = {"logprobs": _without_bytes(block.logprobs)} if block.kind is Text else {}
             self._event(f"{stream}.done", **place, **{name: block.text}, **more)
         if block.kind is not CallDelta:
             self._event(f"{_holder(block)}.done", **place, part=_part(block, block.text))
@@ -126,6 +131,9 @@ class ResponseWriter(Writer):
     def _is_custom(self, block: Block) -> bool:
         return block.kind is CallDelta and self._tools.called(block.name).custom
 
+    def _is_search(self, block: Block) -> bool:
+        return block.kind is CallDelta and self._tools.called(block.name).searches
+
     def _id(self, block: Block) -> str:
         prefix = "ctc" if self._is_custom(block) else _ID_PREFIXES[block.kind]
         return f"{prefix}{self._key}{block.index}"
@@ -140,6 +148,9 @@ class ResponseWriter(Writer):
         status = "completed" if block.whole else "incomplete"
         item: Json = {"id": self._id(block), "status": "in_progress" if opening else status}
         text = "" if opening else block.text
+        if self._is_search(block):
+            search = {"type": "tool_search_call", "execution": "client", "arguments": as_object(text) or {}}
+            return item | {"call_id": block.call_id} | search
         if block.kind is CallDelta:
             tool = self._tools.called(block.name)
             item |= {"call_id": block.call_id, "name": tool.name}
@@ -167,8 +178,27 @@ def _holder(block: Block) -> str:
 
 def _part(block: Block, text: str) -> Json:
     if block.kind is Text:
-        return {"type": "output_text", "text": text, "annotations": [], "logprobs": []}
+        logprobs = list(map(_with_bytes, block.logprobs)) if text else []
+        return {"type": "output_text", "text": text, "annotations": [], "logprobs": logprobs}
     return {"type": "refusal", "refusal": text} if block.kind is Refusal else {"type": "summary_text", "text": text}
+
+
+def _token(entry: Json) -> Json:
+    return {"token": entry["token"], "logprob": entry["logprob"]}
+
+
+def _without_bytes(entries: list[Json]) -> list[Json]:
+    """As a stream's events have them."""
+    return [_token(each) | {"top_logprobs": list(map(_token, each.get("top_logprobs") or ()))} for each in entries]
+
+
+def _with_bytes(entry: Json) -> Json:
+    """As an item has it."""
+
+    def spelt(each: Json) -> Json:
+        return _token(each) | {"bytes": each.get("bytes") or list(each["token"].encode(errors="replace"))}
+
+    return spelt(entry) | {"top_logprobs": list(map(spelt, entry.get("top_logprobs") or ()))}
 
 
 def _echo(root: JsonField, request: ChatRequest) -> Json:
@@ -187,6 +217,7 @@ def _echo(root: JsonField, request: ChatRequest) -> Json:
         **sampling,
         **_NEVER_APPLIED,
         "reasoning": reasoning,
+        "top_logprobs": request.body.get("top_logprobs") or 0,
         "store": root["store"].flag(True),
         "max_output_tokens": request.max_tokens,
         "metadata": root["metadata"].object({}),

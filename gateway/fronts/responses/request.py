@@ -13,14 +13,15 @@ FIELDS: Fields = {
     **OF_OPEN_MODELS,
     "max_output_tokens": "max_tokens",
     **ruled(FieldRule.READ, "input instructions tools tool_choice text reasoning include"),
-    **ruled(FieldRule.READ, "previous_response_id store metadata"),
+    **ruled(FieldRule.READ, "previous_response_id store metadata top_logprobs"),
     **ruled(FieldRule.DROPPED, "truncation context_management max_tool_calls service_tier stream_options"),
     **ruled(FieldRule.DROPPED, "prompt_cache_retention prompt_cache_options access_programs background_options"),
-    **ruled(FieldRule.REFUSED, "prompt top_logprobs moderation image storage_routing background conversation"),
+    **ruled(FieldRule.REFUSED, "prompt moderation image storage_routing background conversation"),
 }
 _NAMES = {
     "messages": "input",
     "max_completion_tokens": "max_output_tokens",
+    "logprobs": "include",
     "reasoning_effort": "reasoning.effort",
     "response_format": "text.format",
 }
@@ -38,7 +39,8 @@ def decode(body: Json, items: list[JsonField]) -> tuple[ChatBuilder, Tools]:
             raise invalid(name, f"`{name}` is not supported: {why}.", "unsupported_parameter")
     root, builder = JsonField(body), ChatBuilder(body, FIELDS, _NAMES)
     added = [tool for item in items if item["type"].value == "additional_tools" for tool in item["tools"]]
-    tools = Tools([*root["tools"], *added], builder)
+    loaded = [tool for item in items if item["type"].value == "tool_search_output" for tool in item["tools"]]
+    tools = Tools([*root["tools"], *added], loaded, builder)
     if root["tool_choice"]:
         tools.choose(root["tool_choice"])
     if instructions := root["instructions"].text(""):
@@ -54,9 +56,9 @@ def _read_options(root: JsonField, builder: ChatBuilder) -> None:
         root[name].text("")
     for name in root["metadata"].object({}):
         root["metadata"][name].text()
-    for wanted in root["include"]:
-        if wanted.text().endswith(".logprobs"):
-            builder.refuse(wanted, wanted.text())
+    alternatives = root["top_logprobs"].count() if root["top_logprobs"] else 0
+    if "message.output_text.logprobs" in [wanted.text() for wanted in root["include"]] or alternatives:
+        builder.chat |= {"logprobs": True, "top_logprobs": alternatives}
     root["reasoning"]["summary"].text("")
     if effort := root["reasoning"]["effort"].text(""):
         builder.chat["reasoning_effort"] = effort

@@ -12,10 +12,13 @@ from typing import NamedTuple
 
 from adapters.lookup import list_at, text_at
 from gateway.config.schema import Config
+from gateway.memory import Reservation
 from gateway.store.base import Store
 from normalizers.codec import Json, dumps, loads
 from normalizers.errors import GatewayError, invalid, quoted
 
+_COPIES = 3
+"""A stored turn is held as bytes, parsed, and in the request that is sent."""
 _FORMAT = 1
 _REACH = 32
 """How many earlier turns an entry names, and so how many one trip to the store fetches."""
@@ -52,7 +55,10 @@ class StoredResponse(NamedTuple):
 
 
 class ResponseStore:
-    def __init__(self, store: Store, caller: str, config: Config) -> None:
+    """One key's stored responses, as one request sees them."""
+
+    def __init__(self, store: Store, caller: str, config: Config, memory: Reservation) -> None:
+        self._memory = memory
         self._store, self._caller, self._ttl = store, caller, config.responses.ttl
         self._longest_reply = min(config.timeouts.total, self._ttl)
         self._room = self._limit = int(config.limits.body_bytes)
@@ -126,6 +132,7 @@ class ResponseStore:
         found = await self._store.get([self._key("response", name) for name in names]) if names else []
         if not all(found):
             self._require_store()
+        await self._memory.body.add(_COPIES * sum(len(data) for data in found if data))
         return [StoredResponse(*loads(data)) if data else None for data in found]
 
     def _require_store(self) -> None:

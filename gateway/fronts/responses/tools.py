@@ -15,18 +15,30 @@ _ONE_STRING = {
     "required": ["input"],
 }
 _OWN = ("function", "custom")
+SEARCH = "tool_search"
+_SEARCH_ABOUT = "Finds more tools, and makes them available."
 
 
 class Tool(NamedTuple):
+    """What a function of the chat stands for."""
+
     name: str
     namespace: str = ""
     custom: bool = False
+    searches: bool = False
+    """It is the client's search for deferred tools."""
 
 
 class Tools:
-    def __init__(self, declared: list[JsonField], builder: ChatBuilder) -> None:
-        self._draft = builder
+    """A request's tools, each offered to the model under a name that no other has."""
+
+    def __init__(self, declared: list[JsonField], loaded: list[JsonField], builder: ChatBuilder) -> None:
+        """`loaded` are those that a search has found. Deferred ones wait for that, if the client does the searching."""
+        self._builder = builder
         found = [member for tool in declared for member in self._members(tool)]
+        if any(tool.searches for _, tool, _ in found):
+            found = [(node, tool, about) for node, tool, about in found if not node["defer_loading"].flag(False)]
+        found += [member for tool in loaded for member in self._members(tool)]
         uses = Counter(name for name, _ in {(tool.name, tool.namespace) for _, tool, _ in found})
         self._by_function: dict[str, Tool] = {}
         self._functions: dict[tuple[str, str], str] = {}
@@ -47,11 +59,13 @@ class Tools:
         return self._functions.get((name, named["namespace"].text("")), name)
 
     def choose(self, choice: JsonField) -> None:
-        builder = self._draft
+        builder = self._builder
         if isinstance(choice.value, str):
             builder.chat["tool_choice"] = choice.one_of("auto", "required", "none")
         elif (kind := choice["type"].text()) in _OWN:
             builder.chat["tool_choice"] = self._named(choice)
+        elif kind == SEARCH and self.called(SEARCH).searches:
+            builder.chat["tool_choice"] = _choice_of(SEARCH)
         elif kind != "allowed_tools":
             builder.refuse(choice, kind)
         else:
@@ -64,6 +78,8 @@ class Tools:
     def _allowed(self, node: JsonField) -> list[Json]:
         if (kind := node["type"].text()) == "namespace":
             return list(map(_choice_of, self._namespaces.get(node["name"].name(), ())))
+        if kind == SEARCH and self.called(SEARCH).searches:
+            return [_choice_of(SEARCH)]
         return [self._named(node)] if kind in _OWN else []
 
     def _named(self, node: JsonField) -> Json:
@@ -78,18 +94,20 @@ class Tools:
             if (kind := member["type"].text()) in _OWN:
                 yield member, Tool(member["name"].name(), namespace, kind == "custom"), about
                 about = ""
+            elif kind == SEARCH and member["execution"].value == "client":
+                yield member, Tool(SEARCH, searches=True), "" if member["description"] else _SEARCH_ABOUT
             else:
-                self._draft.drop_builtin(member, kind)
+                self._builder.drop_builtin(member, kind)
 
     def _offer(self, node: JsonField, function: str, custom: bool, about: str) -> None:
         texts = [about, node["description"].text("")]
         if custom and (shape := node["format"]) and shape["type"].one_of("text", "grammar") == "grammar":
-            self._draft.lose(Repair.TOOL_SCHEMA)
+            self._builder.lose(Repair.TOOL_SCHEMA)
             texts.append(f"`input` must follow this {shape['syntax'].text()} grammar:\n{shape['definition'].text()}")
-        if any(node[name].value for name in ("defer_loading", "allowed_callers", "output_schema", "async")):
-            self._draft.lose(Repair.FIELD_DROPPED)
+        if any(node[name].value for name in ("allowed_callers", "output_schema", "async")):
+            self._builder.lose(Repair.FIELD_DROPPED)
         schema = _ONE_STRING if custom else node["parameters"].object({})
-        self._draft.offer(node, function, "\n\n".join(filter(None, texts)), schema, node["strict"].flag(False))
+        self._builder.offer(node, function, "\n\n".join(filter(None, texts)), schema, node["strict"].flag(False))
 
 
 def _choice_of(function: str) -> Json:
@@ -97,11 +115,19 @@ def _choice_of(function: str) -> Json:
 
 
 def without_builtin(tools: JsonField) -> list[Json]:
-    return [tool.value for tool in tools if tool["type"].value in (*_OWN, "namespace")]
+    kinds = (*_OWN, "namespace")
+    return [tool.value for tool in tools if tool["type"].value in kinds or tool["execution"].value == "client"]
+
+
+def names_in(tools: JsonField) -> list[str]:
+    """With the members of namespaces."""
+    return [member["name"].text("") for tool in tools for member in [*tool["tools"]] or [tool]]
 
 
 def custom_input(arguments: str) -> str:
     """Models misname the one argument. A call that was cut off has no input, or a client might run half of it."""
     given = as_object(arguments) or {}
-    value = given.get("input", next(iter(given.values())) if len(given) == 1 else None)
-    return value if isinstance(value, str) else arguments if given else ""
+    value = next(iter(given.values())) if len(given) == 1 else given.get("input")
+    if isinstance(value, str):
+        return value
+    return arguments if given else ""

@@ -8,18 +8,21 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
 from gateway.fronts.shared.builder import SEAL_MARK
-from normalizers.codec import as_object
-from normalizers.events import CallDelta, Event, Extra, Finish, Reasoning, Refusal, Text, Usage
+from normalizers.codec import Json, as_object
+from normalizers.events import CallDelta, Event, Extra, Finish, Logprobs, Reasoning, Refusal, Text, Usage
 from normalizers.reply.quoting import JsonValue
 from normalizers.request.kinds import SEALS
 
 
 @dataclass(slots=True, eq=False)
 class Block:
+    """A stretch of text, of reasoning or of refusal, or one call."""
+
     kind: type[Text | Reasoning | Refusal | CallDelta]
     index: int
     pieces: list[str] = field(default_factory=list)
     seals: list[str] = field(default_factory=list)
+    logprobs: list[Json] = field(default_factory=list)
     call_id: str = ""
     name: str = ""
     whole: bool = False
@@ -35,12 +38,15 @@ class Block:
 
 
 class Blocks(ABC):
+    """The blocks of one reply. A subclass hears of each as it opens, grows and closes."""
+
     def __init__(self) -> None:
         self.blocks: list[Block] = []
         self.finish, self.usage = Finish(0, "stop"), Usage(0, 0)
         self.late_seals: list[str] = []
         """Those that came after text or a call, where no block of reasoning could take them."""
         self._open = -1
+        self._logprobs: list[Json] = []  # Of the text that comes next.
         self._calls: dict[int | None, tuple[Block, JsonValue]] = {}
 
     @abstractmethod
@@ -59,10 +65,15 @@ class Blocks(ABC):
                 goes_on = blocks and blocks[-1].kind is type(event) and not blocks[-1].seals
                 block = blocks[-1] if goes_on else self._add(type(event))
                 block.pieces.append(event.text)
+                if self._logprobs:
+                    block.logprobs += self._logprobs
+                    self._logprobs = []
                 if block.index == self._open:
                     self._grew(block, event.text)
             elif type(event) is CallDelta:
                 self._take_call(event)
+            elif type(event) is Logprobs:
+                self._logprobs += event.value.get("content") or ()
             elif type(event) is Finish:
                 self.finish = event
             elif type(event) is Usage:

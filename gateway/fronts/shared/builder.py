@@ -20,17 +20,24 @@ SEAL_MARK = "weir:"
 """Begins a signature that weir wrote, which no vendor could read."""
 Part = str | Json
 
+_OF_CHATS_ALONE = frozenset(
+    {"messages", "prompt", "n", "best_of", "use_beam_search", "echo", "functions", "function_call", "stream_options"}
+    | {"logprobs", "top_logprobs", "max_tokens", "max_completion_tokens"}
+)
+"""No other API may pass these through: its reply has no place for what they ask, or it has its own word for them."""
 _PLACE = re.compile(r"\w+(\[\d+\])?")
 
 
 class FieldRule(Enum):
+    """What becomes of a field that a chat does not simply have too."""
+
     READ = auto()  # The front's own code sees to it.
     DROPPED = auto()
     REFUSED = auto()
 
 
 Fields = Mapping[str, str | FieldRule]
-"""A string is the field's name in a chat. A field that is not listed is dropped."""
+"""A string is the field's name in a chat. A field that is not listed goes only to self-hosted servers."""
 
 
 def kept(names: str) -> Fields:
@@ -68,6 +75,8 @@ class Turn:
 
 
 class ChatBuilder:
+    """The chat so far, with what the translation has lost."""
+
     def __init__(self, body: Json, fields: Fields, names: Mapping[str, str]) -> None:
         """`names` has the client's word for each field of the chat that the front's own code fills."""
         self.chat: Json = {}
@@ -79,13 +88,23 @@ class ChatBuilder:
         self._unanswered: set[str] = set()  # The ids of the last turn's calls.
         self._media: list[Part] = []  # From the results so far.
         self._waiting: list[tuple[JsonField, Json]] = []  # What was said before the last turn's results were all in.
+        self.loaded: set[str] = set()
+        """The tools that the history has found or called, which so are no longer deferred."""
         for name, value in body.items():
-            if isinstance(fate := fields.get(name, FieldRule.DROPPED), str):
-                self.chat |= {} if value is None else {fate: value}
-            elif fate is FieldRule.DROPPED and value and value not in ("auto", "disabled"):
-                self.lose(Repair.FIELD_DROPPED)
-            elif fate is FieldRule.REFUSED and value:
-                self.refuse(JsonField(value, name))
+            if value is not None:
+                self._take_field(name, value, fields)
+
+    def _take_field(self, name: str, value: object, fields: Fields) -> None:
+        rule = fields.get(name, FieldRule.DROPPED if name in _OF_CHATS_ALONE else None)
+        if isinstance(rule, str):
+            self.chat[rule] = value
+        elif rule is None and name not in self._names:
+            self.chat[name] = value
+            self.losses.unknown.append(name)
+        elif rule in (None, FieldRule.DROPPED) and value and value not in ("auto", "disabled"):
+            self.lose(Repair.FIELD_DROPPED)
+        elif rule is FieldRule.REFUSED and value:
+            self.refuse(JsonField(value, name))
 
     def lose(self, repair: Repair) -> None:
         self.losses.repairs[repair] = None
@@ -98,9 +117,13 @@ class ChatBuilder:
 
     def offer(self, node: JsonField, name: str, description: str, schema: Json, strict: bool = False) -> None:
         self._names[f"tools[{len(self.tools)}]"] = node.path
-        function: Json = {"name": name} | ({"description": description} if description else {})
+        function: Json = {"name": name}
+        if description:
+            function["description"] = description
         function["parameters"] = schema or {"type": "object", "properties": {}}
-        self.tools.append({"type": "function", "function": function | ({"strict": True} if strict else {})})
+        if strict:
+            function["strict"] = True
+        self.tools.append({"type": "function", "function": function})
 
     def say(self, node: JsonField, role: str, parts: list[Part]) -> None:
         """A chat has nothing between a call and its result, but agents put notes and images there."""

@@ -7,7 +7,9 @@ from gateway.fronts.shared.builder import ChatBuilder
 from gateway.fronts.shared.writer import Writer
 from gateway.http.call import HttpCall
 from gateway.http.reply import HttpReply
+from gateway.serving.operations.count import Count
 from gateway.serving.operations.generate import Generate
+from normalizers.codec import Json, dumps
 from normalizers.errors import GatewayError
 from normalizers.events import Event
 from normalizers.request.kinds import ChatRequest
@@ -40,6 +42,21 @@ class NativeReply(HttpReply[list[Event]], Generic[AnyWriter]):
         data = self._writer.close(result)
         await self._remember(self._writer)
         await self._end(data)
+
+    def _in_own_words(self, error: GatewayError) -> GatewayError:
+        return self._builder.in_own_words(error)
+
+
+class CountReply(HttpReply[Count]):
+    """A prompt's size."""
+
+    def __init__(self, call: HttpCall, builder: ChatBuilder, head: Json) -> None:
+        """`head` has the fields that this API puts beside the count."""
+        super().__init__(call)
+        self._builder, self._head = builder, head
+
+    async def finish(self, result: Count) -> None:
+        await self._end(result if isinstance(result, bytes) else dumps(self._head | {"input_tokens": result}))
 
     def _in_own_words(self, error: GatewayError) -> GatewayError:
         return self._builder.in_own_words(error)

@@ -6,7 +6,7 @@ from adapters.framing import ServerSentEvents
 from gateway.fronts.shared.blocks import Blocks
 from normalizers.codec import Json, as_object, dumps, without_odd_breaks
 from normalizers.errors import GatewayError
-from normalizers.events import Event, Verbatim
+from normalizers.events import Event, Usage, Verbatim
 from normalizers.request.kinds import ChatRequest
 
 
@@ -45,7 +45,9 @@ class Writer(Blocks):
     def encode(self, events: list[Event]) -> bytes:
         if type(first := events[0]) is Verbatim:
             return self._relay(first.data)
-        self._begin()
+        if not self._begun:
+            self.usage = next((event for event in events if type(event) is Usage), self.usage)
+            self._begin()
         self._take(events)
         return self._flush()
 

@@ -98,7 +98,7 @@ class Forward(Operation[bytes]):
                     record.stream = True
                     rest = await _pass_on(attempt, response, reader, deliver)
                 else:
-                    rest = await attempt.in_time(reader.whole(response))
+                    rest = await attempt.in_time(reader.whole(response, attempt.context.memory))
         except BaseException as error:
             if record.first_content or isinstance(error, asyncio.CancelledError):
                 record.usage = self._used(reader)
@@ -140,7 +140,7 @@ async def _pass_on(attempt: Attempt, response: BackendResponse, reader: Forwarde
     first, running_out = attempt.first_deadline(streamed=True)
     try:
         with MovableTimeout(first) as timer:
-            while data := await response.read():
+            while data := await response.read_through():
                 if ready := reader.feed(data):
                     record.first_content = record.first_content or time.monotonic()
                     running_out = "idle"

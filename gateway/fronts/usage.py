@@ -1,0 +1,60 @@
+"""`GET /v1/usage`: what the caller's own key has used, and what it has left."""
+
+from collections import Counter
+from datetime import UTC, datetime
+
+from aiohttp import web
+
+from gateway.access.ledger import BILLIONTHS
+from gateway.access.meter import period
+from gateway.config.schema import Budget
+from gateway.fronts.openai.bodies import error_body
+from gateway.http.call import Endpoint, HttpCall
+from normalizers.codec import Json
+from normalizers.errors import GatewayError
+
+_LIMITS = {"requests_per_minute", "tokens_per_minute", "concurrency", "models", "expires"}
+
+
+async def _usage(call: HttpCall) -> web.StreamResponse:
+    caller, now = call.caller, datetime.now(UTC)
+    if caller.key is None:
+        raise GatewayError(404, "Usage is counted by key, and this gateway asks for none.", code="unknown_url")
+    days = await call.service.ledger.month(caller.name, now)
+    budget = await _budget(call, caller.key.budget, now) if caller.key.budget else None
+    if not call.service.store.up:
+        raise GatewayError(503, "This key's usage cannot be read just now.", code="store_unavailable", retry_after=1)
+    return call.json(
+        {
+            "object": "usage",
+            "key": caller.name,
+            "month": {"start": f"{now:%Y-%m}-01"} | _totals(sum(days.values(), Counter())),
+            "days": [{"date": date} | _totals(totals) for date, totals in sorted(days.items())],
+            "budget": budget,
+            "limits": caller.key.model_dump(mode="json", include=_LIMITS, exclude_none=True),
+        }
+    )
+
+
+def _totals(totals: Counter[str]) -> Json:
+    return {
+        "requests": totals["requests"],
+        "prompt_tokens": totals["prompt_tokens"],
+        "completion_tokens": totals["completion_tokens"],
+        "total_tokens": totals["prompt_tokens"] + totals["completion_tokens"],
+        "cost": totals["cost"] / BILLIONTHS,
+    }
+
+
+async def _budget(call: HttpCall, budget: Budget, now: datetime) -> Json:
+    """From the counter that requests are refused on, which holds money in millionths."""
+    counter, ends = period(budget, now)
+    spent: float = await call.service.store.spent(call.caller.name, counter)
+    unit, limit = "tokens", budget.tokens or budget.money or 0
+    if budget.money:
+        unit, spent = "money", spent / 1e6
+    amounts = {"limit": limit, "spent": spent, "remaining": max(round(limit - spent, 6), 0)}
+    return {"unit": unit, "per": budget.per, **amounts, "resets_at": f"{ends:%Y-%m-%dT%H:%M:%SZ}"}
+
+
+ENDPOINTS = (Endpoint("GET", "/v1/usage", _usage, error_body),)
