@@ -47,7 +47,7 @@ async def _engine_problems(call: HttpCall) -> list[str]:
 async def _metrics(call: HttpCall) -> web.StreamResponse:
     from gateway.telemetry import prometheus  # Its library is loaded only where somebody scrapes.
 
-    page = await prometheus.page(call.service.telemetry.metrics.instruments)
+    page = await prometheus.page(await call.service.instruments())
     return web.Response(body=page, headers={"Content-Type": prometheus.CONTENT_TYPE})
 
 

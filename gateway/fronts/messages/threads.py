@@ -32,7 +32,7 @@ async def holder(call: HttpCall, body: Json) -> str | None:
 
 async def note(call: HttpCall, message_id: str) -> None:
     ttl = call.snapshot.config.responses.ttl
-    await call.service.store.put(_key(call, message_id), dumps(call.record.backend), ttl)
+    await call.service.store.put(_key(call, message_id), dumps(call.record.backend), ttl, call.caller.name)
 
 
 def _key(call: HttpCall, message_id: str) -> str:

@@ -113,7 +113,7 @@ class ResponseStore:
         if not entry.id or not (stored or backend) or entry.id in {earlier.id for earlier in chain}:
             return
         keys = [self._key("item", name) for item in entry.output if (name := text_at(item, "id"))]
-        marks = (self._store.put(key, dumps([entry.id, backend]), self._ttl) for key in keys)
+        marks = (self._store.put(key, dumps([entry.id, backend]), self._ttl, self._caller) for key in keys)
         await asyncio.gather(*marks, *([self._save(entry, self._ttl)] if stored else []))
 
     def _spend(self, param: str, items: Iterable[Json | None]) -> None:
@@ -126,7 +126,7 @@ class ResponseStore:
 
     async def _save(self, entry: StoredResponse, ttl: float) -> None:
         data = dumps([*entry._replace(kept_until=time.time() + ttl)])
-        await self._store.put(self._key("response", entry.id), data, ttl)
+        await self._store.put(self._key("response", entry.id), data, ttl, self._caller)
 
     async def _load(self, names: list[str]) -> list[StoredResponse | None]:
         found = await self._store.get([self._key("response", name) for name in names]) if names else []

@@ -114,6 +114,8 @@ def _follow_response(got):
 
 
 def _words(item):
+    if item["type"] == "tool_search_call":  # It has no deltas.
+        return ""
     parts = item.get("summary") or item.get("content") or []
     return item.get("arguments") or item.get("input") or "".join(p.get("text") or p.get("refusal", "") for p in parts)
 

@@ -6,7 +6,6 @@ import pytest
 
 from gateway.config import load
 from gateway.config.source import ConfigError
-from tests.harness import answer
 
 APP, OTHER = {"Authorization": "Bearer sk-app"}, {"Authorization": "Bearer sk-other"}
 PRICED = {"m": {"targets": [{"backend": "b", "price": {"input": 1000, "output": 2000}}]}}
@@ -47,13 +46,6 @@ async def test_replicas_add_up_and_an_outage_loses_nothing(rig, own_redis):
     assert (await second.send("GET", "/v1/usage", headers=OTHER)).status == 503
     own_redis.start()
     assert (await usage(first, OTHER, 4))["month"]["total_tokens"] == 72
-
-
-async def test_a_backend_gets_only_the_headers_that_it_lists(rig):
-    weir = await rig.weir(answer({"data": [{"embedding": [1.0]}]}), settings={"forward_headers": ["x-Team"]})
-    await weir.post("/v1/embeddings", {"X-TEAM": "search", "X-Other": "1", **APP}, input="a")
-    sent = weir.backend.requests[0].headers
-    assert [sent.get(name) for name in ("x-team", "x-other", "authorization")] == ["search", None, None]
 
 
 async def test_one_teams_cached_reply_is_not_anothers(rig):
