@@ -13,6 +13,7 @@ from functools import partial
 from typing import TypeVar, TypeVarTuple
 
 from adapters.client import TransportLimits
+from gateway.access.ledger import Ledger
 from gateway.access.meter import Meter
 from gateway.backends.backend import Backend
 from gateway.backends.queue import Queues
@@ -54,7 +55,8 @@ class Service:
         self.telemetry = Telemetry(config, self)
         self.store = self._open_store(config.store)
         self._meter, self._cache = Meter(self.store, config.store.lease), Cache(self.store, config.store.lease)
-        self._tasks = {asyncio.create_task(self._meter.run()), asyncio.create_task(self.telemetry.run())}
+        self.ledger = Ledger(self.store)
+        self._tasks = {asyncio.create_task(part.run()) for part in (self._meter, self.ledger, self.telemetry)}
         self._backends: dict[Backend, asyncio.Task[None]] = {}
         self._queues = self._open_queues()
         self._warm = False

@@ -88,6 +88,7 @@ class RequestHandler:
             service.give_back(snapshot)
             _release_when_sent(call, response)
             if reported:
+                service.ledger.add(record)
                 service.telemetry.ended(record)
         if service.stopping or record.status == _TOO_SLOW:
             response.force_close()  # The next request should go to another replica, or cannot be told from this one.

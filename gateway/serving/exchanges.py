@@ -10,7 +10,7 @@ from gateway.serving.relay import RelayDecoder, RelayPipeline
 from gateway.serving.reply import Deliver
 from gateway.serving.seals import SealStore, in_place
 from normalizers.errors import GatewayError
-from normalizers.events import Event, Finish, Seal
+from normalizers.events import Event, Finish, Seal, Usage
 from normalizers.reply.pipeline import Pipeline
 from normalizers.request.kinds import ChatRequest, Generation, RelayedRequest
 from normalizers.request.plan import plan
@@ -88,12 +88,26 @@ class TranslatedExchange(RepairedExchange):
         super().__init__(attempt, native.translated(request, attempt.adapter, attempt.traits.needs, attempt.repairs))
         self._native = native
         self._seals: list[Seal] = []
+        self._owes_usage = native.opens_with_usage and request.stream
+
+    async def prepare(self) -> None:
+        await super().prepare()
+        if self._owes_usage and isinstance(self.sent, ChatRequest):
+            self.sent = self._attempt.adapter.with_early_usage(self.sent)
 
     def delivering(self, deliver: Deliver | None) -> Deliver | None:
-        issuer = self._issuer
-        if deliver is None or issuer is None:
+        if deliver is None or not (self._issuer or self._owes_usage):
             return deliver
-        return lambda events: deliver(in_place(events, issuer, self._seals))
+        return lambda events: deliver(self._completed(events))
+
+    def _completed(self, events: list[Event]) -> list[Event]:
+        if self._issuer:
+            events = in_place(events, self._issuer, self._seals)
+        if self._owes_usage:
+            self._owes_usage = False
+            if early := self.stages.usage:
+                return [Usage(early.prompt, 0, None, early.extra), *events]
+        return events
 
     def reconsider(self, error: GatewayError) -> None:
         self._native.reconsider(error, self._request)
