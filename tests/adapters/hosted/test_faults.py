@@ -64,3 +64,10 @@ async def test_one_prompt_or_model_does_not_take_the_backend_out(rig, refusal):
     for _ in range(3):
         await client.chat(model="a")
     assert (await client.chat(model="b")).content == "First."
+
+
+async def test_an_unexplained_403_takes_out_that_target_alone(rig):
+    client, first = await with_spare(rig, "openai", *[fail(403, "Forbidden.")] * 2, say("First."))
+    assert [(await client.chat(model="a")).content for _ in range(3)] == ["Spare."] * 3
+    assert len(first.requests) == 2
+    assert (await client.chat(model="b")).content == "First."
