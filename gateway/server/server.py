@@ -17,6 +17,7 @@ from gateway.config.reload import Reloader
 from gateway.config.schema import Config
 from gateway.http.call import Audience
 from gateway.http.deaf import drop_deaf_clients
+from gateway.http.unsent import has_unsent
 from gateway.server.handler import RequestHandler
 from gateway.server.listener import BACKLOG, Listeners, open_listeners
 from gateway.server.tls import tls_context
@@ -82,20 +83,25 @@ async def _port(
 
 async def _drain(routes: RequestHandler, server: web.Server, grace: float) -> None:
     def idle() -> bool:
-        unsent = (each.transport.get_write_buffer_size() for each in server.connections if each.transport)
+        unsent = (has_unsent(each.transport) for each in server.connections if each.transport)
         return not routes.open and not any(unsent)
 
-    await _until(idle, grace)
+    await _until_steady(idle, grace)
     for call in routes.open:
         call.cut_short()
-    await _until(idle, _LAST_WORDS)
+    await _until_steady(idle, _LAST_WORDS)
 
 
-async def _until(condition: Callable[[], bool], seconds: float) -> None:
+async def _until_steady(condition: Callable[[], bool], seconds: float) -> None:
+    """Until it holds twice running: a buffer that is empty once may be about to be filled again."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            while not condition():  # noqa: ASYNC110 - a transport has no event for an empty buffer.
-                await asyncio.sleep(0.02)
+            held = condition()
+            while True:
+                await asyncio.sleep(0.005 if held else 0.02)
+                held_before, held = held, condition()
+                if held_before and held:
+                    return
 
 
 async def run_server(reloader: Reloader) -> int:

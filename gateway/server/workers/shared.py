@@ -9,9 +9,9 @@ from weakref import WeakValueDictionary
 from gateway.backends.queue import RequestQueue
 from gateway.config.schema import Config
 from gateway.server.workers.engines import Engines
+from gateway.server.workers.holdings import Holdings
 from gateway.server.workers.link import Link, LinkClosedError
 from gateway.service import Service, open_store
-from gateway.store.base import Lease
 from gateway.telemetry.instruments import AnyInstrument
 from gateway.telemetry.merging import copies, merged, totals
 from gateway.telemetry.state_metrics import process_metrics
@@ -95,7 +95,7 @@ class Shared:
         if session in self.sessions:
             self.sessions.remove(session)
             self._past_metrics = merged([self._past_metrics, totals(session.metrics)])
-        await session.give_back()
+        await session.holdings.give_back()
 
 
 class Session:
@@ -109,15 +109,7 @@ class Session:
         self.problem = ""
         """Why it could not start."""
         self._shared = shared
-        self._leases: dict[str, Lease] = {}
-        self._claims: set[str] = set()
-
-    async def give_back(self) -> None:
-        """What the worker still held in the store. Otherwise that would stand until it expired."""
-        store = self._shared.store
-        await asyncio.gather(
-            *(store.settle(lease, 0, 0) for lease in self._leases.values()), *map(store.drop, self._claims)
-        )
+        self.holdings = Holdings(shared.store)
 
     async def join(self) -> tuple[int, Config]:
         self._shared.sessions.append(self)
@@ -151,19 +143,8 @@ class Session:
 
     async def use_store(self, method: str, given: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, bool]:
         """The method's result, and whether the store is up."""
-        store = self._shared.store
-        if method == "admit":
-            self._leases[given[0].id] = given[0]  # Before the answer: the worker may die while Redis grants it.
-        elif method == "settle":
-            self._leases.pop(given[0].id, None)
-        elif method == "drop":
-            self._claims.discard(given[0])
-        result = await getattr(store, method)(*given, **named)
-        if method == "admit" and not result.admitted:
-            self._leases.pop(given[0].id, None)
-        elif method == "claim" and result:
-            self._claims.add(given[0])
-        return result, store.up
+        source = self.holdings if hasattr(self.holdings, method) else self._shared.store
+        return await getattr(source, method)(*given, **named), self._shared.store.up
 
     @asynccontextmanager
     async def queue_place(self, key: Hashable, limits: QueueLimits, priority: int) -> AsyncIterator[None]:

@@ -90,3 +90,14 @@ def test_a_certificate_that_cannot_serve_is_refused_with_its_cause(tmp_path):
     ]:
         with pytest.raises(ConfigError, match=words):
             load.from_data(config | sections)
+
+
+@pytest.mark.slow
+async def test_a_slow_reader_loses_nothing_at_a_stop(rig, tmp_path):
+    tls, trust = issue(tmp_path)
+    weir = await rig.process(config_for(await rig.backend(say("x" * 12_000_000)), tls=tls))
+    unread = await weir.http.post(f"{weir.url}/v1/chat/completions", json=CHAT, ssl=trust)
+    weir.process.terminate()
+    await until(lambda: any(line["event"] == "stopping" for line in weir.lines))
+    await asyncio.sleep(1.5)
+    assert (len((await finish(unread)).content), await weir.process.wait()) == (12_000_000, 0)

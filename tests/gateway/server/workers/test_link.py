@@ -7,7 +7,9 @@ from dataclasses import replace
 
 import pytest
 
+from adapters.registry import TYPES
 from gateway.backends.queue import RequestQueue
+from gateway.config import load
 from gateway.server.workers.link import Link, LinkClosedError
 from normalizers.errors import GatewayError
 
@@ -91,3 +93,13 @@ async def test_when_one_end_closes_all_that_it_held_is_released(ends):
     for call in (waiting, link.call(echo, 1)):
         with pytest.raises(LinkClosedError):
             await call
+
+
+async def test_a_config_with_any_type_of_backend_crosses_whole(ends, tmp_path):
+    given = {"url": "http://127.0.0.1:1", "api_key": "k", "region": "r", "project": "p", "path": str(tmp_path)}
+    backends = {
+        kind: {"type": kind, "concurrency": 3} | {key: given[key] for key in given.keys() & each.settings.model_fields}
+        for kind, each in TYPES.items()
+    }
+    config = load.from_data({"backends": backends, "models": {"m": {"targets": [{"backend": "vllm"}]}}})
+    assert await ends[0].call(echo, config) == config

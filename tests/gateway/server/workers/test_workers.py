@@ -7,16 +7,21 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import aiohttp
 import pytest
 
+from gateway.config.schema import StoreSettings
 from gateway.config.values import hashed
+from gateway.server.workers.holdings import Holdings
+from gateway.store.redis import RedisStore
 from tests.gateway.backends.test_backends import until
 from tests.gateway.server.test_stopping import begin, config_for, finish
 from tests.gateway.server.workers.pair import TWO, events, frozen, metric, pair, reaches
 from tests.gateway.store.servers import KEY, keys
+from tests.gateway.store.test_store import lease
 from tests.harness import DONE, HANG, chunk, raw, say
 from tests.processes import ROOT, WEIR
 
@@ -132,6 +137,17 @@ async def test_a_dead_worker_is_replaced_and_what_it_held_is_given_back(rig, sto
         assert (await doomed.chat(headers=KEY, seed=2)).content == "Free."
 
 
+async def test_a_lease_that_has_grown_is_given_back_too(redis):
+    store = RedisStore(StoreSettings(**redis.section()))
+    holdings, small = Holdings(store), lease(cost=1, budget=99)
+    assert (await holdings.admit(small)).admitted
+    assert await holdings.grow(small, small._replace(cost=5), 99)
+    await holdings.give_back()
+    counts = await store.admit(lease())
+    await store.close()
+    assert (counts.leases, counts.held_cost) == (0, 0)
+
+
 async def test_a_frozen_worker_is_killed(rig):
     hasty = "from gateway import cli; from gateway.server.workers import supervisor as s; s._BEAT = 0.2; cli.main()"
     weir = await rig.process(config_for(await rig.backend()) | TWO, command=[sys.executable, "-c", hasty])
@@ -194,6 +210,19 @@ def test_what_stops_the_workers_from_starting_is_said_once(tmp_path):
         2,
         "OTEL_TRACES_EXPORTER: the exporter 'nonesuch' is not installed.\n",
     )
+
+
+async def test_a_unix_socket_and_an_admin_port_are_shared_and_ctrl_c_ends_all(rig, tmp_path):
+    config = config_for(await rig.backend(), admin={"listen": "127.0.0.1:0"}) | TWO
+    weir = await rig.process(config, env={"WEIR_LISTEN": f"unix:{tmp_path}/api"})
+    weir.url = "http://localhost"
+    async with aiohttp.ClientSession(connector=aiohttp.UnixConnector(f"{tmp_path}/api")) as local:
+        assert (await replace(weir, http=local).chat()).content == "Hello."
+        assert (await local.get("http://localhost/metrics")).status == 404
+    await reaches(weir, 'weir_requests_total{error_type=""', 1)
+    for pid in [*(line["pid"] for line in events(weir, "worker ready")), weir.process.pid]:
+        os.kill(pid, signal.SIGINT)
+    assert (await weir.process.wait(), list(tmp_path.iterdir()), events(weir, "worker stopped")) == (0, [], [])
 
 
 ENGINE = """
