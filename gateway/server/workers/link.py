@@ -47,6 +47,7 @@ class Link:
         self._numbers = count()
         self._awaited: dict[int, asyncio.Future[tuple[int, bytes]]] = {}
         self._serving: dict[int, asyncio.Task[None]] = {}
+        self._last_begun = -1
 
     @classmethod
     async def over(cls, connection: socket.socket) -> Self:
@@ -86,8 +87,9 @@ class Link:
             with suppress(asyncio.IncompleteReadError, ConnectionError):
                 while True:
                     kind, number, size = _HEADER.unpack(await self._reader.readexactly(_HEADER.size))
+                    if kind == _Kind.CANCEL and number > self._last_begun:
+                        await asyncio.sleep(0)  # A call that was made is begun, as it would be within one process.
                     self._receive(kind, number, await self._reader.readexactly(size))
-                    await asyncio.sleep(0)  # So that a call has begun before the message that cancels it is read.
         finally:
             self._writer.close()
             for answer in self._awaited.values():
@@ -132,6 +134,7 @@ class Link:
             answer.set_result((kind, body))
 
     async def _serve(self, kind: int, number: int, body: bytes) -> None:
+        self._last_begun = number
         try:
             function, given = pickle.loads(body)
             if kind == _Kind.CALL:

@@ -14,6 +14,9 @@ from gateway.server.workers.link import Link
 from gateway.server.workers.shared import QueueLimits, Session, Status
 from normalizers.errors import GatewayError
 
+_REST = 0.02
+"""Seconds between two statuses. A busy queue changes far more often, and to hear each change would cost too much."""
+
 
 class Parent:
     """The parent, as a worker knows it: the link, and the latest status."""
@@ -24,6 +27,7 @@ class Parent:
     async def follow_status(self) -> None:
         while True:
             self.status = await self.link.call(Session.next_status)
+            await asyncio.sleep(_REST)
 
 
 class ParentStore:

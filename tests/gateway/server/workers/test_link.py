@@ -103,3 +103,16 @@ async def test_a_config_with_any_type_of_backend_crosses_whole(ends, tmp_path):
     }
     config = load.from_data({"backends": backends, "models": {"m": {"targets": [{"backend": "vllm"}]}}})
     assert await ends[0].call(echo, config) == config
+
+
+async def enter(queue):
+    await queue.enter(0)
+
+
+async def test_a_call_whose_caller_gave_up_at_once_is_still_made(ends):
+    link, _, queue = ends
+    task = asyncio.create_task(link.call(enter))
+    asyncio.get_running_loop().call_soon(task.cancel)
+    await asyncio.wait([task])
+    await link.call(echo, None)
+    assert (task.cancelled(), queue.inside) == (True, 1)
