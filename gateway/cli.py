@@ -6,9 +6,18 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any, NoReturn
+
+_FLAGS_OF_OTHERS = {
+    **dict.fromkeys(("--port", "--host", "-p"), "Use --listen HOST:PORT"),
+    **dict.fromkeys(("--model", "-m"), "Use --backend URL for a server, or --local MODEL for the bundled engine"),
+    **dict.fromkeys(("--api_base", "--api-base", "--url"), "Use --backend URL"),
+    "--api-key": "Set WEIR_API_KEY for weir's own key, or WEIR_BACKEND_API_KEY for the server's",
+    "--num_workers": "Use --workers N",
+    "-c": "Use --config FILE",
+}
 
 
 class _Version(argparse.Action):
@@ -28,6 +37,7 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(name: str, summary: str, configured: bool = True) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        sub.set_defaults(parser=sub)
         if configured:
             source = sub.add_mutually_exclusive_group()
             source.add_argument("--config", type=Path, metavar="FILE", help="a YAML config")
@@ -39,10 +49,13 @@ def _parser() -> argparse.ArgumentParser:
 
     serving = command("serve", "run the gateway; with no options, on a small bundled model")
     serving.add_argument("--listen", metavar="ADDRESS", help="HOST:PORT or unix:PATH; default: 127.0.0.1:8080")
+    serving.add_argument("--workers", metavar="N", help="processes on the one port; default: 1")
     serving.add_argument("--allow-anonymous", action="store_true", help="listen beyond loopback with no keys")
     serving.add_argument("--capture", action="store_true", help="show prompts and replies on the dashboard")
     serving.add_argument("--record", metavar="FOLDER", help="write each exchange with a backend to a file there")
     command("check", "validate a config, and print it with its defaults filled in and its secrets masked")
+    importing = command("import", "print a LiteLLM config as weir's, and name what is left out", configured=False)
+    importing.add_argument("file", type=Path, metavar="FILE")
     probing = command("doctor", "find out what works directly, what weir repairs and what stays broken")
     probing.add_argument("models", nargs="*", metavar="MODEL", help="default: all")
     probing.add_argument("--json", action="store_true", help="print JSON, not a table")
@@ -58,16 +71,20 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _run(work: Coroutine[Any, Any, int]) -> int:
-    import asyncio
+def _arguments() -> argparse.Namespace:
+    """An unknown flag is reported under its own command's usage."""
+    args, unknown = _parser().parse_known_args()
+    if unknown:
+        flags = [word.partition("=")[0] for word in unknown]
+        hints = dict.fromkeys(_FLAGS_OF_OTHERS[flag] for flag in flags if flag in _FLAGS_OF_OTHERS)
+        args.parser.error(". ".join([f"unrecognized arguments: {' '.join(unknown)}", *hints]))
+    return args
 
-    new_loop: Callable[[], asyncio.AbstractEventLoop] | None = None
-    if sys.platform != "win32":
-        from uvloop import new_event_loop as new_loop
-    gc.freeze()  # What exists now lives for ever, so the collector need never look at it.
-    gc.set_threshold(5000, 2, 2)  # At the usual 700, it walks each request's JSON, which is freed without its help.
-    with asyncio.Runner(loop_factory=new_loop) as runner:
-        return runner.run(work)
+
+def _run(work: Coroutine[Any, Any, int]) -> int:
+    from gateway.eventloop import run
+
+    return run(work)
 
 
 def _dispatch(args: argparse.Namespace) -> int:
@@ -79,6 +96,10 @@ def _dispatch(args: argparse.Namespace) -> int:
         from gateway.commands.keys import make_key
 
         return make_key(args.name, args.admin)
+    if args.command == "import":
+        from gateway.commands.litellm.command import import_config
+
+        return import_config(args.file)
     if args.command == "replay":
         from gateway.commands.replay import replay
 
@@ -101,7 +122,7 @@ def _dispatch_configured(args: argparse.Namespace) -> int:
     if args.command == "check":
         from gateway.config.load import show
 
-        print(show(environment.config()), end="")
+        print(show(environment.config(strict=True)), end="")
         return 0
     if args.command == "doctor":
         from gateway.commands.doctor import doctor
@@ -137,7 +158,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        status = _status(_parser().parse_args())
+        status = _status(_arguments())
         sys.stdout.flush()
     except KeyboardInterrupt:
         status = 130

@@ -24,6 +24,9 @@ _PLACES = {
     "record": ("recording", "folder"),
     "redis_url": ("store", "redis"),
     "tokenizer": ("tokenizer",),
+    "workers": ("workers",),
+    "tls_cert_file": ("tls", "cert_file"),
+    "tls_key_file": ("tls", "key_file"),
 }
 _BACKEND_PLACES = {
     "backend_type": (*_BACKEND, "type"),
@@ -31,12 +34,14 @@ _BACKEND_PLACES = {
     "backend_ca_file": (*_BACKEND, "ca_file"),
 }
 _SECRETS = ("api_key", "admin_key", "redis_url", "backend_api_key")
-_PATHS = ("record", "tokenizer")
+_PATHS = ("record", "tokenizer", "tls_cert_file", "tls_key_file")
 _ADDRESSES = ("listen", "admin_listen")
 VARIABLES = [f"WEIR_{name.upper()}" for name in (*_SOURCES, *_PLACES, *_BACKEND_PLACES)]
 
 
 class Environment:
+    """The flags and variables of one command."""
+
     def __init__(self, flags: Mapping[str, Any]) -> None:
         self._flags = {name: value for name, value in flags.items() if value not in (None, False)}
         flagged = [name for name in _SOURCES if name in self._flags]
@@ -54,10 +59,10 @@ class Environment:
         """Those that a variable names."""
         return [Path(file) for name in _SECRETS if (file := os.environ.get(f"WEIR_{name.upper()}_FILE"))]
 
-    def config(self) -> Config:
+    def config(self, strict: bool = False) -> Config:
         overrides = self._overrides(_PLACES)
         if self.path:
-            return load.from_file(self.path, overrides)
+            return load.from_file(self.path, overrides, strict)
         target = {"backend": "backend"}
         if self._sources != ["local"] and self.names_a_source:
             source, url = self._given("backend") or ("WEIR_BACKEND", None)  # A vendor's type has its own.
@@ -76,7 +81,8 @@ class Environment:
         if name in self._flags:
             return f"--{name.replace('_', '-')}", self._flags[name]
         variable = f"WEIR_{name.upper()}"
-        value, file = os.environ.get(variable, "").strip(), name in _SECRETS and os.environ.get(f"{variable}_FILE")
+        value = os.environ.get(variable, "").strip()
+        file = os.environ.get(f"{variable}_FILE") if name in _SECRETS else None
         if not file:
             return (variable, value) if value else None
         if value:

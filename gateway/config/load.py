@@ -1,33 +1,19 @@
-"""Makes a config from a file, flags and variables, and puts each mistake in one sentence."""
+"""Makes a config from a file, flags and variables, or says where each mistake is."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import structlog
 import yaml
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
-from gateway.config import consistency
+from gateway.config import mistakes
+from gateway.config.mistakes import Problem
 from gateway.config.schema import Config
 from gateway.config.source import ConfigError, Source, dotted
 from gateway.config.values import Location
 
-_MOST_PROBLEMS = 10
-_MAPPING, _LIST = "must be a mapping of keys to values.", "must be a list."
-_PHRASES = {
-    "missing": "is required.",
-    "too_short": "must not be empty.",
-    "string_too_short": "must not be empty.",
-    "too_long": "has too many items.",
-    "string_type": "must be text.",
-    **dict.fromkeys(("model_type", "dict_type"), _MAPPING),
-    **dict.fromkeys(("list_type", "tuple_type", "frozen_set_type"), _LIST),
-    **dict.fromkeys(("int_type", "int_parsing"), "must be a whole number."),
-    **dict.fromkeys(("float_type", "float_parsing", "finite_number"), "must be a plain number, such as 30 or 0.5."),
-    **dict.fromkeys(("bool_type", "bool_parsing"), "must be true or false."),
-    **dict.fromkeys(("byte_size", "byte_size_unit"), "must be a size, such as 1048576 or 64MiB."),
-}
+_MOST_PROBLEMS = 100
 
 
 class Override(NamedTuple):
@@ -45,15 +31,38 @@ class Override(NamedTuple):
         return at[: len(self.location)] == self.location and not beside
 
 
-def from_file(path: Path, overrides: Sequence[Override] = ()) -> Config:
+def from_file(path: Path, overrides: Sequence[Override] = (), strict: bool = False) -> Config:
+    """With `strict`, what is valid but can hardly be meant is a mistake too. Otherwise it is logged."""
     source = Source(path)
     if not isinstance(source.data, dict):
         raise ConfigError(f"{path}:1: the file must be a mapping, with the keys `backends` and `models`.")
-    return _validate(source.data, overrides, lambda at: f"{source.place(at)}: `{dotted(at)}`", str(path.parent))
+    if "model_list" in source.data and "backends" not in source.data:
+        raise ConfigError(f"{path}: this is a config for LiteLLM. `weir import {path} > weir.yaml` converts it.")
+
+    def place(location: Location) -> str:
+        return f"{source.place(location)}: `{dotted(location)}`"
+
+    config, problems = mistakes.validate(_overridden(source.data, overrides), str(path.parent))
+    unfilled = {location for location, _ in source.unfilled}
+    problems = source.unfilled + [problem for problem in problems if problem[0] not in unfilled]
+    for location, doubt in mistakes.foreign_variables(source.data):
+        if strict or problems:
+            problems = [*(problem for problem in problems if problem[0] != location), (location, doubt)]
+        else:
+            structlog.get_logger().warning("config doubtful", why=f"{place(location)} {doubt}")
+    problems.sort(key=lambda problem: source.line(problem[0]))
+    return _unless(problems, config, overrides, place)
 
 
 def from_data(data: dict[str, Any], overrides: Sequence[Override] = ()) -> Config:
-    return _validate(data, overrides, lambda at: f"`{dotted(at)}`", "")
+    config, problems = mistakes.validate(_overridden(data, overrides), "")
+    return _unless(problems, config, overrides, lambda location: f"`{dotted(location)}`")
+
+
+def _overridden(data: Any, overrides: Sequence[Override]) -> Any:
+    for override in overrides:
+        data = _with(data, override.location, override.value)
+    return data
 
 
 def _with(data: Any, location: tuple[str, ...], value: Any) -> Any:
@@ -63,31 +72,19 @@ def _with(data: Any, location: tuple[str, ...], value: Any) -> Any:
     return section | {location[0]: _with(section.get(location[0]), location[1:], value)}
 
 
-def _validate(data: Any, overrides: Sequence[Override], place: Callable[[Location], str], folder: str) -> Config:
-    def name(at: Location) -> str:
-        sources = [each.source for each in overrides if each.sets(at)]
-        return sources[-1] if sources else place(at)
-
-    for override in overrides:
-        data = _with(data, override.location, override.value)
-    problems: Iterable[tuple[Location, str]]
-    try:
-        config = Config.model_validate(data, context=folder)
-        problems = consistency.problems(config)
-    except ValidationError as error:
-        problems = map(_explain, error.errors())
-    if lines := [f"{name(location)} {problem}" for location, problem in problems]:
-        raise ConfigError("\n".join(lines[:_MOST_PROBLEMS]))
-    return config
-
-
-def _explain(error: ErrorDetails) -> tuple[Location, str]:
-    location, kind = tuple(step for step in error["loc"] if step != "[key]"), error["type"]
-    if kind == "unknown_key":
-        return (*location, error["ctx"]["key"]), error["msg"]
-    if kind == "value_error":
-        return location, str(error["ctx"]["error"])
-    return location, _PHRASES.get(kind) or error["msg"].replace("Input should", "must") + "."
+def _unless(
+    problems: list[Problem], config: Config | None, overrides: Sequence[Override], place: Callable[[Location], str]
+) -> Config:
+    """The config, unless there are problems. Each is laid at the flag, the variable or the line that it came from."""
+    if config and not problems:
+        return config
+    lines = []
+    for location, problem in problems[:_MOST_PROBLEMS]:
+        sources = [each.source for each in overrides if each.sets(location)]
+        lines.append(f"{sources[-1] if sources else place(location)} {problem}")
+    if len(problems) > _MOST_PROBLEMS:
+        lines.append(f"There are {len(problems) - _MOST_PROBLEMS} more.")
+    raise ConfigError("\n".join(lines))
 
 
 def show(config: Config) -> str:

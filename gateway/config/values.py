@@ -17,6 +17,8 @@ from normalizers.repairs import Mode, Repair
 
 Location = tuple[str | int, ...]
 UNIX = "unix:"
+FOREIGN_VARIABLE = "os.environ/"
+"""Begins the name of a variable in LiteLLM's config."""
 _OWN_HEADERS = re.compile(r"host|connection|content-.*|transfer-encoding|accept-encoding|expect|te|upgrade|proxy-.*")
 
 
@@ -92,12 +94,12 @@ def _key_hash(text: str) -> str:
     return digest
 
 
-def _as_json(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     """No schema gives a request's parameters their types, so here the file's own spelling does."""
     if isinstance(value, dict):
-        return {name: _as_json(member) for name, member in value.items()}
+        return {name: as_json(member) for name, member in value.items()}
     if isinstance(value, list):
-        return list(map(_as_json, value))
+        return list(map(as_json, value))
     if not isinstance(value, Unquoted):
         return value
     if value.lower() in ("true", "false"):
@@ -148,7 +150,7 @@ Origin = Annotated[str, AfterValidator(_origin)]
 KeyHash = Annotated[str, AfterValidator(_key_hash)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 ParameterName = Annotated[str, AfterValidator(_parameter_name)]
-Parameters = dict[ParameterName, Annotated[Any, BeforeValidator(_as_json)]]
+Parameters = dict[ParameterName, Annotated[Any, BeforeValidator(as_json)]]
 ClientHeader = Annotated[str, AfterValidator(_client_header)]
 RoutePath = Annotated[str, AfterValidator(_route_path)]
 Moment = Annotated[datetime, BeforeValidator(_moment)]

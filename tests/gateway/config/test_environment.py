@@ -159,10 +159,10 @@ async def test_the_probe(rig):
     assert [await asyncio.to_thread(probe, url) for url in urls] == [0, 0, 1, 1, 1]
 
 
-async def test_start_up_makes_no_network_call_and_loads_no_heavy_library(rig):
+async def test_start_up_calls_only_the_operators_own_server_and_loads_no_heavy_library(rig):
     watch = """
 import atexit, sys
-sys.addaudithook(lambda event, args: event in ("socket.connect", "socket.sendto") and print("CALL", args, flush=True))
+sys.addaudithook(lambda event, args: event in ("socket.connect", "socket.sendto") and print(args[1], flush=True))
 heavy = {"torch", "numpy", "tiktoken", "botocore", "google", "opentelemetry", "prometheus_client", "redis"}
 atexit.register(lambda: print("LOADED", *heavy & set(sys.modules)))
 from gateway.cli import main
@@ -172,9 +172,24 @@ main()
     injected = {"OTEL_SERVICE_NAME": "app", "OTEL_PROPAGATORS": "b3"}  # With no exporter, they ask for nothing.
     weir = await rig.process(None, {"WEIR_BACKEND": backend.url, **injected}, [sys.executable, "-c", watch])
     assert (await weir.send("GET", "/readyz")).status == 200
+    async with asyncio.timeout(30):
+        while not backend.probed:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
     await weir.stop()
-    assert [line for line in weir.output.read_text().splitlines() if not line.startswith("{")] == ["LOADED"]
-    assert (backend.probed, backend.requests) == ([], [])
+    said = {line for line in weir.output.read_text().splitlines() if not line.startswith("{")}
+    assert said == {str(("127.0.0.1", int(backend.url.rpartition(":")[2]))), "LOADED"}
+    assert set(backend.probed) <= {"/v1/models", "/api/tags"} and not backend.requests
+
+
+async def test_a_dead_server_is_named_and_a_vendor_is_left_alone(rig, log):
+    vendor = await rig.backend()
+    backends = {"gpu": {"url": f"127.0.0.1:{free_port()}"}, "claude": {"type": "anthropic", "url": vendor.url}}
+    weir = await rig.gateway(
+        backends=backends, models={f"{name}/*": {"targets": [{"backend": name}]} for name in backends}
+    )
+    await weir.service.snapshot.catalog.check_backends()
+    assert [(line["backend"], line["cause"]) for line in log] == [("gpu", "cannot be reached: connection refused")]
+    assert vendor.probed == []
 
 
 @pytest.mark.parametrize(("admin", "anonymous", "status"), [(True, True, 200), (True, False, 401), (False, True, 401)])

@@ -6,6 +6,7 @@ import pytest
 
 from gateway.config import load
 from gateway.config.source import ConfigError
+from tests.harness import answer
 
 APP, OTHER = {"Authorization": "Bearer sk-app"}, {"Authorization": "Bearer sk-other"}
 PRICED = {"m": {"targets": [{"backend": "b", "price": {"input": 1000, "output": 2000}}]}}
@@ -74,3 +75,10 @@ async def test_the_log_has_the_user_on_every_front(rig, log, path, body):
     await weir.post(path, **body)
     await weir.send("GET", "/healthz")
     assert log[-1]["user"] == "a\nb"
+
+
+async def test_a_backend_gets_only_the_headers_that_it_lists(rig):
+    weir = await rig.weir(answer({"data": [{"embedding": [1.0]}]}), settings={"forward_headers": ["x-Team"]})
+    await weir.post("/v1/embeddings", {"X-TEAM": "search", "X-Other": "1", **APP}, input="a")
+    sent = weir.backend.requests[0].headers
+    assert [sent.get(name) for name in ("x-team", "x-other", "authorization")] == ["search", None, None]

@@ -1,0 +1,1 @@
+"""`weir import`: a LiteLLM proxy's config as weir's."""
