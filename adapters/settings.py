@@ -21,7 +21,6 @@ from pydantic_core import PydanticCustomError
 from yarl import URL
 
 from adapters.network import proxy_for
-from normalizers.errors import near_miss
 
 SECRET_LENGTH = 12
 """Headers and queries hold plain settings too. A value this long is taken for a secret."""
@@ -43,10 +42,8 @@ class Section(BaseModel):
         if not isinstance(data, dict):
             return data
         known = list(cls.model_fields)
-        for key in data:
-            if key not in known:
-                hint = near_miss(key, known) or f" The keys here are {', '.join(known)}."
-                raise PydanticCustomError("unknown_key", "is not a known key.{hint}", {"key": key, "hint": hint})
+        if unknown := [key for key in data if key not in known]:
+            raise PydanticCustomError("unknown_key", "has unknown keys", {"unknown": unknown, "known": known})
         return {key: value for key, value in data.items() if value is not None}
 
 

@@ -76,8 +76,10 @@ def files_named_in(path: Path, content: bytes) -> list[Path]:
 class Source:
     """One config file: its data, and where each thing in it stands."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, has_variables: bool = True) -> None:
+        self.path, self._has_variables = path, has_variables
+        self.unfilled: list[tuple[Location, str]] = []
+        """Where a variable could not be put in, and why. Its own text stands there instead."""
         self._lines: dict[Location, int] = {}
         self._nodes = 0
         try:
@@ -94,9 +96,12 @@ class Source:
 
     def place(self, location: Location) -> str:
         """The file and line of `location`, or of the nearest thing round it."""
+        return f"{self.path}:{self.line(location)}"
+
+    def line(self, location: Location) -> int:
         while location and location not in self._lines:
             location = location[:-1]
-        return f"{self.path}:{self._lines.get(location, 1)}"
+        return self._lines.get(location, 1)
 
     def _parse(self, text: str) -> yaml.Node | None:
         # YAML's own messages quote the line, which may hold a key.
@@ -166,24 +171,29 @@ class Source:
         text = node.value
         if not text.isascii():
             text = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
-        return _VARIABLE.sub(lambda match: self._substitute(match, node, location), text)
+        if not self._has_variables:
+            return str(text)
+        return _VARIABLE.sub(lambda match: self._substitute(match, location), text)
 
-    def _substitute(self, match: re.Match[str], node: yaml.Node, location: Location) -> str:
+    def _substitute(self, match: re.Match[str], location: Location) -> str:
+        try:
+            return self._value_of(match)
+        except ValueError as error:
+            self.unfilled.append((location, str(error)))
+            return match[0]
+
+    def _value_of(self, match: re.Match[str]) -> str:
         name, default, file = match.groups()
         if match[0] == "$${":
             return "${"
         if file:
-            try:
-                return read_secret(self.path.parent / file.strip())
-            except ValueError as error:
-                raise self._fail(node, f"`{dotted(location)}` {error}") from None
+            return read_secret(self.path.parent / file.strip())
         if not name:
-            forms = "${NAME}, ${NAME:-default} or ${file:PATH}"
-            raise self._fail(node, f"`{dotted(location)}` has a variable that is not {forms}.")
+            raise ValueError("has a variable that is not ${NAME}, ${NAME:-default} or ${file:PATH}.")
         if default is not None:
             return os.environ.get(name) or default
         if name not in os.environ:
-            raise self._fail(node, f"`{dotted(location)}` uses the environment variable {name}, which is not set.")
+            raise ValueError(f"uses the environment variable {name}, which is not set.")
         return os.environ[name]
 
 
