@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from io import BytesIO
 from typing import Protocol
 
 from normalizers.codec import as_object, dumps
@@ -10,6 +11,7 @@ from normalizers.errors import GatewayError, broken
 DONE = b"[DONE]"
 _CR, _LF = b"\r\n"
 _FIELD = re.compile(rb"[\w-]*")
+_VISIBLE = re.compile(rb"\S")
 _PADDING = b"\xef\xbb\xbf \t\r\n"
 
 
@@ -120,17 +122,17 @@ class Document:
     __slots__ = ("_body",)
 
     def __init__(self) -> None:
-        self._body: list[bytes] = []
+        self._body = BytesIO()  # It hands its bytes over without a copy.
 
     def feed(self, data: bytes) -> list[bytes]:
-        self._body.append(data)
+        self._body.write(data)
         return []
 
     def close(self) -> list[bytes]:
-        body = b"".join(self._body)
-        first, _, rest = body.partition(b"\n")
+        body, self._body = self._body.getvalue(), BytesIO()
+        first_end = body.find(b"\n")
         # A stream that lacks its `data:` prefixes is a value on each line.
-        if rest.strip() and as_object(first) is not None:
+        if first_end > 0 and _VISIBLE.search(body, first_end) and as_object(body[:first_end]) is not None:
             return [line.removeprefix(b"data:").strip() for line in body.splitlines()]
         return [body, DONE]
 

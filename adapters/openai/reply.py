@@ -6,10 +6,10 @@ from typing import Any
 
 from adapters.base import Decoder, gave_up
 from adapters.framing import Frames
-from adapters.logprobs import chat_logprobs, completion_logprobs
+from adapters.logprobs import chat_logprobs, completion_logprobs, loads_reply
 from adapters.lookup import count_at, dig, list_at, string, text_at
 from adapters.openai.chunk_template import PIECES, ChunkTemplate
-from normalizers.codec import Json, loads, show
+from normalizers.codec import Json, show
 from normalizers.errors import GatewayError
 from normalizers.events import (
     CallDelta,
@@ -78,7 +78,7 @@ class ChunkDecoder(Decoder):
             self._misfits = 0
             return
         earlier, self._template = len(events), None
-        self._read(loads(frame), events)
+        self._read(loads_reply(frame), events)
         if self._may_mold and events and len(events) <= earlier + 1 and type(events[-1]) in PIECES:
             self._misfits += 1
             if self._misfits.bit_count() == 1:  # Some servers make every chunk differ, so the tries become rarer.

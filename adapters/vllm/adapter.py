@@ -85,3 +85,9 @@ class VLLM(OpenAI):
 
     def with_early_usage(self, request: ChatRequest) -> ChatRequest:
         return fields.with_running_usage(request)
+
+    def dictating(self, text: str) -> Json:
+        if not self._tokenizes:
+            return {}  # Then there would be no cure to suggest.
+        grammar = {"structured_outputs": {"choice": [text]}, "guided_choice": [text]}
+        return grammar | {"chat_template_kwargs": {"enable_thinking": False}}

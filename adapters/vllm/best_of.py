@@ -3,7 +3,7 @@
 from statistics import fmean
 
 from adapters.lookup import dig, list_at
-from normalizers.codec import Json
+from normalizers.codec import Json, parsed
 from normalizers.repairs import Repair, Repairs
 from normalizers.request.kinds import ChatRequest, Generation
 
@@ -41,6 +41,6 @@ def chosen(choices: list[Json], request: Generation) -> list[Json]:
 
 
 def _mean_logprob(choice: Json) -> float:
-    of_chat = [dig(entry, "logprob") for entry in list_at(choice, "logprobs", "content")]
+    of_chat = [dig(parsed(entry), "logprob") for entry in list_at(choice, "logprobs", "content")]
     known = [logprob for logprob in of_chat or list_at(choice, "logprobs", "token_logprobs") if logprob is not None]
     return fmean(known) if known else float("-inf")
