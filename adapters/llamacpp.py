@@ -8,9 +8,9 @@ from adapters.base import BackendRequest, cannot
 from adapters.client import BackendResponse
 from adapters.failures import BackendError
 from adapters.lookup import count_at, dig, list_at, text_at
-from adapters.openai.adapter import OpenAI
 from adapters.openai.reply import ChunkDecoder
 from adapters.refusals import Refusal, blame_load
+from adapters.replicas.llamacpp import LlamaCppReplica
 from normalizers.codec import Json, as_object
 from normalizers.errors import GatewayError
 from normalizers.events import Usage
@@ -42,10 +42,9 @@ class _Decoder(ChunkDecoder):
         return usage
 
 
-class LlamaCpp(OpenAI):
+class LlamaCpp(LlamaCppReplica):
     """A llama-server, with one model or as a router of several."""
 
-    self_hosted = True
     needs = frozenset({Need.NO_NAMED_CHOICE, Need.OMITS_STOP, Need.FORMAT_BLOCKS_CALLS})
     refusals = (*gbnf.REFUSALS, Refusal("logprobs is not supported with tools", Need.TOOLS_IN_PROMPT))
     decoder_type = _Decoder

@@ -7,8 +7,8 @@ from adapters.base import BackendRequest, Decoder
 from adapters.client import BackendResponse
 from adapters.failures import BackendError
 from adapters.lookup import count_at, list_at
-from adapters.openai.adapter import OpenAI
 from adapters.refusals import blame_load, blame_prompt
+from adapters.replicas.vllm import VLLMReplica
 from adapters.vllm import raw
 from adapters.vllm import request as fields
 from adapters.vllm.refusals import REFUSALS, is_busy, leaves_no_room, smaller_output
@@ -21,10 +21,9 @@ from normalizers.request import bypass
 from normalizers.request.kinds import ChatRequest, Generation, Request
 
 
-class VLLM(OpenAI):
+class VLLM(VLLMReplica):
     """A vLLM server, of any version: what differs between them is learned from its refusals."""
 
-    self_hosted = True
     needs = frozenset({Need.FORMAT_BLOCKS_CALLS})
     refusals = REFUSALS
     advice: ClassVar = {
