@@ -186,6 +186,10 @@ class Adapter(ABC):
         """The prompt for a chat body. Empty if the server never tells, and None if it cannot now."""
         return ""
 
+    def dictating(self, text: str) -> Json:
+        """Fields that make a model write just this, as if by itself, to try the server's parsers. Empty if none do."""
+        return {}
+
     def error(self, request: Request, status: int, body: Any, headers: Mapping[str, str] | None = None) -> GatewayError:
         said = self._read_error(status, body)
         redact = self.client.redact

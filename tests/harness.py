@@ -168,7 +168,7 @@ class Reply:
             else:
                 calls[call["index"]][calls[call["index"]]["type"]]["arguments"] += call["function"]["arguments"]
         for name, value in delta.items():
-            self.message[name] = self.message[name] + value if name in self.message else value
+            self.message[name] = self.message[name] + (value or "") if self.message.get(name) else value
 
     @property
     def content(self):

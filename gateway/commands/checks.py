@@ -20,6 +20,9 @@ _CALL = {
     "type": "function",
     "function": {"name": "get_weather", "arguments": '{"city": "Oslo"}'},
 }
+_NO_CALL = '{"name": "Bob", "age": 4}'
+_NAME_LAST = '<tool_call>\n{"arguments": {"city": "Oslo"}, "name": "get_weather"}\n</tool_call>'
+_STREAMED_WITH_TOOLS: Json = {"messages": [_ASK_WEATHER], "tools": [_WEATHER], "stream": True}
 _SCHEMA = {
     "type": "object",
     "properties": {"even": {"type": "boolean"}},
@@ -42,6 +45,8 @@ class DoctorCheck:
     """A model that thinks must be given room to get to its answer."""
     continues: str = ""
     """The name of an earlier check. Its conversation, with the results of its calls, follows this one's messages."""
+    dictated: str = ""
+    """What the model is made to write. The check is only for a server that can do that."""
 
 
 def with_results(messages: list[Json], turn: Json) -> list[Json]:
@@ -78,6 +83,16 @@ def _fits_schema(choice: Json) -> str:
 
 def _is_json(choice: Json) -> str:
     return "the reply is not a JSON object" if as_object(choice["message"]["content"] or "") is None else ""
+
+
+def _keeps_answer(choice: Json) -> str:
+    return "the server's parser takes a streamed JSON answer for a call" if choice["message"].get("tool_calls") else ""
+
+
+def _keeps_call(choice: Json) -> str:
+    """It may stay text, for a family that writes its calls otherwise."""
+    garbled = choice["message"].get("tool_calls") and choice["finish_reason"] != "tool_calls"
+    return "the server's parser garbles a streamed call whose name comes last" if garbled else ""
 
 
 _OUTPUT_LIMIT = DoctorCheck("output limit", _asks("Write a long story.", max_completion_tokens=3), _stops_at_limit)
@@ -132,6 +147,10 @@ CHECKS = (
         _uses_result,
         "tools",
     ),
+)
+PARSER_CHECKS = (
+    DoctorCheck("parser: JSON answer", _STREAMED_WITH_TOOLS, _keeps_answer, "parser", dictated=_NO_CALL),
+    DoctorCheck("parser: call", _STREAMED_WITH_TOOLS, _keeps_call, "parser", dictated=_NAME_LAST),
 )
 
 # Some hosted APIs refuse a lower limit.

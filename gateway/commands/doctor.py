@@ -2,12 +2,12 @@
 
 import json
 import sys
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from adapters.registry import type_name
 from gateway.backends.deployment import Deployment
-from gateway.commands.checks import CHECKS, HOSTED_CHECKS, DoctorCheck, with_results
+from gateway.commands.checks import CHECKS, HOSTED_CHECKS, PARSER_CHECKS, DoctorCheck, with_results
 from gateway.config.schema import Config
 from gateway.fronts.openai.bodies import reply_body
 from gateway.record import Record
@@ -89,9 +89,17 @@ class _Examination:
             _progress(f"{self._model}: {check.name} ({number} of {len(checks)})")
             if not await self._try(check, first=number == 1):
                 break
+        else:
+            await self._try_parser()
         _progress("")
         diagnosis.type, diagnosis.profile = type_name(deployment.adapter), deployment.findings.profile.name
         return diagnosis
+
+    async def _try_parser(self) -> None:
+        for check in PARSER_CHECKS:
+            if fields := self._deployment.adapter.dictating(check.dictated):
+                _progress(f"{self._model}: {check.name}")
+                await self._try(replace(check, body=check.body | fields), first=False)
 
     async def _try(self, check: DoctorCheck, first: bool) -> bool:
         """Notes a finding, and says whether more checks are worth making."""
@@ -148,6 +156,8 @@ class _Examination:
 
     def _advice(self, check: DoctorCheck, finding: Finding) -> str:
         if check.feature == "reasoning" and "reasoning_tags" not in finding.repairs:
+            return ""
+        if check.dictated and finding.verdict != "broken":
             return ""
         return self._deployment.adapter.advice.get(check.feature, "")
 
