@@ -119,7 +119,8 @@ class Backend:
         return ""
 
     def _breaker_reason(self) -> str:
-        return f"has failed {self.breaker.failures} times in a row"
+        failures = self.breaker.failures
+        return "has failed once" if failures == 1 else f"has failed {failures} times in a row"
 
     def began(self, model: str, now: float) -> None:
         """Raises for a replica that has gone since the request chose its targets."""

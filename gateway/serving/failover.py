@@ -64,6 +64,7 @@ class Failover:
         self._priority = context.caller.key.priority if context.caller.key else 0
         self._admitted = context.record.repairs  # Each attempt starts from a copy.
         self._untried: deque[Deployment] = deque()
+        self._known: list[Deployment] = []
         self._fits: Callable[[Deployment], bool] | None = None
         self._cuts: Counter[Deployment] | None = None
 
@@ -97,6 +98,7 @@ class Failover:
     async def _try_targets(self, ask: Ask[Result]) -> Result:
         """Retries go to the last target; or, if that is down or cannot honour the request, to the one before."""
         untried = self._untried = deque(self.route.in_order(self._request))
+        self._known = self.route.replicas()
         self._note_passed_over(first=untried[0])
         spare: _Target | None = None  # The latest that was left for another, and so has retries to spare.
         while untried:
@@ -110,6 +112,7 @@ class Failover:
             except GatewayError as error:
                 if not self._may_go_on() or not another_may_answer(error):
                     raise
+                self._add_newcomers()
                 if error.code == "backend_stalled" and self._is_first_stall(deployment):
                     untried.append(deployment)  # If all the others fail, a slow answer is better than none.
                 elif not error.beyond_backend and not is_down:
@@ -122,9 +125,18 @@ class Failover:
 
     def _note_passed_over(self, first: Deployment) -> None:
         now = time.monotonic()
-        for each in self.route.replicas():
+        for each in self._known:
             if each is not first and (reason := each.backend.why_unavailable(now, each.model)):
                 self._record.passed_over.append(PassedOver(each.backend.name, each.backend.address, each.model, reason))
+
+    def _newcomers(self) -> list[Deployment]:
+        """Replicas that have been discovered since the request chose its targets."""
+        return [each for each in self.route.replicas() if each.backend.address and each not in self._known]
+
+    def _add_newcomers(self) -> None:
+        newcomers = self._newcomers()
+        self._known += newcomers
+        self._untried.extendleft(newcomers)
 
     def _is_first_stall(self, deployment: Deployment) -> bool:
         errors = [each.error_kind for each in self._record.attempts if each.deployment is deployment]
@@ -149,6 +161,8 @@ class Failover:
         state.budget_left = budget.left
         decision = decide(error, state, policy)
         pause = delay(error, state, policy, random.random()) if decision is Decision.RETRY else 0
+        if decision is Decision.RETRY and self._newcomers():
+            return False
         if decision is Decision.LEAVE or not self._may_go_on(pause):
             return False
         if decision is Decision.RETRY:
@@ -190,7 +204,7 @@ class Failover:
     def _has_way_out(self) -> bool:
         """Whether the current attempt may be given up for a target that is in good health."""
         if not self._committed:
-            return any(map(_is_available, self._untried))
+            return any(map(_is_available, [*self._untried, *self._newcomers()]))
         current = self._record.attempts[-1].deployment
         may_resume = self._record.repairs.mode(Repair.RESUME) == "on"
         return may_resume and any(_is_available(each) for each in self._heirs() if each is not current)

@@ -21,6 +21,8 @@ tolerations: [{operator: Exists}]
 affinity: {podAntiAffinity: {}}
 disruptionBudget: {maxUnavailable: 25%}
 service: {type: LoadBalancer, port: 80, annotations: {internal: "true"}}
+ingress: {enabled: true, host: '*.example.com'}
+fleets: {thirteen-long: {selector: {app: '7'}, port: 80}}
 serviceAccount: {annotations: {role: weir}}
 redis: {storage: 1Gi, storageClass: fast}
 engine:
@@ -60,7 +62,7 @@ def test_whatever_one_object_names_in_another_is_there(tmp_path, values):
     for each in manifests:
         spec = each.get("spec")
         match each["kind"]:
-            case "Service":
+            case "Service" if each["metadata"]["labels"]["app.kubernetes.io/component"] != "fleet":
                 (container,) = workload(manifests, spec["selector"])["spec"]["template"]["spec"]["containers"]
                 assert {port["targetPort"] for port in spec["ports"]} <= {port["name"] for port in container["ports"]}
             case "Deployment" | "StatefulSet":
@@ -72,6 +74,10 @@ def test_whatever_one_object_names_in_another_is_there(tmp_path, values):
                 if each["kind"] == "StatefulSet":
                     assert len(each["metadata"]["name"]) <= 52, "Its pods' revision label would be too long."
                     assert find(manifests, "Service", spec["serviceName"])["spec"]["clusterIP"] == "None"
+            case "Ingress":
+                service = spec["rules"][0]["http"]["paths"][0]["backend"]["service"]
+                ports = find(manifests, "Service", service["name"])["spec"]["ports"]
+                assert [port["name"] for port in ports] == [service["port"]["name"]] == ["http"]
             case "PodDisruptionBudget":
                 workload(manifests, spec["selector"]["matchLabels"])
             case "NetworkPolicy":
@@ -92,6 +98,14 @@ def test_a_variable_can_stand_for_the_keys(tmp_path, name):
     variable = {"name": name, "value": "1"}
     manifests = render(tmp_path, LEAST, {"config": {"allow_anonymous": False}, "env": [variable]})
     assert variable in find(manifests, "Deployment", "weir")["spec"]["template"]["spec"]["containers"][0]["env"]
+
+
+def test_a_fleet_is_a_backend_that_discovers_a_headless_service(tmp_path):
+    manifests = render(tmp_path, EXAMPLES / "fleet.yaml")
+    backends = yaml.safe_load(find(manifests, "ConfigMap", "weir")["data"]["weir.yaml"])["backends"]
+    service = find(manifests, "Service", "weir-pods-vllm")["spec"]
+    assert backends == {"vllm": {"type": "vllm", "url": "http://weir-pods-vllm:8000", "discover": "dns"}}
+    assert (service["clusterIP"], service["selector"], service["ports"][0]["port"]) == ("None", {"app": "vllm"}, 8000)
 
 
 def test_it_lints_with_no_values(tmp_path):
@@ -140,6 +154,10 @@ def test_the_engines_model_takes_more_keys_or_targets_of_your_own(tmp_path):
         ("engine: {enabled: true, image: {repository: ''}}", "engine.image.repository is required"),
         ("engine: {options: {max_bach: 4}}", "max_bach"),
         ("service: {port: 70000}", "port"),
+        ("ingress: {enabled: true}", "ingress.host is required"),
+        ("ingress: {host: 'https://llm.example.com'}", "host"),
+        ("fleets: {My_Pods: {selector: {app: vllm}, port: 80}}", "My_Pods"),
+        ("fleets: {pods: {selector: {}, port: 80}}", "selector"),
         ("shutdown: {grace: 5m}", "grace"),
         ("redis: {storage: 1GB}", "storage"),
         ("redis: {urlItem: url}", "`secret`, which is not set"),

@@ -34,6 +34,18 @@ service:
   type: ClusterIP
   port: 8080
   annotations: {}
+# It publishes the API alone: /metrics and /ui are on another Service.
+ingress:
+  enabled: false
+  host: "" # Required, such as llm.example.com.
+  className: ""
+  tlsSecret: "" # A Secret with the host's certificate.
+  # Most controllers need one to turn response buffering off and to take large bodies. See examples/fleet.yaml.
+  annotations: {}
+# For each name, a headless Service over pods of yours in this namespace, and a backend of that name with
+# `discover: dns` on it. Each has the pods' `selector` and `port`. The backend's other keys go under config.backends.
+# A name has up to 13 lower-case letters, digits and hyphens.
+fleets: {}
 serviceAccount:
   annotations: {} # For a cloud's workload identity.
 podAnnotations: {}

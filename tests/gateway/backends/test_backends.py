@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.harness import HANG, answer, chunk, fail, raw, say
+from tests.harness import DONE, HANG, WEATHER, answer, chunk, fail, raw, say
 
 
 async def pair(rig, first, second=None, model=None, probes=None, **policy):
@@ -141,3 +141,25 @@ async def test_a_backends_name_is_safe_in_a_header(rig):
         backends={"é\r\nx": {"url": backend.url}}, models={"m": {"targets": [{"backend": "é\r\nx"}]}}
     )
     assert (await weir.chat()).headers["x-weir-backend"] == "%C3%A9%0D%0Ax"
+
+
+async def test_a_refusal_of_one_model_leaves_the_backends_others_in_turn(rig):
+    async def by_model(request, body):
+        return await (fail(403, "Forbidden.") if body["model"] == "barred" else say("a"))(request, body)
+
+    a, b = await rig.backend(by_model), await rig.backend(say("b"))
+    backends = {"a": {"url": a.url, "breaker_failures": 2, "breaker_cooldown": 600}, "b": {"url": b.url}}
+    weir = await rig.gateway(backends=backends, models={"*": {"targets": [{"backend": "a"}, {"backend": "b"}]}})
+    replies = [await weir.chat(model=model) for model in ("barred", "barred", "open", "barred")]
+    assert [reply.content + reply.headers["x-weir-attempts"] for reply in replies] == ["b2", "b2", "a1", "b1"]
+
+
+async def test_a_model_that_ignores_one_prompts_tool_choice_is_not_ill(rig):
+    weir = await rig.weir(say("No call."), kind="openai", model="gpt-4o", settings={"breaker_failures": 1})
+    assert (await weir.chat(tools=[WEATHER], tool_choice="required")).error["code"] == "tool_choice_ignored"
+    assert weir.service.backends[0].healthy
+
+
+async def test_a_stream_that_ends_empty_and_lingers_is_asked_again(rig):
+    weir = await rig.weir(raw(DONE, HANG), say("Hello."))
+    assert (await weir.chat(stream=True)).content == "Hello."

@@ -1,4 +1,4 @@
-{{/* The gateway's config: the user's, with the Redis and the engines put in. */}}
+{{/* The gateway's config: the user's, with the Redis, the fleets and the engines put in. */}}
 {{- define "weir.config" -}}
 {{- $name := include "weir.name" . -}}
 {{- $config := deepCopy .Values.config -}}
@@ -10,6 +10,13 @@
   {{- $redis = printf "${file:/run/secrets/weir/%s}" . -}}
 {{- end -}}
 {{- $_ := set $config "store" (set ($config.store | default dict) "redis" $redis) -}}
+
+{{- range $fleet, $pods := .Values.fleets -}}
+  {{- $backends := $config.backends | default dict -}}
+  {{- $url := printf "http://%s-pods-%s:%d" $name $fleet (int $pods.port) -}}
+  {{- $_ := set $backends $fleet (merge (dict "url" $url "discover" "dns") (get $backends $fleet | default dict)) -}}
+  {{- $_ := set $config "backends" $backends -}}
+{{- end -}}
 
 {{- if .Values.engine.enabled -}}
   {{- $backends := $config.backends | default dict -}}
@@ -50,7 +57,7 @@ models:
 {{- $config := .Values.config -}}
 {{- $variables := list -}}
 {{- range .Values.env }}{{ $variables = append $variables .name }}{{ end -}}
-{{- if not (or .Values.engine.enabled (and $config.backends $config.models)) -}}
+{{- if not (or .Values.engine.enabled (and (or $config.backends .Values.fleets) $config.models)) -}}
   {{- $_ := required "config.backends and config.models are required, unless engine.enabled is true." "" -}}
 {{- end -}}
 {{- $byVariable := or (has "WEIR_API_KEY" $variables) (has "WEIR_API_KEY_FILE" $variables) (has "WEIR_ALLOW_ANONYMOUS" $variables) -}}

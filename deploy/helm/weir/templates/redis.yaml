@@ -19,9 +19,9 @@ spec:
         - name: redis
           image: {{ quote .Values.redis.image }}
           command: [redis-server]
-          # When it is full, what would expire soonest goes first, so budgets outlast cached replies.
+          # Eviction would take the limits first. weir stops storing replies before Redis is full.
           args: [--dir, /data, --protected-mode, "no", --appendonly, "yes",
-                 --maxmemory, {{ quote .Values.redis.maxMemory }}, --maxmemory-policy, volatile-ttl]
+                 --maxmemory, {{ quote .Values.redis.maxMemory }}, --maxmemory-policy, noeviction]
           ports: [{name: redis, containerPort: 6379}]
           readinessProbe: {tcpSocket: {port: redis}, periodSeconds: 2}
           resources: {{ toJson .Values.redis.resources }}

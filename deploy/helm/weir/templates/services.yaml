@@ -22,3 +22,17 @@ spec:
   selector: {{- include "weir.selector" $gateway | nindent 4 }}
   ports:
     - {name: admin, port: 9090, targetPort: admin}
+{{- range $fleet, $pods := .Values.fleets }}
+---
+# Headless, so that its name has the address of each ready pod, and weir chooses among them.
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "weir.name" $ }}-pods-{{ $fleet }}
+  labels: {{- include "weir.labels" (list $ "fleet") | nindent 4 }}
+spec:
+  clusterIP: None
+  selector: {{ toJson $pods.selector }}
+  ports:
+    - {name: http, port: {{ int $pods.port }}}
+{{- end }}
