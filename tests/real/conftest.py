@@ -18,6 +18,34 @@ def ollama():
 
 
 @pytest.fixture(scope="package")
+def vllm():
+    """Real weights, a template that knows tools, and no parser. The smallest model only repeats its call."""
+    options = ["--served-model-name", "smollm2", "--chat-template", servers.VLLM_SCRIPTS / "smollm2-tools.jinja"]
+    with servers.vllm("WEIR_TEST_VLLM", servers.MEDIUM, *options) as server:
+        yield server
+
+
+@pytest.fixture(scope="package")
+def vllm_thinker():
+    parsers = ["--tool-call-parser", "hermes", "--reasoning-parser", "qwen3"]
+    with servers.vllm_thinker("WEIR_TEST_VLLM_THINKER", *parsers) as server:
+        yield server
+
+
+@pytest.fixture(scope="package")
+def vllm_wrong_parser():
+    """Another family's tool parser, and no reasoning parser."""
+    with servers.vllm_thinker("WEIR_TEST_VLLM_WRONG_PARSER", "--tool-call-parser", "llama3_json") as server:
+        yield server
+
+
+@pytest.fixture(scope="package")
+def before_vllm(vllm):
+    with weir("--backend", vllm.url) as gateway:
+        yield gateway
+
+
+@pytest.fixture(scope="package")
 def before_llama_server(llama_server):
     with weir("--backend", llama_server.url) as gateway:
         yield gateway
