@@ -166,7 +166,8 @@ class Reply:
             if call["index"] == len(calls):
                 calls.append({name: json.loads(json.dumps(value)) for name, value in call.items() if name != "index"})
             else:
-                calls[call["index"]][calls[call["index"]]["type"]]["arguments"] += call["function"]["arguments"]
+                function = calls[call["index"]][calls[call["index"]]["type"]]
+                function["arguments"] = function.get("arguments", "") + call["function"]["arguments"]
         for name, value in delta.items():
             self.message[name] = self.message[name] + (value or "") if self.message.get(name) else value
 
