@@ -22,7 +22,7 @@ class Candidate(NamedTuple):
     name: str
     priority: int = 0
     weight: float = 1
-    load: int = 0
+    load: float = 0
     full: bool = False
     available: bool = True
     stalled: bool = False

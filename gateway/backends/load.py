@@ -10,6 +10,7 @@ INTERVAL = 1.0
 _INTEREST = 60
 """Seconds after the last balanced request for which the server is still asked."""
 _FULL_CACHE = 0.9
+_WEIGHT_OF_LATEST = 0.2
 _WEIGHT_OF_WAITING = 2
 """What a request adds to the load, beyond counting as one, when the server has no room to begin it."""
 
@@ -20,12 +21,18 @@ class LoadWatch:
     def __init__(self, adapter: Adapter, queue: RequestQueue) -> None:
         self._adapter, self._queue = adapter, queue
         self.report: Load | None = None
+        self.pace: float | None = None
+        """Seconds that its recent replies took for each token."""
         self._of_others = 0
         self._wanted = asyncio.Event()
         self._wanted_at = 0.0
 
-    def burden(self) -> int:
-        """In requests. Without a report, it is weir's own count."""
+    def finished(self, seconds: float, tokens: int) -> None:
+        pace = seconds / tokens
+        self.pace = pace if self.pace is None else self.pace + _WEIGHT_OF_LATEST * (pace - self.pace)
+
+    def burden(self, best_pace: float | None) -> float:
+        """In requests. Without a report, it is weir's own count. `best_pace` is that of the model's fastest replica."""
         self._wanted_at = time.monotonic()
         self._wanted.set()
         report, requests = self.report, self._queue.load
@@ -34,7 +41,8 @@ class LoadWatch:
         requests += self._of_others
         if (room := _room(report)) is None:
             return requests
-        return requests + _WEIGHT_OF_WAITING * max(requests + 1 - room, 0)
+        slowness = self.pace / best_pace if self.pace and best_pace else 1  # A slow server's queue is longer in time.
+        return requests + _WEIGHT_OF_WAITING * slowness * max(requests + 1 - room, 0)
 
     async def run(self) -> None:
         while True:

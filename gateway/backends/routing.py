@@ -42,22 +42,23 @@ class Route:
         if len(self.deployments) == 1 and not self.deployments[0].backend.replicas:
             return self.deployments
         now, sticky = time.monotonic(), self.settings.balance == "prefix"
+        best_pace = min(filter(None, (each.backend.load_watch.pace for each in self.replicas())), default=None)
         replicas, candidates = [], []
         for deployment, priority in zip(self.deployments, self.settings.priorities, strict=False):
             for replica in _replicas_of(deployment):
                 replicas.append(replica)
-                candidates.append(self._candidate(replica, priority, now))
+                candidates.append(self._candidate(replica, priority, now, best_pace))
         key = conversation_key(request) if sticky else random.randbytes(8)
         return [replicas[at] for at in order(candidates, key, sticky)]
 
-    def _candidate(self, deployment: Deployment, priority: int, now: float) -> Candidate:
+    def _candidate(self, deployment: Deployment, priority: int, now: float, best_pace: float | None) -> Candidate:
         backend = deployment.backend
         by_report = self.settings.balance in ("load", "prefix")
         return Candidate(
             f"{backend.name}{backend.address}/{deployment.model}",
             priority,
             deployment.target.weight or 1,
-            backend.load_watch.burden() if by_report else backend.queue.load,
+            backend.load_watch.burden(best_pace) if by_report else backend.queue.load,
             backend.queue.full,
             backend.available(now, deployment.model),
             backend.stalled,

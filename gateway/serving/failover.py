@@ -234,6 +234,9 @@ class Failover:
             target.sent = attempt.sent
         record.succeeded = True
         backend.model_breakers.succeeded(deployment.model)
+        usage = self._record.usage
+        if usage and usage.completion and record.resumed_after is None:
+            backend.load_watch.finished(record.ended - record.began, usage.completion)
         deployment.succeeded(target.state.cures)
         return result
 

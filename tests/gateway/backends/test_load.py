@@ -60,6 +60,19 @@ async def test_a_burst_between_two_reports_fills_the_free_slots_first(rig):
     assert len(small.bodies) == 1
 
 
+async def test_when_all_are_full_the_queue_forms_at_the_faster_server(rig):
+    slow, fast = (Replica("llamacpp", slots=[IDLE], metrics=lambda: "") for _ in "ab")
+    weir = await informed(rig, slow, fast)
+    watches = [backend.load_watch for backend in weir.service.backends]
+    assert sum(watch.pace is not None for watch in watches) == 1
+    for replica, watch, pace in zip((slow, fast), watches, (1, 0.1), strict=True):
+        replica.gate, replica.bodies, watch.pace = asyncio.Event(), [], pace
+    for _ in range(6):
+        rig.callback(asyncio.create_task(weir.chat()).cancel)
+    await until(lambda: len(slow.bodies + fast.bodies) == 6)
+    assert len(slow.bodies) == 1
+
+
 @pytest.mark.parametrize("page", ["<html>", "vllm:num_requests_running NaN", "vllm:num_requests_running 1e999", None])
 async def test_a_server_with_no_usable_report_gets_its_share(rig, page):
     weir = await informed(rig, Replica(metrics=page and (lambda: page)), Replica(metrics=vllm_metrics))
