@@ -44,7 +44,12 @@ def _parser() -> argparse.ArgumentParser:
             source.add_argument(
                 "--backend", metavar="URL", help="one server, with all its models; its key is $WEIR_BACKEND_API_KEY"
             )
-            source.add_argument("--local", metavar="MODEL", help="a hub name or a folder, for the bundled engine")
+            source.add_argument(
+                "--local",
+                action="append",
+                metavar="MODEL",
+                help="a hub name or a folder, for the bundled engine; repeat it to add an embedder or a reranker",
+            )
         return sub
 
     serving = command("serve", "run the gateway; with no options, on a small bundled model")

@@ -68,8 +68,11 @@ class Environment:
             source, url = self._given("backend") or ("WEIR_BACKEND", None)  # A vendor's type has its own.
             overrides += [Override(source, (*_BACKEND, "url"), url), *self._overrides(_BACKEND_PLACES)]
             return load.from_data({"models": {"*": {"targets": [target]}}}, overrides)
-        source, model = self._given("local") or ("--local", DEFAULT_MODEL)
-        overrides.append(Override(source, _TARGETS, [target | {"model": model}]))
+        source, given = self._given("local") or ("--local", DEFAULT_MODEL)
+        first, *others = given if isinstance(given, list) else [given]
+        overrides.append(Override(source, _TARGETS, [target | {"model": first}]))
+        for model in others:  # Each answers to its own name, and the first to every other name.
+            overrides.append(Override(source, ("models", model, "targets"), [target | {"model": model}]))
         return load.from_data({"backends": {"backend": {"type": "local"}}}, overrides)
 
     def _overrides(self, places: Mapping[str, tuple[str, ...]]) -> list[Override]:
