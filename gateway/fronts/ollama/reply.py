@@ -146,13 +146,13 @@ def _logprobs(value: Json) -> list[Json]:
     tokens = value["tokens"]
     tops = value.get("top_logprobs") or [None] * len(tokens)
     return [
-        {"token": token, "logprob": logprob, "top_logprobs": _alternatives(top or {})}
+        _entry(token, logprob) | {"top_logprobs": [_entry(*other) for other in (top or {}).items()]}
         for token, logprob, top in zip(tokens, value.get("token_logprobs") or (), tops, strict=False)
     ]
 
 
-def _alternatives(top: Json) -> list[Json]:
-    return [{"token": token, "logprob": logprob} for token, logprob in top.items()]
+def _entry(token: str, logprob: float) -> Json:
+    return {"token": token, "logprob": logprob, "bytes": list(token.encode(errors="replace"))}
 
 
 class OllamaReply(HttpReply[list[Event]]):

@@ -126,11 +126,18 @@ class Forward(Operation[bytes]):
             try:
                 return await attempt.send(request, encoded)
             except GatewayError as error:
-                if error.code != "backend_not_found" or "model" in error.message.lower():
+                if not _lacks_route(error):
                     raise
                 said = f" {error.message}"
         message = f"The backend of the model {quoted(self.model)} does not have the route {self.request.path}.{said}"
         raise GatewayError(404, message, code="unsupported_value", param="model")
+
+
+def _lacks_route(error: GatewayError) -> bool:
+    """A server may also forbid a route that is switched off. That must not count against its health."""
+    if error.code == "backend_not_found":
+        return "model" not in error.message.lower()
+    return error.cause == "answered 403"
 
 
 async def _pass_on(attempt: Attempt, response: BackendResponse, reader: ForwardedReader, deliver: Deliver) -> bytes:

@@ -62,9 +62,9 @@ async def test_a_server_with_one_path_for_rerank_serves_them_all(rig):
     assert [seen.path for seen in weir.backend.requests] == ["/v2/rerank", "/v1/rerank"]
 
 
-@pytest.mark.parametrize("kind", ["vllm", "anthropic"])
-async def test_a_route_that_the_backend_lacks_is_a_404_that_says_so(rig, kind):
-    weir = await rig.weir(fail(404, "Not Found"), kind=kind)
+@pytest.mark.parametrize(("kind", "status"), [("vllm", 404), ("vllm", 403), ("anthropic", 404)])
+async def test_a_route_that_the_backend_lacks_is_a_404_that_says_so(rig, kind, status):
+    weir = await rig.weir(fail(status, "Not here."), kind=kind)
     reply = await weir.post("/pooling", input="a")
     assert reply.status == 404
     assert "does not have the route /pooling" in reply.error["message"]

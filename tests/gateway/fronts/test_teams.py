@@ -82,3 +82,10 @@ async def test_a_backend_gets_only_the_headers_that_it_lists(rig):
     await weir.post("/v1/embeddings", {"X-TEAM": "search", "X-Other": "1", **APP}, input="a")
     sent = weir.backend.requests[0].headers
     assert [sent.get(name) for name in ("x-team", "x-other", "authorization")] == ["search", None, None]
+
+
+async def test_a_token_limit_asks_for_no_stream_that_the_server_would_refuse(rig):
+    weir = await rig.weir(keys={"app": {"secret": "sk-app", "tokens_per_minute": 1000}})
+    await weir.chat(headers=APP)
+    await weir.chat(headers=APP, prompt_logprobs=0)
+    assert [bool(seen.body.get("stream")) for seen in weir.backend.requests] == [True, False]
