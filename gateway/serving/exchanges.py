@@ -52,7 +52,7 @@ class RepairedExchange(Exchange):
     async def prepare(self) -> None:
         attempt = self._attempt
         sent = self._request.changed(model=attempt.deployment.model)
-        if attempt.context.caller.pays and attempt.adapter.self_hosted and not sent.search_field:
+        if attempt.context.caller.pays and attempt.adapter.self_hosted and sent.can_stream:
             sent = sent.changed(stream=True)  # Or nobody would know how much a client that leaves had generated.
         if isinstance(sent, ChatRequest):
             sent = await self._seal_store.restore(sent, self._issuer, attempt.repairs, partial=self._seals_in_place)

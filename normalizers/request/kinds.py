@@ -104,6 +104,11 @@ class Generation(Request, frozen=True):
         return (self.body.get("response_format") or {}).get("type") in ("json_object", "json_schema")
 
     @property
+    def can_stream(self) -> bool:
+        """Servers refuse a stream with these, or leave out of it what they ask for."""
+        return not self.search_field and self.body.get("prompt_logprobs") is None
+
+    @property
     def search_field(self) -> str | None:
         """The field, if any, that asks for the best of several continuations. Those are only known at the end."""
         if self.body.get("use_beam_search"):
