@@ -20,9 +20,12 @@ ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 RUN pip --python /opt/weir/bin/python install --constraint constraints.txt --no-deps --index-url "$TORCH_INDEX" torch \
     && pip --python /opt/weir/bin/python install --constraint constraints.txt ".[local]"
 
-# PyPI's torch brings the CUDA libraries and Triton. Only the driver comes from the host.
+# torch brings the CUDA libraries and Triton. Only the driver comes from the host. PyPI's torch is built for CUDA 13,
+# which needs driver 580 or later. For an older one: --build-arg TORCH_INDEX=https://download.pytorch.org/whl/cu126
 FROM build AS build-cuda
-RUN pip --python /opt/weir/bin/python install --constraint constraints.txt ".[local]"
+ARG TORCH_INDEX=https://pypi.org/simple
+RUN pip --python /opt/weir/bin/python install --constraint constraints.txt --index-url "$TORCH_INDEX" torch \
+    && pip --python /opt/weir/bin/python install --constraint constraints.txt ".[local]"
 
 FROM base AS runtime
 RUN useradd --uid 65532 --user-group --no-create-home --home-dir /var/lib/weir --shell /usr/sbin/nologin weir \

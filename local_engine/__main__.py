@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from local_engine.errors import SetupError, brief
+from local_engine.machine import select_gpu
 from local_engine.options import Options, parse_options
 
 ENVIRONMENT = {
@@ -32,6 +33,7 @@ def main() -> NoReturn:
     try:
         options = parse_options(sys.argv[1:])
         _exit_when_told(Path(options.socket))
+        select_gpu(options.device)
         _serve(options)
     except SetupError as error:
         print(error, file=sys.stderr, flush=True)
@@ -65,12 +67,14 @@ def _serve(options: Options) -> None:
     try:
         from local_engine.api.server import serve
         from local_engine.startup import load
+
+        model = load(options)  # It may import transformers.
     except ImportError as error:
         raise SetupError(
             f"The bundled engine cannot load its libraries ({brief(error)}): "
             "run `pip install '.[local]'` in weir's folder."
         ) from error
-    serve(load(options), options)
+    serve(model, options)
 
 
 if __name__ == "__main__":

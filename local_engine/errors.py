@@ -1,4 +1,4 @@
-"""The two failures that the engine explains. Anything else is a crash."""
+"""The failures that the engine explains. Anything else is a crash."""
 
 
 class SetupError(Exception):
@@ -21,4 +21,5 @@ class RequestError(Exception):
 
 def brief(error: BaseException) -> str:
     """A library's error, cut to fit inside a sentence."""
-    return next(iter(str(error).strip().splitlines()), type(error).__name__)[:200].rstrip(".")
+    lines = str(error).strip().splitlines() or [type(error).__name__]
+    return lines[0][:200].rstrip(".")

@@ -1,8 +1,10 @@
-"""How much CPU and memory this process may really use, inside a container too."""
+"""How much CPU and memory this process may really use, and which GPU, inside a container too."""
 
 import os
 from collections.abc import Iterator
 from pathlib import Path
+
+from local_engine.errors import SetupError
 
 MIB = 1 << 20
 
@@ -25,13 +27,28 @@ def usable_cores(root: Path = Path("/")) -> int:
 def free_memory(root: Path = Path("/")) -> int:
     """Bytes that can still be allocated. File pages count as free, since the kernel gives them up."""
     system = _table(root / "proc/meminfo").get("MemAvailable:")
-    limits = [system * 1024 if system else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    limits = [system * 1024 if system else physical]
     for group in _control_groups(root, "memory"):
         limit = _read(group / "memory.max") or _read(group / "memory.limit_in_bytes")
         if limit.isdecimal():
             use = _table(group / "memory.stat")
             limits.append(int(limit) - use.get("anon", use.get("total_rss", 0)))
     return max(0, min(limits))
+
+
+def select_gpu(device: str) -> None:
+    """For `cuda:N`, hides the other GPUs, so that every thread and library uses that one. Call it before torch."""
+    _, _, number = device.partition(":")
+    if not number:
+        return
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is not None:
+        cards = visible.split(",")
+        if int(number) >= len(cards):
+            raise SetupError(f"There is no {device} among CUDA_VISIBLE_DEVICES={visible}: choose another device.")
+        number = cards[int(number)].strip()
+    os.environ["CUDA_VISIBLE_DEVICES"] = number
 
 
 def _control_groups(root: Path, controller: str) -> Iterator[Path]:

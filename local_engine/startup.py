@@ -2,96 +2,155 @@
 
 import contextlib
 import logging
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 import torch
 
+from local_engine.encoders.encoder import Encoder
 from local_engine.errors import DeviceError, SetupError
 from local_engine.machine import MIB, usable_cores
 from local_engine.model.batch import BLOCK
 from local_engine.model.checkpoint import Checkpoint
-from local_engine.model.config import ModelConfig
-from local_engine.model.files import locate, read_json
+from local_engine.model.config import ModelConfig, is_native
+from local_engine.model.files import locate, read_json, task_in
+from local_engine.model.generation import GenerationDefaults
+from local_engine.model.task import Task
+from local_engine.model.transformer import fit_to_weights
 from local_engine.options import Options
 from local_engine.routes.check import TEXT, Probe
+from local_engine.routes.cuda.device import Gpu, opened_gpu, wants_gpu
 from local_engine.routes.on_cpu import cpu_route
 from local_engine.routes.on_cuda import cuda_route
-from local_engine.routes.route import Route, RouteSpec
+from local_engine.routes.route import Limits, Route, RouteSpec
 from local_engine.text.template import ChatTemplate, named_tokens
 from local_engine.text.tokenizer import Tokenizer
+
+CPU_BATCH = 32
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class LoadedModel:
+    """A language model, and all that it takes to answer a request with it."""
+
     name: str
     route: Route
     tokenizer: Tokenizer
     template: ChatTemplate
+    defaults: GenerationDefaults
+    max_context: int
+    max_batch: int
+
+
+class LanguageModel(Protocol):
+    """A language model's files, from which a route for either device can be built."""
+
+    vocabulary: int
     max_context: int
 
+    def cpu_route(self, limits: Limits, dtype_name: str, probe: Probe) -> Route: ...
 
-def load(options: Options) -> LoadedModel:
-    on_gpu = _use_gpu(options)
+    def cuda_route(self, limits: Limits, gpu: Gpu, probe: Probe) -> Route: ...
+
+
+class NativeModel:
+    """A model that the engine's own definition runs."""
+
+    def __init__(self, folder: Path) -> None:
+        config = ModelConfig.parse(read_json(folder / "config.json"))
+        self._checkpoint = Checkpoint(folder)
+        self._config = fit_to_weights(config, self._checkpoint)
+        self.vocabulary, self.max_context = config.vocabulary, config.max_context
+
+    def cpu_route(self, limits: Limits, dtype_name: str, probe: Probe) -> Route:
+        return cpu_route(self.spec(limits), dtype_name, probe)
+
+    def cuda_route(self, limits: Limits, gpu: Gpu, probe: Probe) -> Route:
+        return cuda_route(self.spec(limits), gpu, probe)
+
+    def spec(self, limits: Limits) -> RouteSpec:
+        return RouteSpec(**asdict(limits), config=self._config, checkpoint=self._checkpoint)
+
+
+def load(options: Options) -> LoadedModel | Encoder:
+    on_gpu = wants_gpu(options.device, options.dtype)
+    threads = options.threads or usable_cores()
+    torch.set_num_threads(threads)
     folder = locate(options.model)
-    config = ModelConfig.parse(read_json(folder / "config.json"))
-    if options.max_context and options.max_context > config.max_context:
-        raise SetupError(f"{options.model} has a context of {config.max_context} tokens: ask for no more than that.")
-    spec = RouteSpec(
-        config=config,
-        checkpoint=Checkpoint(folder),
-        max_context=options.max_context or config.max_context,
-        max_batch=options.max_batch,
-        threads=options.threads or usable_cores(),
-        cache_mib=options.cache_mib,
-    )
-    tokenizer, template = load_text(folder, config)
+    task = task_in(folder)
+    if task == Task.GENERATE:
+        return _on_best_device(options, on_gpu, lambda gpu: _load_generator(folder, options, threads, gpu))
+    from local_engine.encoders.loading import load_encoder  # It imports transformers.
+
+    return _on_best_device(options, on_gpu, lambda gpu: load_encoder(folder, task, options, gpu))
+
+
+def _on_best_device(options: Options, on_gpu: bool, load_on: Callable[[Gpu | None], T]) -> T:
+    """Falls back to the CPU if the GPU cannot serve and the user did not insist on it."""
+    if on_gpu:
+        try:
+            with opened_gpu(options.dtype) as gpu:
+                return load_on(gpu)
+        except DeviceError as error:
+            if options.device != "auto":
+                raise
+            log.warning("Using the CPU instead of the GPU. %s", str(error))  # The error itself would keep the weights.
+        with contextlib.suppress(RuntimeError):
+            torch.cuda.empty_cache()
+    return load_on(None)
+
+
+def _load_generator(folder: Path, options: Options, threads: int, gpu: Gpu | None) -> LoadedModel:
+    model = _open(folder, options)
+    if options.max_context and options.max_context > model.max_context:
+        raise SetupError(f"{options.model} has a context of {model.max_context} tokens: ask for no more than that.")
+    tokenizer, template = load_text(folder, model.vocabulary)
+    defaults = GenerationDefaults.read(folder, model.vocabulary)
     probe = Probe(tokenizer.encode(TEXT, add_start=True))
-    route = _gpu_route(spec, options, probe) if on_gpu else None
-    route = route or cpu_route(spec, options.dtype, probe)
+    default_batch = gpu.card.default_batch if gpu else CPU_BATCH
+    limits = Limits(
+        options.max_context or model.max_context, options.max_batch or default_batch, threads, options.cache_mib
+    )
+    route = model.cuda_route(limits, gpu, probe) if gpu else model.cpu_route(limits, options.dtype, probe)
     capacity = (route.cache.shape[2] - 1) * BLOCK
     if options.max_context and options.max_context > capacity:
         raise SetupError(f"The KV cache holds {capacity} tokens: make it larger, or the context no longer than that.")
-    context = min(spec.max_context, capacity)
+    context = min(limits.max_context, capacity)
     log.info(
         "Loaded %s: %s, a context of %d tokens, %d MiB of cache.",
         *(options.model, route.name, context, route.cache.nbytes // MIB),
     )
-    return LoadedModel(options.model, route, tokenizer, template, context)
+    return LoadedModel(options.model, route, tokenizer, template, defaults, context, limits.max_batch)
 
 
-def load_text(folder: Path, config: ModelConfig) -> tuple[Tokenizer, ChatTemplate]:
+def _open(folder: Path, options: Options) -> LanguageModel:
+    if options.model_impl == "auto" and is_native(read_json(folder / "config.json")):
+        return NativeModel(folder)
+    from local_engine.routes.general.choose import GeneralModel  # It imports transformers.
+
+    return GeneralModel(folder)
+
+
+def load_text(folder: Path, vocabulary: int) -> tuple[Tokenizer, ChatTemplate]:
     settings = read_json(folder / "tokenizer_config.json", optional=True)
+    config = read_json(folder / "config.json")
     end_tokens: list[int] = []
-    for file in ("config.json", "generation_config.json"):
-        match read_json(folder / file, optional=True).get("eos_token_id"):
+    for source in (
+        config,
+        config.get("text_config") or {},
+        read_json(folder / "generation_config.json", optional=True),
+    ):
+        match source.get("eos_token_id"):
             case int(token):
                 end_tokens.append(token)
             case list(tokens):
                 end_tokens += [token for token in tokens if isinstance(token, int)]
     end_text = named_tokens(settings).get("eos_token")
-    tokenizer = Tokenizer(folder / "tokenizer.json", config.vocabulary, end_tokens, end_text)
+    tokenizer = Tokenizer(folder / "tokenizer.json", vocabulary, end_tokens, end_text)
     return tokenizer, ChatTemplate(folder, settings, tokenizer)
-
-
-def _gpu_route(spec: RouteSpec, options: Options, probe: Probe) -> Route | None:
-    """None if the GPU cannot serve and the user did not insist on it."""
-    try:
-        return cuda_route(spec, options.dtype, probe)
-    except DeviceError as error:
-        if options.device == "cuda":
-            raise
-        log.warning("Using the CPU instead of the GPU. %s", str(error))  # The error itself would keep the weights.
-    with contextlib.suppress(RuntimeError):
-        torch.cuda.empty_cache()
-    return None
-
-
-def _use_gpu(options: Options) -> bool:
-    if options.device == "cuda" and not torch.cuda.is_available():
-        raise SetupError("This torch sees no CUDA device: install a CUDA build and a driver, or use the CPU.")
-    return options.device == "cuda" or (
-        options.device == "auto" and options.dtype != "int8" and torch.cuda.is_available()
-    )

@@ -5,6 +5,7 @@ means that it cannot run until someone fixes something, and its last line says w
 """
 
 import asyncio
+import re
 import shutil
 import signal
 import sys
@@ -23,6 +24,21 @@ _CANNOT_RUN = 2
 _MAX_STARTS = 3  # For an engine that has never served.
 _FIRST_DELAY, _LONGEST_DELAY = 0.5, 30.0
 _STOP_TIMEOUT = 5
+_LONGEST_CAUSE = 1000
+_URL_SECRETS = re.compile(r"(?<=://)[^/\s]+@|\?\S+=\S+")  # A user and password, or a query.
+
+
+class Engine(Protocol):
+    """A running engine, as its adapter needs it."""
+
+    socket: str
+
+    @property
+    def up(self) -> bool: ...
+
+    async def wait_until_up(self, patient: bool) -> None: ...
+
+    async def supervise(self) -> None: ...
 
 
 class _Exit(NamedTuple):
@@ -38,19 +54,6 @@ class _Exit(NamedTuple):
         if self.status < 0:
             return f"it was ended by signal {-self.status} ({signal.strsignal(-self.status)})"
         return self.last_line.rstrip(".") or f"it exited with status {self.status}"
-
-
-class Engine(Protocol):
-    """A running engine, as its adapter needs it."""
-
-    socket: str
-
-    @property
-    def up(self) -> bool: ...
-
-    async def wait_until_up(self, patient: bool) -> None: ...
-
-    async def supervise(self) -> None: ...
 
 
 class EngineProcess:
@@ -143,4 +146,6 @@ async def _relay(stderr: asyncio.StreamReader) -> str:
         sys.stderr.buffer.flush()
         tail = (tail + data)[-4096:]
     lines = tail.decode(errors="replace").strip().splitlines()
-    return lines[-1] if lines else ""
+    if not lines:
+        return ""
+    return _URL_SECRETS.sub("", lines[-1])[:_LONGEST_CAUSE]  # Clients are told this line.

@@ -1,4 +1,4 @@
-"""The engine and its peers. Each one measures the same three workloads, in tokens a second, with greedy decoding."""
+"""The engine and its peers. Each one measures the same workloads, in tokens a second, with greedy decoding."""
 
 import http.client
 import json
@@ -19,20 +19,25 @@ ROOT = Path(__file__).parents[2]
 
 
 class Workload(NamedTuple):
+    """One column of the table."""
+
     batch: int
     prompt: int
     decoded: int  # With none, it is the prefill that is timed.
 
 
 class Result(NamedTuple):
+    """One cell of the table."""
+
     rate: float
     cores: float  # CPU time over wall time. Well under the thread count, it shows that the machine was busy.
 
 
 class Generator(ABC):
-    """Decoding is timed as a run of `1 + decoded` tokens less a run of one. Prompts are random, so none is cached."""
+    """Decoding is timed as a run of `1 + decoded` tokens less a run of one. Prompts are random."""
 
     vocabulary: int
+    caches_prompts = False
 
     @abstractmethod
     def generate(self, prompts: list[list[int]], tokens: int) -> None: ...
@@ -42,13 +47,16 @@ class Generator(ABC):
 
     def measure(self, work: Workload) -> Result:
         began, cpu = time.perf_counter(), self.cpu_seconds()
-        rate = work.batch * work.prompt / (prefill := self._seconds(work, 1))
+        prompts = [random.choices(range(100, self.vocabulary), k=work.prompt) for _ in range(work.batch)]
+        prefill = self._seconds(prompts, 1)
+        rate = work.batch * work.prompt / prefill
         if work.decoded:
-            rate = work.batch * work.decoded / (self._seconds(work, 1 + work.decoded) - prefill)
+            if self.caches_prompts:
+                prefill = self._seconds(prompts, 1)
+            rate = work.batch * work.decoded / (self._seconds(prompts, 1 + work.decoded) - prefill)
         return Result(rate, (self.cpu_seconds() - cpu) / (time.perf_counter() - began))
 
-    def _seconds(self, work: Workload, tokens: int) -> float:
-        prompts = [random.choices(range(100, self.vocabulary), k=work.prompt) for _ in range(work.batch)]
+    def _seconds(self, prompts: list[list[int]], tokens: int) -> float:
         began = time.perf_counter()
         self.generate(prompts, tokens)
         return time.perf_counter() - began
@@ -56,6 +64,8 @@ class Generator(ABC):
 
 class Weir(Generator):
     """The engine as the gateway uses it: a child process, streaming over its socket."""
+
+    caches_prompts = True
 
     def __init__(self, folder: Path, vocabulary: int, address: Path, options: list[str]) -> None:
         self.vocabulary = vocabulary
@@ -90,6 +100,8 @@ class Weir(Generator):
 
 
 class Transformers(Generator):
+    """`generate`, in this process."""
+
     def __init__(self, folder: Path, device: str, dtype: torch.dtype) -> None:
         self.model: Any = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
         self.model.to(device)

@@ -1,8 +1,11 @@
 """Typed access to a JSON object. A null field counts as missing, and a wrong one is a 400 that names it."""
 
+import json
 from typing import Any, TypeVar
 
-from local_engine.errors import RequestError
+from aiohttp import web
+
+from local_engine.errors import RequestError, brief
 
 T = TypeVar("T")
 
@@ -10,6 +13,8 @@ KINDS: dict[type, str] = {bool: "true or false", str: "a string", list: "a list"
 
 
 class Fields:
+    """One object of a request's body, and the path to it."""
+
     def __init__(self, value: object, path: str = "") -> None:
         if not isinstance(value, dict):
             raise RequestError(f"{path or 'The request body'} must be a JSON object.", path or None)
@@ -47,5 +52,13 @@ class Fields:
         if isinstance(value, float) and value.is_integer():
             value = int(value)
         if type(value) is not int or value < low or (high is not None and value > high):
-            raise self.wrong(name, f"a whole number from {low}" + (" up" if high is None else f" to {high}"))
+            upper = "up" if high is None else f"to {high}"
+            raise self.wrong(name, f"a whole number from {low} {upper}")
         return value
+
+
+async def read_body(http: web.Request) -> Fields:
+    try:
+        return Fields(json.loads(await http.read()))
+    except (ValueError, RecursionError) as error:
+        raise RequestError(f"The request body is not valid JSON: {brief(error)}.") from error

@@ -16,12 +16,14 @@ def render_chat(body: Fields, model: LoadedModel) -> str:
     if not messages:
         raise body.wrong("messages", "a list of at least one message")
     tools = [tool.raw for tool in body.children("tools")]
+    if body.raw.get("tool_choice") == "none":
+        tools = []
     return model.template.render(
         {
             "add_generation_prompt": body.get("add_generation_prompt", True),
             **body.child("chat_template_kwargs").raw,
             "messages": messages,
-            "tools": tools if tools and body.raw.get("tool_choice") != "none" else None,
+            "tools": tools or None,
         }
     )
 
@@ -32,7 +34,9 @@ def chat_prompt(body: Fields, model: LoadedModel) -> list[int]:
 
 def completion_prompts(body: Fields) -> list[str | list[int]]:
     prompt = body.raw.get("prompt")
-    prompts = prompt if isinstance(prompt, list) and prompt and not _is_tokens(prompt) else [prompt]
+    prompts = [prompt]
+    if isinstance(prompt, list) and not _is_tokens(prompt):
+        prompts = prompt
     checked = [each for each in prompts if isinstance(each, str) or _is_tokens(each)]
     if len(checked) < len(prompts):
         raise body.wrong("prompt", "a string, a list of token ids, or a list of either")

@@ -20,6 +20,8 @@ def error_body(error: RequestError) -> Json:
 
 
 class Reply(ABC):
+    """Writes the answer to one request, whole or in chunks."""
+
     id_prefix: ClassVar[str]
     whole_object: ClassVar[str]
     chunk_object: ClassVar[str]
@@ -45,7 +47,9 @@ class Reply(ABC):
     def _choice(self, index: int, deltas: list[Delta]) -> Json:
         choice = {"index": index, **self._content(index, deltas), "finish_reason": deltas[-1].finish_reason}
         self._written[index] += sum(len(delta.text) for delta in deltas)
-        return choice | {"stop_reason": deltas[-1].stop_reason} if deltas[-1].finish_reason else choice
+        if deltas[-1].finish_reason:
+            choice["stop_reason"] = deltas[-1].stop_reason
+        return choice
 
     @abstractmethod
     def _content(self, index: int, deltas: list[Delta]) -> Json: ...
@@ -70,6 +74,8 @@ class Reply(ABC):
 
 
 class ChatReply(Reply):
+    """The format of `/v1/chat/completions`."""
+
     id_prefix, whole_object, chunk_object = "chatcmpl", "chat.completion", "chat.completion.chunk"
 
     def _content(self, index: int, deltas: list[Delta]) -> Json:
@@ -90,6 +96,8 @@ class ChatReply(Reply):
 
 
 class CompletionReply(Reply):
+    """The format of `/v1/completions`."""
+
     id_prefix, whole_object, chunk_object = "cmpl", "text_completion", "text_completion"
 
     def _content(self, index: int, deltas: list[Delta]) -> Json:

@@ -14,6 +14,7 @@ from local_engine.text.tokenizer import Tokenizer
 
 MAX_CHOICES = 128
 MAX_LOGPROBS = 20
+SUPPRESSED = -1e4  # A bias that rules a token out, unless a grammar allows no other.
 MAX_STOPS, MAX_STOP_LENGTH = 64, 1000
 UNSUPPORTED = (
     *("audio", "functions", "suffix", "web_search_options"),
@@ -24,6 +25,8 @@ UNSUPPORTED = (
 
 @dataclass(frozen=True)
 class Request:
+    """A chat or a completion request, checked and tokenized."""
+
     groups: list[SequenceGroup]  # One for each prompt.
     echoes: list[str]  # What each prompt's choices begin with.
     stream: bool
@@ -34,7 +37,9 @@ class Request:
 def read_chat(body: Fields, model: LoadedModel, require_fit: Callable[[int], None]) -> Request:
     wanted = body.get("logprobs", False)
     alternatives = body.integer("top_logprobs", 0, 0, MAX_LOGPROBS)
-    sampling = _sampling(body, model, model.max_context, alternatives if wanted else None)
+    sampling = _sampling(
+        body, model, model.defaults.max_new_tokens or model.max_context, alternatives if wanted else None
+    )
     if body.raw.get("tool_choice") not in (None, "auto", "none") and not sampling.grammar:
         raise body.wrong("tool_choice", "auto or none, unless response_format gives the call's schema")
     if body.get("modalities", ["text"]) != ["text"]:
@@ -52,7 +57,8 @@ def read_completion(body: Fields, model: LoadedModel, require_fit: Callable[[int
     prompts = completion_prompts(body)
     require_fit(_width(body)[1] * len(prompts))
     tokens = [completion_tokens(prompt, model) for prompt in prompts]
-    return _request(body, model, sampling, tokens, [_text(each, model.tokenizer) if echo else "" for each in prompts])
+    echoes = [_text(prompt, model.tokenizer) if echo else "" for prompt in prompts]
+    return _request(body, model, sampling, tokens, echoes)
 
 
 def _text(prompt: str | list[int], tokenizer: Tokenizer) -> str:
@@ -67,7 +73,8 @@ def _width(body: Fields) -> tuple[int, int]:
 def _request(
     body: Fields, model: LoadedModel, sampling: SamplingParams, prompts: list[list[int]], echoes: list[str]
 ) -> Request:
-    (n, width), beams, stream = _width(body), body.get("use_beam_search", False), body.get("stream", False)
+    n, width = _width(body)
+    beams, stream = body.get("use_beam_search", False), body.get("stream", False)
     if stream and (beams or width > n):
         raise body.wrong("stream", "false with beam search or with best_of above n")
 
@@ -87,20 +94,22 @@ def _sampling(body: Fields, model: LoadedModel, max_tokens: int, logprobs: int |
     for name in UNSUPPORTED:
         if body.raw.get(name):
             raise RequestError(f"The bundled engine does not support {name}: leave it out.", name)
+    defaults = model.defaults
+    suppressed = dict.fromkeys(defaults.suppress_tokens, SUPPRESSED)
     return SamplingParams(
         max_tokens=body.integer("max_completion_tokens", body.integer("max_tokens", max_tokens, 1), 1),
-        temperature=body.number("temperature", 1, 0, 100),
-        top_p=body.number("top_p", 1, 0, 1),
-        top_k=max(body.integer("top_k", 0, -1), 0),
-        min_p=body.number("min_p", 0, 0, 1),
-        presence_penalty=body.number("presence_penalty", 0, -2, 2),
-        frequency_penalty=body.number("frequency_penalty", 0, -2, 2),
-        repetition_penalty=body.number("repetition_penalty", 1, 0.01, 100),
-        logit_bias=_logit_bias(body, model.tokenizer.vocabulary),
+        temperature=body.number("temperature", defaults.temperature, 0, 100),
+        top_p=body.number("top_p", defaults.top_p, 0, 1),
+        top_k=max(body.integer("top_k", defaults.top_k, -1), 0),
+        min_p=body.number("min_p", defaults.min_p, 0, 1),
+        presence_penalty=body.number("presence_penalty", defaults.presence_penalty, -2, 2),
+        frequency_penalty=body.number("frequency_penalty", defaults.frequency_penalty, -2, 2),
+        repetition_penalty=body.number("repetition_penalty", defaults.repetition_penalty, 0.01, 100),
+        logit_bias=suppressed | _logit_bias(body, model.tokenizer.vocabulary),
         seed=body.integer("seed", 0, -(2**63), 2**64) if "seed" in body else None,
         logprobs=logprobs,
         grammar=_grammar(body.child("response_format"), model.tokenizer),
-        stop=_stops(body),
+        stop=_stops(body) if "stop" in body else defaults.stop_strings,
         stop_token_ids=_stop_tokens(body),
         include_stop=body.get("include_stop_str_in_output", False),
         ignore_eos=body.get("ignore_eos", False),

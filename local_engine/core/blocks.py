@@ -10,7 +10,7 @@
 import hashlib
 from array import array
 from collections import Counter, OrderedDict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -19,6 +19,8 @@ from local_engine.model.batch import BLOCK, blocks_for
 
 @dataclass(eq=False)
 class Sequence:
+    """Tokens, and the blocks that hold their keys and values."""
+
     tokens: list[int]
     computed: int = 0  # Tokens whose keys are in the cache, or will be by the end of the step.
     blocks: list[int] = field(default_factory=list)
@@ -31,12 +33,18 @@ class Sequence:
 
 
 class Copy(NamedTuple):
+    """A partly filled block, and the one that takes over its contents."""
+
     source: int
     target: int
 
 
 class BlockPool:
-    def __init__(self, blocks: Iterable[int]) -> None:
+    """Hands out blocks, and finds those that already hold a prefix."""
+
+    def __init__(self, blocks: Iterable[int], release_state: Callable[[int], None] | None = None) -> None:
+        """`release_state` is `Route.release`. With it, no block gets a digest, so none is shared."""
+        self._release_state = release_state
         self._free = OrderedDict.fromkeys(blocks)
         self._users: Counter[int] = Counter()
         self._by_digest: dict[bytes, int] = {}
@@ -87,6 +95,8 @@ class BlockPool:
             self._publish(sequence.digests[index], sequence.blocks[index])
 
     def release(self, sequence: Sequence) -> None:
+        if self._release_state and sequence.blocks:
+            self._release_state(sequence.blocks[0])
         if tail := sequence.tokens[len(sequence.digests) * BLOCK : sequence.computed]:
             self._publish(_digest(sequence.digests, tail), sequence.blocks[len(sequence.digests)])
         # The end goes first, because a block is no use once the one before it is gone.
@@ -111,7 +121,7 @@ class BlockPool:
         return block
 
     def _publish(self, digest: bytes, block: int) -> None:
-        if self._by_digest.setdefault(digest, block) == block:
+        if not self._release_state and self._by_digest.setdefault(digest, block) == block:
             self._digest_of[block] = digest
 
 

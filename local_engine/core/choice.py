@@ -15,6 +15,8 @@ from local_engine.text.tokenizer import Tokenizer
 
 @dataclass(frozen=True)
 class SamplingParams:
+    """How a request wants its tokens chosen, and where its replies end."""
+
     max_tokens: int
     temperature: float = 1.0
     top_p: float = 1.0
@@ -52,6 +54,8 @@ class Delta(NamedTuple):
 
 
 class Choice(Sequence):
+    """A sequence that is a reply, or a beam of one."""
+
     def __init__(self, prompt: list[int], sampling: SamplingParams, tokenizer: Tokenizer, index: int = 0) -> None:
         super().__init__(list(prompt))
         self.index = index

@@ -14,6 +14,8 @@ from local_engine.routes.route import SPARE_BLOCK, Route
 
 
 class StepOutput(NamedTuple):
+    """What one step did for one prompt."""
+
     group: SequenceGroup
     deltas: list[tuple[int, Delta]]
     done: bool
@@ -21,9 +23,12 @@ class StepOutput(NamedTuple):
 
 
 class Engine:
+    """A route, and the scheduler that feeds it."""
+
     def __init__(self, route: Route, max_batch: int) -> None:
         self.route = route
-        pool = BlockPool(block for block in range(route.cache.shape[2]) if block != SPARE_BLOCK)
+        blocks = [block for block in range(route.cache.shape[2]) if block != SPARE_BLOCK]
+        pool = BlockPool(blocks, route.release)
         self.scheduler = Scheduler[Choice](pool, max_batch, route.step_tokens)
         self._groups: dict[Choice, SequenceGroup] = {}  # For exactly the choices in the scheduler.
 

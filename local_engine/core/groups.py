@@ -9,12 +9,16 @@ from local_engine.text.tokenizer import Tokenizer
 
 
 class Progress(NamedTuple):
+    """What one sampled token changes in its group."""
+
     deltas: list[tuple[int, Delta]]  # By the index of the choice.
     ended: bool  # The choice that drew is to leave the scheduler.
     started: tuple[Choice, ...] = ()
 
 
 class SequenceGroup(ABC):
+    """The sequences that answer one prompt."""
+
     def __init__(self, choices: list[Choice], n: int, width: int) -> None:
         self.live = choices  # Those in the scheduler. The group is over when there are none.
         self.n = n  # Choices that it returns.
@@ -35,6 +39,8 @@ class SequenceGroup(ABC):
 
 
 class ParallelSamples(SequenceGroup):
+    """`n` independent replies, each passed on as it grows."""
+
     def __init__(self, prompt: list[int], sampling: SamplingParams, tokenizer: Tokenizer, n: int = 1) -> None:
         super().__init__([Choice(prompt, sampling, tokenizer, index) for index in range(n)], n, n)
 

@@ -17,6 +17,8 @@ S = TypeVar("S", bound=Sequence)
 
 @dataclass
 class ScheduledStep(Generic[S]):
+    """What the next step copies, computes and samples."""
+
     room: int  # Tokens that the step can still take.
     copies: list[Copy] = field(default_factory=list)
     chunks: list[Chunk] = field(default_factory=list)
@@ -24,6 +26,8 @@ class ScheduledStep(Generic[S]):
 
 
 class Scheduler(Generic[S]):
+    """The running and the waiting sequences."""
+
     def __init__(self, pool: BlockPool, max_batch: int, step_tokens: int) -> None:
         self.pool = pool
         self.running: list[S] = []

@@ -15,6 +15,8 @@ from local_engine.errors import RequestError
 
 
 class Worker:
+    """The bridge between the engine's thread and the event loop."""
+
     def __init__(self, engine: Engine, capacity: int) -> None:
         self.engine = engine
         self._capacity = capacity  # Sequences, running or waiting.

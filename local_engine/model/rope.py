@@ -9,24 +9,43 @@ from torch import Tensor
 
 from local_engine.errors import SetupError
 
+ROPE_KEYS = frozenset(
+    {"type", "rope_type", "rope_theta", "factor", "original_max_position_embeddings", "finetuned"}
+    | {"low_freq_factor", "high_freq_factor", "short_factor", "long_factor"}
+    | {"beta_fast", "beta_slow", "truncate", "attention_factor", "mscale", "mscale_all_dim"}
+)
+
+
+def rope_settings(config: dict[str, Any]) -> dict[str, Any]:
+    """`rope_scaling` comes before `rope_parameters`, since that is what people add to a saved config by hand."""
+    saved, added = config.get("rope_parameters") or {}, config.get("rope_scaling") or {}
+    if not isinstance(saved, dict) or not isinstance(added, dict):
+        raise SetupError("The model's config.json needs an object for rope_parameters and rope_scaling: correct it.")
+    base = saved.get("rope_theta", config.get("rope_theta", 10000))
+    return {"rope_theta": base} | (added or saved)
+
+
+def rope_type(config: dict[str, Any]) -> Any:
+    settings = rope_settings(config)
+    return settings.get("rope_type", settings.get("type", "default"))
+
 
 @dataclass(frozen=True)
 class Rope:
+    """How fast each pair of a head's dimensions turns."""
+
     frequencies: Tensor  # [head_dim / 2]
     amplitude: float = 1.0
     stretched_context: int = 0
 
     @classmethod
     def parse(cls, config: dict[str, Any], head_dim: int) -> Self:
-        settings = config.get("rope_parameters") or config.get("rope_scaling") or {}
-        base = float(settings.get("rope_theta", config.get("rope_theta", 10000)))
+        settings = rope_settings(config)
+        base = float(settings["rope_theta"])
         plain = 1 / base ** (torch.arange(0, head_dim, 2) / head_dim)
-        trained = settings.get("original_max_position_embeddings", config["max_position_embeddings"])
-        if settings.get("partial_rotary_factor", config.get("partial_rotary_factor", 1)) != 1:
-            raise SetupError("The bundled engine has no partial RoPE: serve this model from another backend.")
-        match settings.get("rope_type", settings.get("type", "default")):
-            case "default" | "dynamic":  # Dynamic scaling starts only past the context that is served.
-                return cls(plain)
+        key = "original_max_position_embeddings"
+        trained = config.get(key) or settings.get(key) or config["max_position_embeddings"]
+        match rope_type(config):
             case "linear":
                 return cls(plain / settings["factor"])
             case "llama3":
@@ -37,8 +56,7 @@ class Rope:
                 factor = settings["factor"]
                 kept = _yarn_kept(settings, head_dim, base, trained)
                 return cls(_blend(plain, factor, kept), _yarn_amplitude(settings), int(trained * factor))
-            case kind:
-                raise SetupError(f"The bundled engine has no {kind!r} RoPE: serve this model from another backend.")
+        return cls(plain)  # Dynamic scaling too, which starts only past the context that is served.
 
     def table(self, positions: int) -> Tensor:
         """[positions, head_dim]: cosines, then sines."""

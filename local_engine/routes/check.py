@@ -1,14 +1,16 @@
 """Checks a route against a reference on the model that it will serve, which also warms it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from local_engine.model.batch import Chunk
-from local_engine.routes.route import RouteUnavailableError
+from local_engine.routes.route import RouteUnavailableError, Run
 
-MAX_DIVERGENCE = 0.01
+MAX_DIVERGENCE = 0.01  # As KL from fp32, for a route that is less exact.
+MAX_MISMATCH = 0.03  # As KL, where both sides round to 16 bits, each in its own places.
+MAX_ERROR = 2e-3  # Of any logit, as a share of the logits' spread, where both sides are fp32.
 TEXT = (
     "A weir is a low barrier across a river. It raises the level of the water upstream, and lets the rest flow over "
     "its crest. Millers built them to drive their wheels, and engineers still use them to measure a stream, because "
@@ -19,11 +21,12 @@ DECODED = 2
 LONG = 160  # Tokens. The Triton kernel attends to 64 at a time.
 LONG_TABLE = (9, 4, 14, 5, 2, 12, 7, 15, 8, 11)
 
-Run = Callable[[Sequence[Chunk]], Tensor]
 Stages = dict[str, list[list[Chunk]]]  # The steps of each kind of work.
 
 
 class Probe:
+    """Three short sequences, and the steps in which a route is asked for their logits."""
+
     def __init__(self, tokens: list[int]) -> None:
         tokens = tokens * (LONG // len(tokens) + 1)
         self._long = tokens[:LONG]
@@ -35,22 +38,33 @@ class Probe:
         pairs = zip(self._sequences, self._tables, strict=True)
         return run([Chunk(tokens, 0, table, len(tokens) - 1) for tokens, table in pairs]).cpu()
 
+    def each_alone(self, forward: Callable[[list[int]], Tensor]) -> Tensor:
+        """The same logits, from a function of one whole sequence."""
+        return torch.cat([forward(tokens)[1:].float().cpu() for tokens in self._sequences])
+
     def in_steps(self, run: Run) -> Tensor:
-        """The same logits, the way that requests get them: a prefill, and then a token at a time."""
+        """The same logits, the way that requests get them: a prefill in two parts, then a token at a time."""
         logits: list[list[Tensor]] = [[] for _ in LENGTHS]
-        for step in range(DECODED + 1):
+        for step in range(DECODED + 2):
             chunks = []
             for tokens, table in zip(self._sequences, self._tables, strict=True):
-                end = len(tokens) - DECODED + step
-                start = end - 1 if step else 0
+                cuts = (0, len(tokens) // 2, *range(len(tokens) - DECODED, len(tokens) + 1))
+                start, end = cuts[step : step + 2]
                 chunks.append(Chunk(tokens[start:end], start, table, end - max(start, 1)))
             parts = run(chunks).to("cpu", copy=True).split_with_sizes([chunk.outputs for chunk in chunks])
             for collected, part in zip(logits, parts, strict=True):
                 collected.append(part)
         return torch.cat([part for collected in logits for part in collected])
 
-    def check(self, run: Run, expected: Tensor) -> None:
-        _require_close("its output", expected, self.in_steps(run), MAX_DIVERGENCE)
+    def check(self, run: Run, expected: Tensor, limit: float = MAX_DIVERGENCE) -> None:
+        _require_close("its output", expected, self.in_steps(run), limit)
+
+    def check_exact(self, run: Run, expected: Tensor) -> None:
+        """For fp32 against fp32. A KL would let a fault through on a model whose logits are all alike."""
+        possible = expected.isfinite()
+        error = float((self.in_steps(run) - expected)[possible].abs().max() / expected[possible].std())
+        if not error <= MAX_ERROR:
+            raise RouteUnavailableError(f"its logits are off the model's own by {error:.2g} of their spread")
 
     def stages(self, max_batch: int) -> Stages:
         """Each kind of step that takes its own path through the CUDA kernels and graphs, to be run in order."""
@@ -64,7 +78,8 @@ class Probe:
             "prefill": [[chunk(0, 0, 70), chunk(1, 0, 17), chunk(2, 0, 3)]],
             "continued prefill": [[chunk(1, 17), chunk(0, 70, 75)]],
             "padded decoding": [[chunk(0, 145 + at), chunk(1, 18 + at), chunk(2, 3 + at)] for at in range(2)],
-            "decoding of one sequence": [[chunk(0, at)] for at in range(147, LONG - 1)],
+            "short prompt": [[chunk(1, 19), chunk(0, 147, 2)]],
+            "decoding of one sequence": [[chunk(0, at)] for at in range(149, LONG - 1)],
             # The cache may be too small for so many sequences, so the rows are different positions of the long one.
             "decoding of a full batch": [[chunk(0, LONG - 1 - 7 * row % (LONG - 1)) for row in range(max_batch)]],
         }

@@ -14,12 +14,16 @@ SLICE = 8192  # Rows of a weight to widen at a time.
 
 
 class TorchMatrix(Protocol):
+    """A weight that can be looked up by row, as an embedding is, or multiplied by."""
+
     def rows(self, indices: Tensor) -> Tensor: ...
 
     def times(self, x: Tensor) -> Tensor: ...
 
 
 class DenseMatrix:
+    """An ordinary tensor."""
+
     def __init__(self, projection: Projection, dtype: torch.dtype, device: torch.device | str = "cpu") -> None:
         bias = projection.bias()
         self.weight = projection.weight().to(device, dtype)

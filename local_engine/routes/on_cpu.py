@@ -1,4 +1,4 @@
-"""Chooses a CPU route: the C kernel if it builds, else the torch operator that is fastest here.
+"""Chooses a native route for a CPU: the C kernel if it builds, else the torch operator that is fastest here.
 
 Whatever is less exact than fp32 has to pass a check against it first.
 """
@@ -20,7 +20,7 @@ from local_engine.routes.check import Probe
 from local_engine.routes.cpu.library import load_library
 from local_engine.routes.cpu.program import Int8Matrix, Program, check_shape
 from local_engine.routes.matrices import DenseMatrix, PackedHalfMatrix, StreamedMatrix, TorchMatrix
-from local_engine.routes.route import FEWEST_BLOCKS, Route, RouteSpec, RouteUnavailableError, require_memory
+from local_engine.routes.route import FEWEST_BLOCKS, CacheRoom, Route, RouteSpec, RouteUnavailableError, require_memory
 from local_engine.routes.torch_ops import TorchOps, eagerly
 
 STEP_TOKENS = 256  # A long prompt holds up other replies for one step at a time.
@@ -48,20 +48,25 @@ def cpu_route(spec: RouteSpec, dtype: str, probe: Probe) -> Route:
             torch.set_num_threads(1)  # Torch only samples now, and its threads would spin against the kernel's.
         return route
 
-    for candidate in _fastest_first(spec) if dtype == "auto" else [dtype]:
+    candidates = _fastest_first(spec) if dtype == "auto" else [dtype]
+    for candidate in candidates:
         try:
             return checked(candidate)
         except RouteUnavailableError as error:
             if dtype != "auto":
-                raise SetupError(f"The {dtype} route cannot serve ({error}): leave the dtype at auto.") from error
+                raise cannot_serve(dtype, error) from error
             log.warning("Not using the %s route, because %s.", candidate, error)
     raise AssertionError("float32 is always available")
+
+
+def cannot_serve(dtype: str, error: RouteUnavailableError) -> SetupError:
+    return SetupError(f"The {dtype} route cannot serve ({error}): leave the dtype at auto.")
 
 
 def int8_route(spec: RouteSpec, library: ctypes.CDLL) -> Route:
     check_shape(spec.config)
     kv_cache = _new_cache(spec, "int8", torch.float16)
-    model = load_transformer(spec.config, spec.checkpoint, partial(Int8Matrix, library), torch.float32)
+    model = load_transformer(spec.config, spec.checkpoint, partial(Int8Matrix.of, library), torch.float32)
     return Route("cpu int8", Program(library, spec, model, kv_cache, STEP_TOKENS), kv_cache, STEP_TOKENS)
 
 
@@ -81,7 +86,11 @@ def _needed(spec: RouteSpec, dtype: str) -> int:
 def _new_cache(spec: RouteSpec, weights: str, dtype: torch.dtype) -> Tensor:
     needed, free = _needed(spec, weights), free_memory()
     require_memory(needed, free, "memory")
-    return spec.new_cache(dtype, "cpu", free=free - needed, default=min(DEFAULT_CACHE, (free - needed) // 2))
+    return spec.new_cache(dtype, "cpu", cache_room(free - needed))
+
+
+def cache_room(free: int) -> CacheRoom:
+    return CacheRoom(free, min(DEFAULT_CACHE, free // 2))
 
 
 def _exact_logits(spec: RouteSpec, probe: Probe) -> Tensor:

@@ -1,4 +1,4 @@
-"""Chooses a CUDA route: kernels with graphs, else kernels alone, else plain torch. All share weights and cache."""
+"""Chooses a native route for a GPU: kernels with graphs, else kernels alone, else torch."""
 
 import logging
 from collections.abc import Callable
@@ -7,82 +7,59 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from local_engine.errors import DeviceError, SetupError, brief
+from local_engine.errors import brief
 from local_engine.machine import MIB
 from local_engine.model.transformer import Ops, Transformer, load_transformer
-from local_engine.routes.check import Probe, Run, check_stages, run_stages
+from local_engine.routes.attention import MAX_SCORES
+from local_engine.routes.check import MAX_MISMATCH, Probe, check_stages, run_stages
+from local_engine.routes.cuda.device import Card, Gpu
 from local_engine.routes.cuda.graphs import DecodeGraphs, Step, cuda_capturer
 from local_engine.routes.matrices import DenseMatrix
-from local_engine.routes.route import Route, RouteSpec, RouteUnavailableError, require_memory
-from local_engine.routes.torch_ops import MAX_SCORES, TorchOps, eagerly
+from local_engine.routes.route import Route, RouteSpec, Run
+from local_engine.routes.torch_ops import TorchOps, eagerly
 
 STEP_TOKENS = 2048
-CACHE_SHARE = 0.85  # Of the memory that the weights leave free.
-MAX_MISMATCH = 0.03  # As KL. Both sides round to 16 bits, each in its own places.
 
 log = logging.getLogger(__name__)
 
 
-def cuda_route(spec: RouteSpec, dtype_name: str, probe: Probe) -> Route:
-    if dtype_name == "int8":
-        raise SetupError("The int8 route runs only on a CPU: leave the dtype at auto.")
-    try:
-        return _load(spec, dtype_name, probe)
-    except (RuntimeError, RouteUnavailableError, torch.cuda.DeferredCudaCallError) as error:
-        raise DeviceError(f"The GPU cannot be used ({brief(error)}): {_remedy(error)}, or use the CPU.") from error
-
-
-def _remedy(error: Exception) -> str:
-    """Only torch's allocator has a class of error to itself. The driver and cuBLAS are known by their words."""
-    if isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error) or "ALLOC_FAILED" in str(error):
-        return "free some of its memory, choose a smaller cache or model"
-    if "no kernel image" in str(error):
-        return "install a build of torch that supports this card"
-    return "check its driver and free memory, try the float32 dtype"
-
-
-def _load(spec: RouteSpec, dtype_name: str, probe: Probe) -> Route:
-    if dtype_name == "auto":
-        dtype_name = "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
-    dtype: torch.dtype = getattr(torch, dtype_name)
-    config, working = spec.config, _working_memory(spec)
-    torch.set_num_threads(spec.threads)
-    require_memory(config.parameters * dtype.itemsize + working, torch.cuda.mem_get_info()[0], "GPU memory")
-    prepare = partial(DenseMatrix, dtype=dtype, device="cuda")
-    model = load_transformer(config, spec.checkpoint, prepare, dtype, "cuda")
-    free = torch.cuda.mem_get_info()[0] - working
-    cache = spec.new_cache(dtype, "cuda", free=free, default=int(free * CACHE_SHARE))
-    name, run = fastest_correct(spec, model, cache, probe, cuda_capturer())
-    return Route(f"cuda {dtype_name} {name}", run, cache, STEP_TOKENS)
+def cuda_route(spec: RouteSpec, gpu: Gpu, probe: Probe) -> Route:
+    config = spec.config
+    working = working_memory(config.intermediate + config.hidden, config.vocabulary, spec.max_batch)
+    gpu.require_memory(config.parameters * gpu.dtype.itemsize + working)
+    prepare = partial(DenseMatrix, dtype=gpu.dtype, device=gpu.device)
+    model = load_transformer(config, spec.checkpoint, prepare, gpu.dtype, gpu.device)
+    with gpu.cache_room(working) as room:
+        cache = spec.new_cache(gpu.dtype, gpu.device, room)
+    name, run = fastest_correct(spec, model, cache, probe, cuda_capturer(), gpu.card)
+    return Route(f"cuda {gpu.dtype_name} {name}", run, cache, STEP_TOKENS)
 
 
 def fastest_correct(
-    spec: RouteSpec, model: Transformer[DenseMatrix], cache: Tensor, probe: Probe, capture: Callable[[Step], Step]
+    spec: RouteSpec,
+    model: Transformer[DenseMatrix],
+    cache: Tensor,
+    probe: Probe,
+    capture: Callable[[Step], Step],
+    card: Card,
 ) -> tuple[str, Run]:
     config, rotation = spec.config, spec.rotation(cache.device)
-    plain = eagerly(model, TorchOps(config, rotation), cache)
+    in_torch = eagerly(model, TorchOps(config, rotation), cache)
     stages = probe.stages(spec.max_batch)
-    expected = run_stages(plain, stages)
+    expected = run_stages(in_torch, stages)
     if cache.dtype == torch.float32:  # It is asked for to be exact, and the kernels' products would be in TF32.
-        return "torch", plain
+        return "torch", in_torch
 
     def triton_ops() -> Ops[DenseMatrix]:
         from local_engine.routes.cuda.ops import TritonOps  # Triton may be missing.
 
-        return TritonOps(config, rotation)
+        return TritonOps(config, rotation, card)
 
     def graphs() -> Run:
-        return DecodeGraphs(
-            partial(model.forward, triton_ops(), cache),
-            capture,
-            max_batch=spec.max_batch,
-            max_context=spec.max_context,
-            vocabulary=config.vocabulary,
-            device=cache.device,
-        )
+        return DecodeGraphs(partial(model.forward, triton_ops(), cache), capture, spec, config.vocabulary, cache.device)
 
     def kernels() -> Run:
-        return eagerly(model, triton_ops(), cache)
+        return eagerly(model, triton_ops(), cache, spec.block_tables(cache.device))
 
     for name, build in (("triton graphs", graphs), ("triton", kernels)):
         try:
@@ -93,16 +70,10 @@ def fastest_correct(
             log.warning("Not using the %s route: %s.", name, brief(error))
         else:
             return name, run
-    check_stages(plain, stages, expected, MAX_MISMATCH)  # A kernel's fault can leave the whole context dead.
-    return "torch", plain
+    check_stages(in_torch, stages, expected, MAX_MISMATCH)  # A kernel's fault can leave the whole context dead.
+    return "torch", in_torch
 
 
-def _working_memory(spec: RouteSpec) -> int:
+def working_memory(row_width: int, vocabulary: int, max_batch: int) -> int:
     """Room for a step's activations and attention scores, for sampling, and for cuBLAS and the graphs."""
-    config = spec.config
-    return (
-        8 * STEP_TOKENS * (config.intermediate + config.hidden)
-        + 12 * MAX_SCORES
-        + 48 * spec.max_batch * config.vocabulary
-        + 256 * MIB
-    )
+    return 8 * STEP_TOKENS * row_width + 12 * MAX_SCORES + 48 * max_batch * vocabulary + 256 * MIB

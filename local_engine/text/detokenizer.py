@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 
 class Detokenizer:
-    """Its fields are all immutable, so a shallow copy is independent."""
+    """One reply's unsent text. Its fields are all immutable, so a shallow copy is independent."""
 
     def __init__(self, stops: Sequence[str], *, include_stop: bool = False) -> None:
         self.matched: str | None = None

@@ -28,9 +28,10 @@ MEANINGS = {
 
 
 class Grammar:
-    def __init__(self, matcher: LLMatcher, vocabulary: int) -> None:
+    """A schema, and how far one reply has come in it."""
+
+    def __init__(self, matcher: LLMatcher) -> None:
         self._matcher = matcher
-        self._vocabulary = vocabulary
 
     @classmethod
     def for_schema(cls, schema: dict[str, Any], tokenizer: Tokenizer) -> Self:
@@ -46,14 +47,14 @@ class Grammar:
         matcher.compute_bitmask()  # Some faults show only now, and a stream has not begun yet.
         if matcher.is_error():
             raise _unsupported(matcher.get_error())
-        return cls(matcher, tokenizer.vocabulary)
+        return cls(matcher)
 
     def copy(self) -> Self:
-        return type(self)(self._matcher.deep_copy(), self._vocabulary)
+        return type(self)(self._matcher.deep_copy())
 
-    def forbidden(self) -> NDArray[np.bool_]:
-        bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
-        return np.unpackbits(~bits, count=self._vocabulary, bitorder="little").view(np.bool_)
+    def allowed(self) -> NDArray[np.uint8]:
+        """A bit for each token, the lowest first."""
+        return np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
 
     def advance(self, token: int) -> None:
         if not self._matcher.consume_token(token) or self._matcher.is_error():

@@ -12,7 +12,7 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from local_engine.errors import RequestError, SetupError, brief
-from local_engine.model.files import unreadable
+from local_engine.model.files import read_json, unreadable
 from local_engine.text.tokenizer import Tokenizer
 
 
@@ -23,6 +23,8 @@ def named_tokens(settings: dict[str, Any]) -> dict[str, str]:
 
 
 class ChatTemplate:
+    """Turns messages and tools into a prompt."""
+
     def __init__(self, folder: Path, settings: dict[str, Any], tokenizer: Tokenizer) -> None:
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols", _GenerationTag]
@@ -37,7 +39,9 @@ class ChatTemplate:
 
     def render(self, variables: dict[str, Any]) -> str:
         """The prompt, with the client's control tokens quoted."""
-        template = (variables.get("tools") and self._templates.get("tool_use")) or self._templates.get("default")
+        template = self._templates.get("default")
+        if variables.get("tools"):
+            template = self._templates.get("tool_use", template)
         if template is None:
             raise RequestError(
                 "This model has no chat template: use /v1/completions, or an instruct model.", "messages"
@@ -65,7 +69,8 @@ def _sources(folder: Path, settings: dict[str, Any]) -> dict[str, str]:
             return {"default": file.read_text("utf-8")}
         except (OSError, ValueError) as error:
             raise unreadable(file, error) from error
-    match settings.get("chat_template"):
+    for_processor = read_json(folder / "chat_template.json", optional=True)  # Where models that take images keep it.
+    match settings.get("chat_template") or for_processor.get("chat_template"):
         case str(text):
             return {"default": text}
         case list(entries):

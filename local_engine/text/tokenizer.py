@@ -6,6 +6,7 @@ a client's strings are `quote`d before the template sees them, which puts a secr
 still encoded in one piece, so spaces next to a control token are treated as the model expects.
 """
 
+import json
 import re
 import secrets
 from collections.abc import Collection
@@ -35,15 +36,17 @@ class _TextOnly:
 
 
 class Tokenizer:
+    """A model's `tokenizer.json`."""
+
     def __init__(self, path: Path, vocabulary: int, end_tokens: Collection[int], end_text: str | None = None) -> None:
         try:
-            source = path.read_text("utf-8")
+            source = _within(vocabulary, path.read_text("utf-8"))
             self._encoder = tokenizers.Tokenizer.from_str(source)
         except Exception as error:  # The library raises nothing more specific.
             raise unreadable(path, error) from error
         named = self._encoder.token_to_id(end_text) if end_text else None
         self.vocabulary = vocabulary
-        self.end_tokens = frozenset(token for token in (*end_tokens, named) if token is not None)
+        self.end_tokens = frozenset(token for token in (*end_tokens, named) if token is not None and token < vocabulary)
         if not self.end_tokens:
             raise SetupError("The model names no end-of-sequence token: set eos_token_id in its config.json.")
         try:
@@ -105,3 +108,13 @@ class Tokenizer:
 
     def bytes_of(self, token: int) -> bytes:
         return self._bytes[token]
+
+
+def _within(vocabulary: int, source: str) -> str:
+    """Drops the added tokens that the model has no row for, such as a text-only Gemma's token for an image."""
+    description = json.loads(source)
+    added = description.get("added_tokens") or []
+    kept = [token for token in added if token["id"] < vocabulary]
+    if len(kept) == len(added):
+        return source
+    return json.dumps(description | {"added_tokens": kept})

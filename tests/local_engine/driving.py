@@ -11,7 +11,7 @@ def engine_of(model, *, blocks=None, max_batch=8, step_tokens=None):
     """An engine with an empty cache, and fewer blocks or shorter steps than the model's if asked."""
     engine = Engine(replace(model.route, step_tokens=step_tokens or model.route.step_tokens), max_batch)
     if blocks:
-        engine.scheduler.pool = type(engine.scheduler.pool)(range(1, blocks + 1))
+        engine.scheduler.pool = type(engine.scheduler.pool)(range(1, blocks + 1), model.route.release)
     return engine
 
 

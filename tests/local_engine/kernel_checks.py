@@ -7,8 +7,10 @@ import torch
 
 from local_engine.model.batch import Batch, Chunk
 from local_engine.model.transformer import cache_shape, load_transformer
+from local_engine.routes.attention import Attention, torch_attention
 from local_engine.routes.check import Probe
-from local_engine.routes.cuda.ops import TritonOps
+from local_engine.routes.cuda.device import Card
+from local_engine.routes.cuda.ops import TritonAttention, TritonOps
 from local_engine.routes.matrices import DenseMatrix
 from local_engine.routes.on_cuda import fastest_correct
 from local_engine.routes.torch_ops import TorchOps
@@ -21,6 +23,16 @@ BATCHES = {
     "mixed": [Chunk([0], 16, [9, 1]), Chunk([0] * 23, 52, [5, 12, 7, 2, 11]), Chunk([0] * 3, 0, [3])],
 }
 MAX_BATCH = 5
+SMALL_CARD = Card(capability=86, processors=4, memory=24 << 30)  # Few splits, which the interpreter runs one by one.
+# What transformers' architectures ask of attention: the sizes of keys and values, and the settings.
+ATTENTIONS = {
+    "window": (32, 32, Attention(0.2, window=21)),
+    "soft cap": (32, 32, Attention(0.5, softcap=2.0)),
+    "sinks and a window": (16, 16, Attention(0.25, window=40, sinks=torch.tensor([-1.0, 0.5, 2.0, 4.0]))),
+    "wider keys": (48, 32, Attention(0.1)),
+    "size 256": (256, 256, Attention(0.06)),
+    "size 512": (512, 512, Attention(0.04)),
+}
 TOLERANCE = {torch.float32: 1e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 
 
@@ -30,7 +42,7 @@ def kernels_match_torch(folder, device, dtype, shape, batch_name):
     rope = replace(config.rope, frequencies=0.8 ** torch.arange(dim // 2))
     config = replace(config, heads=heads, kv_heads=kv_heads, head_dim=dim, rope=rope)
     rotation, batch = rope.table(128).to(device), Batch.of(BATCHES[batch_name], device)
-    ours, plain, rows = TritonOps(config, rotation), TorchOps(config, rotation), len(batch.tokens)
+    ours, plain, rows = TritonOps(config, rotation, SMALL_CARD), TorchOps(config, rotation), len(batch.tokens)
     generator = torch.Generator().manual_seed(0)
     close = partial(torch.testing.assert_close, atol=TOLERANCE[dtype], rtol=TOLERANCE[dtype], equal_nan=True)
 
@@ -50,6 +62,24 @@ def kernels_match_torch(folder, device, dtype, shape, batch_name):
     close(ours.rotate_and_store(qkv, norms, our_cache, batch), queries)
     close(our_cache, cache)
     close(ours.attend(queries, cache, batch), plain.attend(queries, cache, batch), equal_nan=False)
+
+
+def attention_inputs(name, chunks, device, dtype):
+    """Keys and values lie in a wider cache, as they do beside other layers'."""
+    key_dim, value_dim, attention = ATTENTIONS[name]
+    generator, batch = torch.Generator().manual_seed(0), Batch.of(chunks, device)
+    cache = torch.randn(13, 32 * (key_dim + value_dim) + 64, generator=generator).to(device, dtype)
+    keys, values, _ = cache.split([32 * key_dim, 32 * value_dim, 64], dim=1)
+    queries = torch.randn(len(batch.tokens), 4, key_dim, generator=generator).to(device, dtype)
+    if attention.sinks is not None:
+        attention = attention._replace(sinks=attention.sinks.to(device))
+    return queries, keys.unflatten(1, (16, 2, key_dim)), values.unflatten(1, (16, 2, value_dim)), batch, attention
+
+
+def attention_matches_torch(device, dtype, name, batch_name, processors):
+    inputs = attention_inputs(name, BATCHES[batch_name], device, dtype)
+    ours = TritonAttention(SMALL_CARD._replace(processors=processors))(*inputs)
+    torch.testing.assert_close(ours, torch_attention(*inputs), atol=TOLERANCE[dtype], rtol=TOLERANCE[dtype])
 
 
 def dense_model(spec, device, dtype):
@@ -75,6 +105,8 @@ def route_chosen(folder, capture, broken_op=None):
     if broken_op:
         setattr(TritonOps, broken_op, lambda *arguments: -working(*arguments))
     try:
-        return fastest_correct(spec, model, cache, Probe(random_tokens(80)), capture)[0]
+        return fastest_correct(
+            spec, model, cache, Probe(random_tokens(80)), capture, SMALL_CARD._replace(processors=1)
+        )[0]
     finally:
         setattr(TritonOps, broken_op or "attend", working)

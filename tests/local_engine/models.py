@@ -5,12 +5,10 @@ from pathlib import Path
 
 import tokenizers
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
-from local_engine.model.checkpoint import Checkpoint
-from local_engine.model.config import ModelConfig
-from local_engine.model.files import read_json
-from local_engine.routes.route import RouteSpec
+from local_engine.routes.route import Limits
+from local_engine.startup import NativeModel
 
 CONTROLS = ["<|pad|>", "<|im_start|>", "<|im_end|>"]
 START, END = 1, 2
@@ -42,12 +40,23 @@ VARIANTS = {
     "llama biases": {"attention_bias": True, "mlp_bias": True, "num_key_value_heads": 4},
     "llama linear rope": {"rope_scaling": {"type": "linear", "factor": 4.0}},
     "llama3 rope": {"rope_scaling": {"rope_type": "llama3", "factor": 8.0, **LLAMA3}},
-    "mistral": {"model_type": "mistral", "sliding_window": 400, "head_dim": 96, "num_key_value_heads": 1},
+    "mistral": {"model_type": "mistral", "sliding_window": 21, "head_dim": 96, "num_key_value_heads": 1},
     "qwen2": {"model_type": "qwen2", "tie_word_embeddings": True, "use_sliding_window": False, "sliding_window": 8},
     "qwen2 yarn": {
         "model_type": "qwen2",
         "rope_scaling": {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 128},
     },
+    "qwen2 window": {"model_type": "qwen2", "use_sliding_window": True, "sliding_window": 33, "max_window_layers": 1},
+    "swish and an odd vocabulary": {"hidden_act": "swish", "vocab_size": 261},
+    "yarn added by hand": {
+        "rope_parameters": {"rope_type": "default", "rope_theta": 10000.0},
+        "rope_scaling": {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 128},
+    },
+    "yarn with its length outside": {
+        "original_max_position_embeddings": 64,
+        "rope_scaling": {"rope_type": "yarn", "factor": 8.0},
+    },
+    "mistral that denies its window": {"model_type": "mistral", "sliding_window": 50, "use_sliding_window": False},
     "qwen3": {"model_type": "qwen3", "head_dim": 64, "rope_theta": 1e6},
 }
 
@@ -56,10 +65,26 @@ def write_model(folder: Path, **changes: object) -> Path:
     config = TINY | changes
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(config))
-    (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": TEMPLATE, "eos_token": CONTROLS[END]}))
-    byte_tokenizer().save(str(folder / "tokenizer.json"))
+    write_tokenizer(folder)
     save_file(random_weights(config), folder / "model.safetensors", {"format": "pt"})
     return folder
+
+
+def write_tokenizer(folder):
+    (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": TEMPLATE, "eos_token": CONTROLS[END]}))
+    byte_tokenizer().save(str(folder / "tokenizer.json"))
+
+
+def change_config(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def change_weights(folder, changes):
+    """None removes a tensor."""
+    weights = load_file(folder / "model.safetensors") | changes
+    kept = {name: tensor.clone() for name, tensor in weights.items() if tensor is not None}
+    save_file(kept, folder / "model.safetensors", {"format": "pt"})
 
 
 def byte_tokenizer():
@@ -104,8 +129,8 @@ def random_weights(config):
 
 
 def spec_of(folder, *, threads=1, max_batch=8, cache_mib=None):
-    config = ModelConfig.parse(read_json(folder / "config.json"))
-    return RouteSpec(config, Checkpoint(folder), config.max_context, max_batch, threads, cache_mib)
+    model = NativeModel(folder)
+    return model.spec(Limits(model.max_context, max_batch, threads, cache_mib))
 
 
 def random_tokens(count, seed=0):

@@ -1,4 +1,4 @@
-"""The CUDA route on a real device. It needs no network, no pydantic and no transformers."""
+"""The CUDA route on a real device. It needs no network and no pydantic."""
 
 import importlib
 import warnings
@@ -30,6 +30,17 @@ def test_kernels_match_torch(variant, dtype):
     for shape in checks.SHAPES:
         for batch in checks.BATCHES:
             checks.kernels_match_torch(variant("llama"), "cuda", dtype, shape, batch)
+    for name in checks.ATTENTIONS:
+        for batch in checks.BATCHES:
+            for processors in (1, 132):
+                checks.attention_matches_torch("cuda", dtype, name, batch, processors)
+
+
+@pytest.mark.parametrize("name", ["gemma2", "gemma3_text", "gpt_oss", "qwen3_moe", "deepseek_v3", "lfm2"])
+def test_a_general_route_passes_its_check(tmp_path, name):
+    architectures = importlib.import_module("tests.local_engine.architectures")  # It needs transformers.
+    route = on_gpu(architectures.write_architecture(tmp_path, name), "float16").route
+    assert route.name == ("cuda float16 plain" if name == "lfm2" else "cuda float16 paged triton")
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
@@ -40,7 +51,7 @@ def test_graphs_of_every_size_match_fp32_on_the_cpu(variant, name, dtype):
     sequences = [(random_tokens(13 + 4 * i, i), range(1 + 5 * i, 6 + 5 * i)) for i in range(12)]
     steps = [[Chunk(tokens, 0, blocks) for tokens, blocks in sequences]]
     steps += [[Chunk([7], len(tokens) + step, blocks) for tokens, blocks in sequences[step:]] for step in range(12)]
-    assert route.run([Chunk([7, 8], 0, [1], 0)]).shape == (0, 288)
+    assert route.run([Chunk([7, 8], 0, [1], 0)]).shape[0] == 0
     for chunks in steps:
         assert divergence(exact.run(chunks), route.run(chunks).cpu()) < 0.002
 

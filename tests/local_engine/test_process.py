@@ -19,6 +19,8 @@ from safetensors.torch import load_file, save_file
 
 from tests.local_engine.models import write_model
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -150,13 +152,17 @@ def test_it_leaves_in_the_middle_of_a_download(start, hub):
 
 
 def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(start, hub):
-    (hub.folder / "config.json").write_text('{"model_type": "gemma3"}')
-    assert "'gemma3' architecture" in last_words(start("test/model"))
+    (hub.folder / "config.json").write_text('{"model_type": "llama", "is_causal": false}')
+    assert "both directions" in last_words(start("test/model"))
     assert "model.safetensors" not in hub.asked
 
 
 def test_an_unknown_name(start):
     assert "has no model test/other" in last_words(start("test/other"))
+
+
+def test_a_repository_of_gguf_files(start):
+    assert "llama.cpp or Ollama" in last_words(start("test/model-GGUF"))
 
 
 def test_no_network(start):

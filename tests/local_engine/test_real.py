@@ -18,7 +18,7 @@ from local_engine.startup import load
 from local_engine.text.grammar import Grammar
 from tests.local_engine.driving import ask, complete, engine_of
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.slow]
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -4,6 +4,7 @@ from collections import Counter
 import pytest
 import torch
 
+from local_engine.core import sampler
 from local_engine.core.choice import Choice, SampledToken, SamplingParams
 from local_engine.core.sampler import sample
 
@@ -37,6 +38,7 @@ CASES = [
 ]
 
 
+@pytest.mark.slow
 def test_each_row_of_a_batch_follows_its_own_settings(tiny):
     choices = [choice(tiny, index, **settings) for index in range(DRAWS) for settings, _ in CASES]
     draws = sample(logits(len(choices)), choices)
@@ -45,6 +47,17 @@ def test_each_row_of_a_batch_follows_its_own_settings(tiny):
         assert set(counts) == {token for token, weight in enumerate(weights) if weight}, settings
         shares = [counts[token] / DRAWS for token in range(5)]
         assert shares == pytest.approx([weight / sum(weights) for weight in weights], abs=0.03), settings
+
+
+@pytest.mark.parametrize("candidates", [1, 2, 3, 4])
+def test_ranking_few_candidates_first_changes_no_draw(tiny, monkeypatch, candidates):
+    def draws():
+        choices = [choice(tiny, index, logprobs=1, **settings) for index in range(30) for settings, _ in CASES]
+        return sample(logits(len(choices)), choices)
+
+    from_a_full_sort = draws()
+    monkeypatch.setattr(sampler, "CANDIDATES", candidates)
+    assert draws() == from_a_full_sort
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import copy
 import json
 
+import numpy as np
 import pytest
 
 from local_engine.errors import RequestError
@@ -23,10 +24,14 @@ def tokenizer(tmp_path_factory):
     return Tokenizer(path, 288, [END, 0])
 
 
+def forbidden(grammar):
+    return np.unpackbits(grammar.allowed(), count=288, bitorder="little") == 0
+
+
 def allows(tokenizer, schema, value):
     grammar = Grammar.for_schema(schema, tokenizer)
     for token in [*(token for letter in json.dumps(value) for token in tokenizer.encode(letter)), END]:
-        if grammar.forbidden()[token]:
+        if forbidden(grammar)[token]:
             return False
         grammar.advance(token)
     return True
@@ -88,9 +93,9 @@ def test_a_control_token_in_a_schema_is_written_as_text(tokenizer, text):
 def test_a_string_holds_no_control_or_padding_token_and_any_end_token_ends_it(tokenizer):
     grammar, (quote,) = Grammar.for_schema({"type": "string"}, tokenizer), tokenizer.encode('"')
     grammar.advance(quote)
-    assert grammar.forbidden()[[0, 1, END, 260, 287]].all()
+    assert forbidden(grammar)[[0, 1, END, 260, 287]].all()
     grammar.advance(quote)
-    assert (~grammar.forbidden()).nonzero()[0].tolist() == [0, END]
+    assert (~forbidden(grammar)).nonzero()[0].tolist() == [0, END]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """The HTTP routes, over a real Unix socket."""
 
 import asyncio
-import contextlib
 import json
 import tempfile
 import threading
@@ -15,21 +14,13 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from local_engine.api.server import listening
 from local_engine.errors import RequestError
 from local_engine.options import Options
+from local_engine.startup import load
 from local_engine.text.grammar import Grammar
-from tests.local_engine.models import END
+from tests.local_engine.clients import client_of, post, stats_reach
+from tests.local_engine.models import END, write_model
 
 CHAT, TEXT = "/v1/chat/completions", "/v1/completions"
 HELLO = {"messages": [{"role": "user", "content": "Hello there, how are you?"}], "max_tokens": 30, "seed": 1}
-
-
-@contextlib.asynccontextmanager
-async def client_of(model, **options):
-    with tempfile.TemporaryDirectory() as folder:
-        async with (
-            listening(model, Options(model.name, f"{folder}/socket", **options)),
-            aiohttp.ClientSession("http://engine", connector=aiohttp.UnixConnector(f"{folder}/socket")) as client,
-        ):
-            yield client
 
 
 @pytest.fixture
@@ -38,24 +29,10 @@ async def client(tiny):
         yield client
 
 
-async def post(client, path, body, status=200):
-    async with client.post(path, json=body) as response:
-        assert response.status == status, await response.text()
-        return await response.json()
-
-
 async def events(client, path, body):
     async with client.post(path, json=body | {"stream": True}) as response:
         assert response.content_type == "text/event-stream"
         return [event.removeprefix("data: ") for event in (await response.text()).split("\n\n")[:-1]]
-
-
-async def stats_reach(client, **expected):
-    async with asyncio.timeout(20):
-        while True:
-            if expected.items() <= (await (await client.get("/stats")).json()).items():
-                return
-            await asyncio.sleep(0.01)
 
 
 async def test_what_it_says_about_itself(client, tiny):
@@ -116,6 +93,28 @@ async def test_completions_of_several_prompts(client):
     assert (reply.usage.prompt_tokens, reply.usage.completion_tokens) == (5, 12)
     logprobs = Completion.model_validate(await post(client, TEXT, body | {"logprobs": 1})).choices[0].logprobs
     assert (logprobs.tokens, logprobs.text_offset, logprobs.top_logprobs) == (["a"] * 3, [0, 1, 2], [{"a": 0}] * 3)
+
+
+@pytest.mark.parametrize(
+    "recommended",
+    [{"top_k": 1}, {"temperature": 0.0001}, {"top_p": 0.001}, {"min_p": 1}, {"do_sample": False, "temperature": 0.7}],
+    ids=str,
+)
+async def test_the_models_own_sampling_applies_unless_the_request_has_its_own(client, tmp_path, recommended):
+    async def text(client, **fields):
+        return (await post(client, CHAT, HELLO | fields))["choices"][0]["message"]["content"]
+
+    (write_model(tmp_path) / "generation_config.json").write_text(json.dumps(recommended))
+    async with client_of(load(Options(str(tmp_path), device="cpu", dtype="float32", threads=1))) as tuned:
+        assert await text(tuned) == await text(client, temperature=0) != await text(client)
+        assert await text(tuned, temperature=1, top_k=0, top_p=1, min_p=0) == await text(client)
+
+
+async def test_the_models_own_length_and_suppressed_tokens(tmp_path):
+    settings = {"max_new_tokens": 3, "suppress_tokens": [token for token in range(288) if token != 67]}
+    (write_model(tmp_path) / "generation_config.json").write_text(json.dumps(settings))
+    async with client_of(load(Options(str(tmp_path), device="cpu", dtype="float32", threads=1))) as client:
+        assert (await post(client, CHAT, saying("Hi")))["choices"][0]["message"]["content"] == "aaa"
 
 
 async def test_beams_keep_to_a_schema(client):
@@ -231,7 +230,7 @@ async def test_a_full_queue_is_refused_and_hanging_up_frees_it(tiny, stream):
         steps.append(hurry.wait(0.05))
         return tiny.route.run(chunks)
 
-    async with client_of(replace(tiny, route=replace(tiny.route, run=slowly)), max_batch=1, max_queue=1) as client:
+    async with client_of(replace(tiny, route=replace(tiny.route, run=slowly), max_batch=1), max_queue=1) as client:
         body = HELLO | {"max_tokens": 450, "ignore_eos": True, "stream": stream}
         calls = [asyncio.create_task(post(client, CHAT, body)) for _ in range(2)]
         await stats_reach(client, running=1, waiting=1)

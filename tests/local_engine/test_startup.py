@@ -13,7 +13,7 @@ from local_engine.options import Options
 from local_engine.routes import on_cpu
 from local_engine.startup import load
 from tests.local_engine.driving import ask, complete, engine_of
-from tests.local_engine.models import write_model
+from tests.local_engine.models import byte_tokenizer, change_weights, write_model
 
 needs_compiler = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler: install gcc or clang")
 
@@ -48,7 +48,7 @@ def test_a_faster_route_that_does_not_fit_is_passed_over(tmp_path, monkeypatch):
 
 @needs_compiler
 def test_torch_serves_a_shape_that_the_kernel_cannot(tmp_path, caplog):
-    assert loaded(write_model(tmp_path, vocab_size=261)).route.name != "cpu int8"
+    assert loaded(write_model(tmp_path, intermediate_size=200)).route.name != "cpu int8"
     assert "multiples" in caplog.text
 
 
@@ -78,22 +78,80 @@ def refusal(folder, **options):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"model_type": "gpt2"}, "'gpt2' architecture: choose a Llama"),
+        pytest.param({"model_type": "homemade"}, "has no 'homemade' architecture", marks=pytest.mark.slow),
+        ({"is_causal": False}, "both directions"),
+        ({"architectures": ["LlamaForSequenceClassification"]}, "classifier with 2 labels"),
+        ({"architectures": ["LlamaForTokenClassification"]}, "is a LlamaForTokenClassification"),
+        ({"partial_rotary_factor": 0.5}, "sets partial_rotary_factor"),
+        ({"rope_interleaved": True}, "sets rope_interleaved"),
+        ({"attn_logit_softcapping": 30.0}, "sets attn_logit_softcapping"),
+        ({"sliding_window": 64}, "sets sliding_window"),
+        ({"rope_scaling": {"rope_type": "default", "mrope_section": [4, 6, 6]}}, "sets mrope_section"),
+        ({"rope_scaling": "yarn"}, "an object"),
+        ({"attention_bias": True}, "no model.layers.0.self_attn.q_proj.bias"),
+        ({"num_hidden_layers": 1}, "model.layers.1.input_layernorm.weight and 8 more"),
         ({"quantization_config": {"bits": 4}}, "quantized"),
-        ({"hidden_act": "gelu"}, "'gelu'"),
-        ({"rope_scaling": {"rope_type": "longrope"}}, "'longrope'"),
         ({"rope_scaling": {"rope_type": "linear"}}, "factor"),
         ({"hidden_size": "big"}, "hidden_size"),
         ({"intermediate_size": 256}, "config.json implies"),
         ({"num_hidden_layers": 3}, "no model.layers.2"),
-        ({"num_hidden_layers": 10**7}, "MiB of memory"),
-        ({"vocab_size": 64}, "tokenizer.json"),
+        ({"vocab_size": 64}, "config.json implies"),
     ],
 )
 def test_a_config_that_cannot_be_served(tmp_path, changes, words):
     config = write_model(tmp_path) / "config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | changes))
     assert words in refusal(tmp_path)
+
+
+def test_settings_that_change_nothing_are_let_through(tmp_path):
+    labels = {"rope_interleaved": False, "sliding_window": None, "attn_implementation": "sdpa", "unsloth_fixed": True}
+    assert loaded(write_model(tmp_path, partial_rotary_factor=1.0, attention_dropout=0.1, **labels), dtype="float32")
+
+
+@pytest.mark.parametrize("implementation", ["auto", pytest.param("transformers", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("name", "tensor", "words"),
+    [
+        ("model.layers.0.mlp.up_proj.weight", torch.ones(192, 128).to(torch.float8_e4m3fn), "quantized to F8"),
+        ("model.layers.0.mlp.up_proj.weight", torch.ones(192, 128, dtype=torch.int8), "quantized to I8"),
+        ("model.layers.0.mlp.up_proj.weight", torch.ones(64, 128), "config.json implies"),
+        ("model.layers.0.mlp.up_proj.weight", None, "have no model.layers.0.mlp.up_proj.weight"),
+        ("model.layers.0.mlp.up_proj.weight_scale", torch.ones(1), "weight_scale, which"),
+        ("model.layers.0.self_attn.q_proj.bias", torch.ones(128), "q_proj.bias, which"),
+        ("model.layers.0.self_attn.q_norm.weight", torch.ones(32), "q_norm.weight, which"),
+    ],
+    ids=["fp8", "int8", "shape", "missing", "scale", "bias", "norm"],
+)
+def test_weights_that_would_be_misread(tmp_path, implementation, name, tensor, words):
+    change_weights(write_model(tmp_path), {name: tensor})
+    assert words in refusal(tmp_path, model_impl=implementation, dtype="float32")
+
+
+def test_gguf_in_any_guise_gets_a_way_forward(tmp_path):
+    for name in ("model.Q4_K_M.gguf", "sha256-0123"):
+        (tmp_path / name).write_bytes(b"GGUF\3")
+    for model in (tmp_path, *tmp_path.iterdir(), "unsloth/Qwen3-8B-GGUF:Q4_K_M"):
+        assert "is in GGUF format" in refusal(model)
+        assert "llama.cpp or Ollama" in refusal(model)
+
+
+def test_an_adapter_is_not_left_unapplied(tmp_path):
+    (write_model(tmp_path) / "adapter_config.json").write_text("{}")
+    assert "merge it" in refusal(tmp_path)
+
+
+@pytest.mark.parametrize("setting", [{"temperature": "low"}, {"top_p": 7}, {"suppress_tokens": ["a"]}], ids=str)
+def test_a_bad_generation_config(tmp_path, setting):
+    (write_model(tmp_path) / "generation_config.json").write_text(json.dumps(setting))
+    assert f"bad value for {next(iter(setting))}" in refusal(tmp_path)
+
+
+def test_a_token_that_the_model_has_no_row_for_is_text(tmp_path):
+    tokenizer = byte_tokenizer()
+    tokenizer.add_special_tokens(["<image>"])
+    tokenizer.save(str(write_model(tmp_path, vocab_size=259) / "tokenizer.json"))
+    assert len(loaded(tmp_path, dtype="float32").tokenizer.encode("<image>")) == 7
 
 
 @pytest.mark.parametrize("file", ["config.json", "tokenizer.json", "model.safetensors"])

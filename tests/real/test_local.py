@@ -15,7 +15,7 @@ from tests.harness import HI, WEATHER
 from tests.processes import WEIR, answers, eventually, free_port, running, weir
 from tests.real.servers import MEDIUM, SMALL, download
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.slow]
 
 
 def connect(gateway):

@@ -2,8 +2,6 @@
  *
  * A query is one head of one token. A task takes up to QUERIES of them from one sequence that share a KV head,
  * so that each key and value is loaded once for all. Positions that a query may not see weigh exactly zero. */
-#include <math.h>
-
 #include "kernel.h"
 
 enum { QUERIES = TILE, SPAN = 8 * BLOCK };
@@ -11,17 +9,18 @@ enum { QUERIES = TILE, SPAN = 8 * BLOCK };
 typedef struct {
     const float *query[QUERIES];
     float *out[QUERIES];
-    int visible[QUERIES];
+    int oldest[QUERIES], visible[QUERIES]; /* A query sees the positions from the first up to the second. */
     float peak[QUERIES], total[QUERIES];
     float weights[QUERIES][SPAN];
     const half *keys, *values; /* This KV head's, in block 0. */
     const int32_t *table;
     size_t block_stride;
     int dim;
+    float scale, softcap;
 } Tile;
 
 INLINE void score(Tile *tile, int start, int length, const int count) {
-    float scale = 1 / sqrtf(tile->dim);
+    float scale = tile->scale;
     for (int t = 0; t < length; t += LANES) {
         size_t page = tile->table[(start + t) / BLOCK] * tile->block_stride;
         const half *keys = tile->keys + page + t % BLOCK;
@@ -36,10 +35,18 @@ INLINE void score(Tile *tile, int start, int length, const int count) {
     }
 }
 
+INLINE floats soft_capped(floats x, float cap) {
+    floats decay = exp_negative(magnitude(x) * (-2 / cap)), size = cap * (1.0f - decay) / (1.0f + decay);
+    return choose(x < 0.0f, -size, size);
+}
+
 /* Turns a query's scores into weights, and rescales what it has gathered so far to the new peak. */
 static void soften(Tile *tile, int q, int start, int length) {
     float *weights = tile->weights[q];
     int padded = ceil_div(length, LANES) * LANES, hidden = tile->visible[q] - start;
+    if (tile->softcap)
+        for (int t = 0; t < padded; t += LANES) AT(weights + t) = soft_capped(AT(weights + t), tile->softcap);
+    for (int t = 0; t < least(tile->oldest[q] - start, padded); t++) weights[t] = -1e30f;
     for (int t = hidden < 0 ? 0 : hidden; t < padded; t++) weights[t] = -1e30f;
     floats peaks = splat(tile->peak[q]), totals = {0};
     for (int t = 0; t < padded; t += LANES) peaks = larger(peaks, AT(weights + t));
@@ -70,7 +77,7 @@ INLINE void gather(Tile *tile, int start, int length, const int count) {
 
 INLINE void attend_tile(Tile *tile, const int count) {
     int longest = tile->visible[count - 1];
-    for (int start = 0; start < longest; start += SPAN) {
+    for (int start = tile->oldest[0] / SPAN * SPAN; start < longest; start += SPAN) {
         int length = least(SPAN, longest - start);
         score(tile, start, length, count);
         for (int q = 0; q < count; q++) soften(tile, q, start, length);
@@ -95,12 +102,14 @@ static void attend(const Instruction *op, const Step *step, int task) {
     Tile tile;
     tile.keys = op->keys + kv_head * BLOCK * dim, tile.values = op->values + kv_head * BLOCK * dim;
     tile.table = step->tables + step->table_starts[sequence];
-    tile.block_stride = (size_t)step->kv_heads * BLOCK * dim, tile.dim = dim;
+    tile.block_stride = step->block_stride, tile.dim = dim, tile.scale = op->scale, tile.softcap = op->softcap;
     for (int q = 0; q < count; q++) {
         int row = step->starts[sequence] + (first + q) / group, head = kv_head * group + (first + q) % group;
         size_t offset = (size_t)row * op->in_width + head * dim;
         tile.query[q] = op->in + offset, tile.out[q] = memset(op->out + offset, 0, dim * sizeof(float));
-        tile.visible[q] = step->positions[row] + 1, tile.peak[q] = -1e29f, tile.total[q] = 0;
+        tile.visible[q] = step->positions[row] + 1;
+        tile.oldest[q] = op->window && tile.visible[q] > op->window ? tile.visible[q] - op->window : 0;
+        tile.peak[q] = op->sinks ? op->sinks[head] : -1e29f, tile.total[q] = op->sinks != NULL;
     }
     /* One copy for each count, so that the sums live in registers. */
 #define WITH(n) if (n <= QUERIES && count == n) attend_tile(&tile, n)

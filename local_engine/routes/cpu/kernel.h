@@ -12,8 +12,9 @@ enum { BLOCK = 16 }; /* Tokens in a block of the KV cache. */
 
 typedef struct {
     int32_t heads, kv_heads, head_dim;
+    int32_t block_stride; /* Values from one block of keys to the next. */
     float epsilon;
-    const float *rotation; /* [position][head_dim]: cosines, then sines */
+    const float *rotation; /* [position][head_dim]: cosines, then sines. Null if keys come rotated. */
     void *scratch;         /* Room for the quantized input of any matrix. */
     int32_t token_count, output_count, sequence_count;
     const int32_t *tokens, *positions, *slots, *outputs, *starts, *table_starts, *tables; /* See `Batch`. */
@@ -27,8 +28,10 @@ struct Instruction {
     int32_t in_width, out_width;
     int32_t outputs_only; /* It has a row for each wanted output, not for each token. */
     int32_t accumulate;
+    int32_t window;       /* For attention. See `Attention`. */
+    float scale, softcap;
     const void *weight;
-    const float *bias, *query_norm, *key_norm;
+    const float *bias, *query_norm, *key_norm, *sinks;
     half *keys;   /* [block][kv_head][head_dim][BLOCK], so that a vector holds one dimension of many tokens */
     half *values; /* [block][kv_head][BLOCK][head_dim] */
 };

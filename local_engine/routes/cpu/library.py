@@ -11,7 +11,10 @@ from collections.abc import Sequence
 from ctypes import c_float, c_int, c_int32, c_size_t, c_void_p
 from pathlib import Path
 
+from torch import Tensor
+
 from local_engine.errors import brief
+from local_engine.model.batch import Batch
 from local_engine.routes.route import RouteUnavailableError
 
 SOURCES = Path(__file__).parent
@@ -21,8 +24,10 @@ BATCH_FIELDS = ("tokens", "positions", "slots", "outputs", "starts", "table_star
 
 
 class Step(ctypes.Structure):
+    """The sizes and the batch that all of a program's instructions share."""
+
     _fields_ = (
-        *((name, c_int32) for name in ("heads", "kv_heads", "head_dim")),
+        *((name, c_int32) for name in ("heads", "kv_heads", "head_dim", "block_stride")),
         ("epsilon", c_float),
         *((name, c_void_p) for name in ("rotation", "scratch")),
         *((name, c_int32) for name in ("token_count", "output_count", "sequence_count")),
@@ -31,10 +36,30 @@ class Step(ctypes.Structure):
 
 
 class Instruction(ctypes.Structure):
+    """One operation, with the addresses of its operands."""
+
     _fields_ = (
         *((name, c_void_p) for name in ("run", "source", "target")),
-        *((name, c_int32) for name in ("in_width", "out_width", "outputs_only", "accumulate")),
-        *((name, c_void_p) for name in ("weight", "bias", "query_norm", "key_norm", "keys", "values")),
+        *((name, c_int32) for name in ("in_width", "out_width", "outputs_only", "accumulate", "window")),
+        *((name, c_float) for name in ("scale", "softcap")),
+        *((name, c_void_p) for name in ("weight", "bias", "query_norm", "key_norm", "sinks", "keys", "values")),
+    )
+
+
+def instruction(library: ctypes.CDLL, name: str, **fields: Tensor | float | None) -> Instruction:
+    """The caller keeps the tensors alive, since only their addresses are held."""
+    values = {field: value.data_ptr() if isinstance(value, Tensor) else value for field, value in fields.items()}
+    return Instruction(run=ctypes.cast(getattr(library, f"weir_{name}"), c_void_p), **values)
+
+
+def step_of(batch: Batch, **constants: float | None) -> Step:
+    addresses = {name: getattr(batch, name).data_ptr() for name in BATCH_FIELDS}
+    return Step(
+        token_count=len(batch.tokens),
+        output_count=len(batch.outputs),
+        sequence_count=len(batch.chunks),
+        **addresses,
+        **constants,
     )
 
 

@@ -31,6 +31,10 @@ static void select_row(const Instruction *op, const Step *step, int row) {
 }
 
 static void rotate_head(float *out, const float *x, const float *norm, const Step *step, int row) {
+    if (!step->rotation) {
+        memcpy(out, x, step->head_dim * sizeof(float));
+        return;
+    }
     int middle = step->head_dim / 2;
     const float *cosines = step->rotation + (size_t)step->positions[row] * step->head_dim, *sines = cosines + middle;
     if (norm) {
@@ -50,7 +54,7 @@ static void rotate_and_store_row(const Instruction *op, const Step *step, int ro
     for (int head = 0; head < step->heads; head++, x += dim)
         rotate_head(op->out + (size_t)row * op->out_width + head * dim, x, op->query_norm, step, row);
     for (int head = 0; head < step->kv_heads; head++, x += dim) {
-        size_t page = ((size_t)block * step->kv_heads + head) * BLOCK * dim;
+        size_t page = (size_t)block * step->block_stride + head * BLOCK * dim;
         float key[dim];
         half narrow[dim];
         rotate_head(key, x, op->key_norm, step, row);

@@ -1,18 +1,22 @@
-"""Replays decode steps from CUDA graphs, one for each of a few batch sizes. Other steps run eagerly.
+"""Replays small steps from CUDA graphs, one for each of a few batch sizes. Other steps run eagerly.
 
 All graphs read their batch from one buffer. A batch is padded up to the next size with rows that use the spare block.
+A few prompt tokens fit in too, each as a row of its own, because a layer stores all its keys before it attends.
 """
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from local_engine.model.batch import Batch, Chunk, blocks_for
-from local_engine.routes.route import FEWEST_BLOCKS, SPARE_BLOCK
+from local_engine.model.batch import Batch, Chunk, upload
+from local_engine.routes.route import SPARE_BLOCK, Limits
 
 PADDING = Chunk([0], 0, [SPARE_BLOCK])
+MAX_PROMPT_ROWS = 64
+MAX_PROMPT_READS = 1 << 16  # Each such row reads its whole context, which one prefill tile would read for many.
 
 Step = Callable[[], object]
 
@@ -32,34 +36,50 @@ def cuda_capturer() -> Callable[[Step], Step]:
 
 
 class DecodeGraphs:
+    """Runs a step: from a graph if one fits it, and otherwise eagerly."""
+
     def __init__(
         self,
         forward: Callable[[Batch], Tensor],
         capture: Callable[[Step], Step],
-        *,
-        max_batch: int,
-        max_context: int,
+        limits: Limits,
         vocabulary: int,
         device: torch.device,
     ) -> None:
+        largest = limits.max_batch
         self._forward = forward
-        self._sizes = [*(size for size in (1, 2, 4, *range(8, max_batch, 8)) if size < max_batch), max_batch]
-        longest_table = [SPARE_BLOCK] * max(blocks_for(max_context), FEWEST_BLOCKS)
-        fullest = Batch.of([PADDING._replace(blocks=longest_table)] * max_batch)
-        self._inputs = fullest.packed.to(device)
-        self._logits = torch.empty(max_batch, vocabulary, device=device)
+        self._sizes = [size for size in (1, 2, 4, *range(8, 64, 8), *range(64, largest, 32)) if size < largest]
+        self._sizes.append(largest)
+        self._tables = limits.block_tables(device)
+        self._inputs = Batch.of([PADDING] * largest, device, tables=self._tables).packed
+        self._logits = torch.empty(largest, vocabulary, device=device)
         # The largest goes first, so that the others fit in the memory that it leaves.
         self._replays = {size: capture(self._step(size)) for size in reversed(self._sizes)}
 
     def _step(self, size: int) -> Step:
-        batch = Batch.of([PADDING] * size, into=self._inputs)
+        batch = Batch.of([PADDING] * size, into=self._inputs, tables=self._tables)
         return lambda: self._logits[:size].copy_(self._forward(batch))
 
     def __call__(self, chunks: Sequence[Chunk]) -> Tensor:
-        count = len(chunks)
-        if count > self._sizes[-1] or any(len(chunk.tokens) != 1 or chunk.outputs != 1 for chunk in chunks):
-            return self._forward(Batch.of(chunks, self._inputs.device)).float()
-        size = self._sizes[bisect_left(self._sizes, count)]
-        Batch.of([*chunks, *[PADDING] * (size - count)], into=self._inputs)
+        prompts = [chunk for chunk in chunks if len(chunk.tokens) != 1 or chunk.outputs != 1]
+        if not prompts and len(chunks) <= self._sizes[-1]:
+            return self._replay(chunks)
+        prompt_rows = sum(len(chunk.tokens) for chunk in prompts)
+        if (
+            prompt_rows > MAX_PROMPT_ROWS
+            or len(chunks) - len(prompts) + prompt_rows > self._sizes[-1]
+            or sum(len(chunk.tokens) * chunk.end for chunk in prompts) > MAX_PROMPT_READS
+        ):
+            return self._forward(Batch.of(chunks, self._inputs.device, tables=self._tables)).float()
+        rows: list[Chunk] = []
+        wanted: list[int] = []
+        for chunk in chunks:
+            rows += [Chunk([token], at, chunk.blocks) for at, token in enumerate(chunk.tokens, chunk.start)]
+            wanted += range(len(rows) - chunk.outputs, len(rows))
+        return self._replay(rows).index_select(0, upload(wanted, np.int64, self._inputs.device))
+
+    def _replay(self, rows: Sequence[Chunk]) -> Tensor:
+        size = self._sizes[bisect_left(self._sizes, len(rows))]
+        Batch.of([*rows, *[PADDING] * (size - len(rows))], into=self._inputs, tables=self._tables)
         self._replays[size]()
-        return self._logits[:count]
+        return self._logits[: len(rows)]

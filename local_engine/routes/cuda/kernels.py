@@ -86,52 +86,99 @@ def attend(
     queries,
     keys,
     values,
+    sinks,
     positions,
     starts,
     table_starts,
     tables,
     out,
+    log_totals,
     scale: tl.constexpr,
+    window: tl.constexpr,
+    softcap: tl.constexpr,
+    has_sinks: tl.constexpr,
     kv_heads: tl.constexpr,
     group: tl.constexpr,
     dim: tl.constexpr,
     dim_pad: tl.constexpr,
+    value_dim: tl.constexpr,
+    value_pad: tl.constexpr,
     block: tl.constexpr,
+    block_stride: tl.constexpr,
     tile: tl.constexpr,
     span: tl.constexpr,
+    splits: tl.constexpr,
 ):
-    """Causal attention over the paged cache, with a running softmax. Grid: (tiles, sequences, kv_heads).
+    """Causal attention over the paged cache, with a running softmax. Grid: (tiles * splits, sequences, kv_heads).
 
     A tile's rows are (token, head) pairs of one sequence that share a KV head, so prefill and decode are one kernel.
+    Each of `splits` programs takes an equal part of the context, which it works out from `positions`, so the grid
+    does not depend on the context's length. `out` is [rows, heads, splits, value_dim]. With several splits,
+    `log_totals`, [rows, heads, splits], gets the logarithm of each part's weight, for `merge`.
     """
-    first, sequence, kv_head = tl.program_id(0) * tile, tl.program_id(1), tl.program_id(2)
+    first, split = tl.program_id(0) // splits * tile, tl.program_id(0) % splits
+    sequence, kv_head = tl.program_id(1), tl.program_id(2)
     start = tl.load(starts + sequence)
     pair_count = (tl.load(starts + sequence + 1) - start) * group
     if first >= pair_count:
         return
     pairs = first + tl.arange(0, tile)
     real = pairs < pair_count
-    rows = start + pairs // group
-    columns = tl.arange(0, dim_pad)[None, :]
-    at = ((rows * kv_heads + kv_head) * group + pairs % group)[:, None] * dim + columns
-    query = tl.load(queries + at, real[:, None] & (columns < dim), 0.0)
+    rows, heads = start + pairs // group, kv_head * group + pairs % group
+    at = rows * kv_heads * group + heads
+    columns, value_columns = tl.arange(0, dim_pad)[None, :], tl.arange(0, value_pad)[None, :]
+    query = tl.load(queries + at[:, None] * dim + columns, real[:, None] & (columns < dim), 0.0)
     last_visible = tl.load(positions + rows, real, 0)
-    length = tl.max(last_visible) + 1
     table = tables + tl.load(table_starts + sequence)
 
-    peak = tl.full([tile], -float("inf"), tl.float32)
+    length = tl.max(last_visible) + 1
+    oldest = 0
+    if window:
+        oldest = tl.maximum(tl.load(positions + start + first // group) + 1 - window, 0) // span * span
+    share = tl.cdiv(length - oldest, span * splits) * span
+    begin_at = oldest + split * share
+
+    peak = tl.full([tile], -1e30, tl.float32)  # Finite, so that a row that sees nothing of a span gets no NaN.
     total = tl.zeros([tile], tl.float32)
-    gathered = tl.zeros([tile, dim_pad], tl.float32)
-    for begin in range(0, length, span):
+    if has_sinks:
+        peak = tl.where(split == 0, tl.load(sinks + heads), peak)
+        total += tl.where(split == 0, 1.0, 0.0)
+    gathered = tl.zeros([tile, value_pad], tl.float32)
+    for begin in range(begin_at, tl.minimum(begin_at + share, length), span):
         seen = begin + tl.arange(0, span)
-        slots = tl.load(table + seen // block, seen < length, 0).to(tl.int64) * block + seen % block
-        cached = (slots * kv_heads + kv_head)[:, None] * dim + columns
-        written = (seen < length)[:, None] & (columns < dim)
-        scores = tl.dot(query, tl.trans(tl.load(keys + cached, written, 0.0))) * scale
-        scores = tl.where(seen[None, :] <= last_visible[:, None], scores, -float("inf"))
+        written = seen < length
+        page = tl.load(table + seen // block, written, 0).to(tl.int64)[:, None] * block_stride
+        in_page = (seen % block * kv_heads + kv_head)[:, None]
+        key = tl.load(keys + page + in_page * dim + columns, written[:, None] & (columns < dim), 0.0)
+        scores = tl.dot(query, tl.trans(key)) * scale
+        if softcap > 0:
+            scores = (2 * tl.sigmoid(scores * (2 / softcap)) - 1) * softcap  # A tanh.
+        visible = seen[None, :] <= last_visible[:, None]
+        if window:
+            visible &= seen[None, :] > last_visible[:, None] - window
+        scores = tl.where(visible, scores, -float("inf"))
         new_peak = tl.maximum(peak, tl.max(scores, 1))
         weights, shrink = tl.exp(scores - new_peak[:, None]), tl.exp(peak - new_peak)
         total = total * shrink + tl.sum(weights, 1)
-        gathered = tl.dot(weights.to(query.dtype), tl.load(values + cached, written, 0.0), gathered * shrink[:, None])
+        inside = written[:, None] & (value_columns < value_dim)
+        value = tl.load(values + page + in_page * value_dim + value_columns, inside, 0.0)
+        gathered = tl.dot(weights.to(query.dtype), value, gathered * shrink[:, None])
         peak = new_peak
-    tl.store(out + at, gathered / total[:, None], real[:, None] & (columns < dim))
+    total = tl.maximum(total, 1e-30)
+    part = at * splits + split
+    stored = real[:, None] & (value_columns < value_dim)
+    tl.store(out + part[:, None] * value_dim + value_columns, gathered / total[:, None], stored)
+    if splits > 1:
+        tl.store(log_totals + part, peak + tl.log(total), real)
+
+
+@triton.jit
+def merge(parts, log_totals, out, splits: tl.constexpr, width: tl.constexpr, width_pad: tl.constexpr):
+    """Weighs together what `attend` found in each split. Grid: (rows * heads,)."""
+    own = tl.program_id(0) * splits + tl.arange(0, splits)
+    columns = tl.arange(0, width_pad)
+    logs = tl.load(log_totals + own)
+    weights = tl.exp(logs - tl.max(logs))
+    found = tl.load(parts + own[:, None] * width + columns[None, :], columns[None, :] < width, 0.0)
+    merged = tl.sum(found * weights[:, None], 0) / tl.sum(weights)
+    tl.store(out + tl.program_id(0) * width + columns, merged, columns < width)

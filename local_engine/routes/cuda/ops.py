@@ -6,18 +6,85 @@ from torch import Tensor
 from local_engine.model.batch import BLOCK, Batch
 from local_engine.model.config import ModelConfig
 from local_engine.model.transformer import HeadNorms
+from local_engine.routes.attention import Attention, torch_attention
 from local_engine.routes.cuda import kernels
+from local_engine.routes.cuda.device import Card
 from local_engine.routes.matrices import DenseMatrix
+from local_engine.routes.torch_ops import attend_with
 
 GATE_TILE = 1024
-DECODE_TILE, PREFILL_TILE = 16, 64
+DECODE_TILE = 16
+MAX_SPLITS = 32
+PROGRAMS_PER_PROCESSOR = 2
+
+
+class TritonAttention:
+    """`torch_attention`, as a kernel that is launched to suit the card."""
+
+    def __init__(self, card: Card) -> None:
+        self._card = card
+
+    def __call__(self, queries: Tensor, keys: Tensor, values: Tensor, batch: Batch, attention: Attention) -> Tensor:
+        longest = max(len(chunk.tokens) for chunk in batch.chunks)
+        if longest > 1 and not self._card.triton_has_tensor_cores:
+            return torch_attention(queries, keys, values, batch, attention)
+        rows, heads, dim = queries.shape
+        _, _, kv_heads, value_dim = values.shape
+        dim_pad, value_pad = _padded(dim), _padded(value_dim)
+        # Wider heads get smaller tiles, to fit in 99 KiB of shared memory, or in 64 KiB on a card that only decodes.
+        span = max(16, min(64, 8192 // max(dim_pad, value_pad)))
+        tile = DECODE_TILE if longest == 1 else span
+        tiles = -(-longest * (heads // kv_heads) // tile)
+        splits = self._splits(tiles * len(batch.chunks) * kv_heads) if longest == 1 else 1
+        out = parts = log_totals = queries.new_empty(rows, heads * value_dim)
+        if splits > 1:
+            parts = queries.new_empty(rows * heads * splits, value_dim, dtype=torch.float32)
+            log_totals = queries.new_empty(rows * heads * splits, dtype=torch.float32)
+        kernels.attend[tiles * splits, len(batch.chunks), kv_heads](
+            queries.contiguous(),
+            keys,
+            values,
+            queries if attention.sinks is None else attention.sinks,  # Unread without `has_sinks`.
+            batch.positions,
+            batch.starts,
+            batch.table_starts,
+            batch.tables,
+            parts,
+            log_totals,
+            scale=attention.scale,
+            window=attention.window,
+            softcap=attention.softcap,
+            has_sinks=attention.sinks is not None,
+            kv_heads=kv_heads,
+            group=heads // kv_heads,
+            dim=dim,
+            dim_pad=dim_pad,
+            value_dim=value_dim,
+            value_pad=value_pad,
+            block=BLOCK,
+            block_stride=keys.stride(0),
+            tile=tile,
+            span=span,
+            splits=splits,
+            num_stages=2,
+        )
+        if splits > 1:
+            kernels.merge[(rows * heads,)](parts, log_totals, out, splits, value_dim, value_pad)
+        return out
+
+    def _splits(self, programs: int) -> int:
+        """Into how many parts to cut each context, so that a small batch keeps the whole card busy."""
+        wanted = PROGRAMS_PER_PROCESSOR * self._card.processors // programs
+        return min(MAX_SPLITS, _power_of_two(max(wanted, 1)))
 
 
 class TritonOps:
-    def __init__(self, config: ModelConfig, rotation: Tensor) -> None:
+    """`Ops` for a GPU."""
+
+    def __init__(self, config: ModelConfig, rotation: Tensor, card: Card) -> None:
         self._config = config
         self._rotation = rotation
-        self._dim_pad = max(16, _power_of_two(config.head_dim))
+        self._attention = TritonAttention(card)
 
     def embed(self, table: DenseMatrix, batch: Batch) -> Tensor:
         return table.rows(batch.tokens)
@@ -49,35 +116,13 @@ class TritonOps:
             heads=config.heads,
             kv_heads=config.kv_heads,
             dim=config.head_dim,
-            dim_pad=self._dim_pad,
+            dim_pad=_padded(config.head_dim),
             num_warps=1,
         )
         return queries
 
-    def attend(self, queries: Tensor, cache: Tensor, batch: Batch) -> Tensor:
-        config, out = self._config, torch.empty_like(queries)
-        group = config.heads // config.kv_heads
-        pairs = max(len(chunk.tokens) for chunk in batch.chunks) * group
-        tile = DECODE_TILE if pairs <= max(DECODE_TILE, group) else PREFILL_TILE
-        kernels.attend[-(-pairs // tile), len(batch.chunks), config.kv_heads](
-            queries,
-            *cache.unbind(),
-            batch.positions,
-            batch.starts,
-            batch.table_starts,
-            batch.tables,
-            out,
-            scale=config.head_dim**-0.5,
-            kv_heads=config.kv_heads,
-            group=group,
-            dim=config.head_dim,
-            dim_pad=self._dim_pad,
-            block=BLOCK,
-            tile=tile,
-            span=64,
-            num_stages=2,
-        )
-        return out
+    def attend(self, queries: Tensor, cache: Tensor, batch: Batch, window: int = 0) -> Tensor:
+        return attend_with(self._attention, self._config, queries, cache, batch, window)
 
     def gate(self, gate_up: Tensor) -> Tensor:
         rows, width = len(gate_up), gate_up.shape[1] // 2
@@ -87,6 +132,10 @@ class TritonOps:
 
     def select(self, x: Tensor, batch: Batch) -> Tensor:
         return x.index_select(0, batch.outputs)
+
+
+def _padded(dim: int) -> int:
+    return max(16, _power_of_two(dim))
 
 
 def _power_of_two(size: int) -> int:
