@@ -80,6 +80,11 @@ class Backend:
         return bool(self.stall_watch.verdict)
 
     @property
+    def may_be_slow(self) -> bool:
+        """It counts as stalled, but nothing else is wrong with it."""
+        return self.stalled and not self._outage()
+
+    @property
     def healthy(self) -> bool:
         return not (self._outage() or self.breaker.open or self.stalled)
 

@@ -61,7 +61,7 @@ class Route:
             backend.load_watch.burden(best_pace) if by_report else backend.queue.load,
             backend.queue.full,
             backend.available(now, deployment.model),
-            backend.stalled,
+            backend.may_be_slow,
         )
 
 

@@ -66,7 +66,6 @@ class Failover:
         self._untried: deque[Deployment] = deque()
         self._known: list[Deployment] = []
         self._fits: Callable[[Deployment], bool] | None = None
-        self._cuts: Counter[Deployment] | None = None
 
     async def run(self, ask: Ask[Result], resume: Resume[Result] | None = None) -> Result:
         self._fits = resume.fits if resume else None
@@ -103,7 +102,7 @@ class Failover:
         spare: _Target | None = None  # The latest that was left for another, and so has retries to spare.
         while untried:
             deployment = untried.popleft()
-            is_last = not untried
+            is_last = not untried or _only_stalls_remain(untried)
             is_down = is_last and spare is not None and not _is_available(deployment)
             target = _Target(deployment, RetryState(last_target=is_last and not is_down))
             deployment.backend.retry_budget.earn(self._config.retries.budget)
@@ -179,15 +178,20 @@ class Failover:
         """Raises `cut` if none goes on. The replica that was cut comes last: its address may be a balancer's."""
         if not cut.retryable:
             raise cut
-        cuts = self._cuts = Counter()
-        deployment, error = self._record.attempts[-1].deployment, cut
+        failures: Counter[Deployment] = Counter()  # Since the reply last got any further.
+        error = cut
         for _ in range(_MOST_RESUMES):
+            latest = self._record.attempts[-1]
+            if latest.open.waits_for == "next_output":
+                failures.clear()
             is_hopeless = error.code in _SILENCES or error.beyond_backend
-            cuts[deployment] += _RESUMES_ON_ONE if is_hopeless else 1
-            heirs = self._heirs()
+            failures[latest.deployment] += _RESUMES_ON_ONE if is_hopeless else 1
+            heirs = [each for each in self._heirs() if failures[each] < _RESUMES_ON_ONE]
             if not heirs or self._now() >= self._deadline or not self._record.repairs.fire(Repair.RESUME):
                 break
-            deployment = min(heirs, key=cuts.__getitem__)
+            deployment = min(heirs, key=lambda each: (not _is_available(each), failures[each]))
+            if failures[deployment]:
+                await asyncio.sleep(self._config.retries.delay)
             try:
                 return await self._attempt(_Target(deployment, RetryState(last_target=len(heirs) == 1)), ask)
             except GatewayError as failure:
@@ -196,10 +200,7 @@ class Failover:
 
     def _heirs(self) -> list[Deployment]:
         """Where the reply could go on, best first. Replicas may have come and gone since it began."""
-        fits, cuts = self._fits, self._cuts or Counter()
-        if fits is None:
-            return []
-        return [each for each in self.route.in_order(self._request) if cuts[each] < _RESUMES_ON_ONE and fits(each)]
+        return list(filter(self._fits, self.route.in_order(self._request))) if self._fits else []
 
     def _has_way_out(self) -> bool:
         """Whether the current attempt may be given up for a target that is in good health."""
@@ -266,6 +267,11 @@ class Failover:
         if "total" in own and (deployment.target.timeouts.total or not self.route.settings.timeouts.total):
             deadline = self._now() + timeouts.total  # A model's is for all attempts, and the others for each.
         return Attempt(self.context, record, timeouts, deadline, refused, bounds_whole_reply="first_event" in own)
+
+
+def _only_stalls_remain(untried: deque[Deployment]) -> bool:
+    """Then a retry elsewhere is worth more than the wait."""
+    return any(each.backend.stalled for each in untried) and not any(map(_is_available, untried))
 
 
 def _is_available(deployment: Deployment) -> bool:

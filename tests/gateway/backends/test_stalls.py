@@ -130,11 +130,12 @@ async def test_a_hosted_backend_on_which_several_wait_is_examined(rig):
 
 async def test_if_all_others_fail_a_stalled_replica_is_waited_for(rig):
     slow, broken = await hung().start(rig), await rig.backend(fail(500, "No."))
-    backends = {"a": {"type": "vllm", "url": slow.url}, "b": {"url": broken.url}}
+    backends = {"a": {"type": "vllm", "url": slow.url}, "b": {"url": broken.url, "breaker_failures": 99}}
     weir = await rig.gateway(backends=backends, models={"m": {"targets": [{"backend": "a"}, {"backend": "b"}]}})
     task = asyncio.create_task(weir.chat())
     await until(lambda: len(slow.bodies) == 2)
     later = asyncio.create_task(weir.chat())
     await until(lambda: len(slow.bodies) == 3)
+    assert len(broken.requests) == 6, "Each had its retries first."
     slow.gate.set()
     assert [(await each).content for each in (task, later)] == [STORY] * 2

@@ -77,6 +77,13 @@ async def test_a_reply_can_be_cut_twice(rig, server):
     assert (reply.content, reply.usage["completion_tokens"]) == (STORY, len(encode(STORY)))
 
 
+async def test_a_reply_outlasts_a_restart_of_each_replica_in_turn(rig, monkeypatch):
+    hurry(monkeypatch)
+    first, second = Replica(cut_after=2, how="silence"), Replica(cut_after=2, how="silence")
+    reply = await ask(await fleet(rig, first, second, model=RESUME))
+    assert (reply.content, len(first.bodies), len(second.bodies)) == (STORY, 2, 1)
+
+
 async def test_a_reply_that_had_used_up_its_limit_gets_no_more(rig):
     weir = await fleet(rig, Replica(cut_after=3, lag=1), Replica(lag=1), model=RESUME)
     reply = await ask(weir, max_tokens=3)
