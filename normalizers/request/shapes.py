@@ -122,7 +122,8 @@ class ChatBody(GenerationBody, total=False):
 
 
 class CompletionBody(GenerationBody, total=False):
-    prompt: Required[Texts]
+    prompt: Texts | None
+    prompt_embeds: str | Some[str] | None
     suffix: str | None
     max_tokens: int | None
     logprobs: int | bool | None
@@ -162,6 +163,8 @@ def check(request: Request) -> None:
         raise _refusal(error.errors(include_url=False), request.body) from None
     if isinstance(request, ChatRequest):
         _check_companions(request)
+    elif isinstance(request, CompletionRequest) and not request.prompts:
+        raise missing("prompt")
     elif isinstance(request, EmbeddingRequest) and request.body.get("input") is None:
         if request.body.get("messages") is None:
             raise missing("input")

@@ -85,3 +85,7 @@ def test_a_prompt_may_mix_tokens_and_text(prompt, count):
 def test_a_conversation_can_be_embedded():
     request = admit(EmbeddingRequest({"messages": HI}), Bounds(), Repairs({}))
     assert (len(request.inputs), list(request.texts())) == (1, ["Hi."])
+
+
+def test_a_prompt_may_come_as_embeddings():
+    assert admit(CompletionRequest({"prompt_embeds": ["AAAA", "AAAA"]}), Bounds(), Repairs({})).choices == 2

@@ -1,6 +1,6 @@
 """SmolLM2 (Llama's architecture, bf16 safetensors) to a GGUF file.
 
-python -m tests.real.gguf_convert MODEL_FOLDER OUT.gguf [q8_0|f16]
+python -m tests.real.gguf_convert MODEL_FOLDER OUT.gguf [q8_0|f16|f32]
 """
 
 import json
@@ -17,7 +17,7 @@ def convert(folder, out, precision="q8_0"):
     )
     writer = gguf.GGUFWriter(out, "llama", use_temp_file=True)
     writer.add_name(out.stem)
-    writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{precision.upper()}"])
+    writer.add_file_type(gguf.LlamaFileType["ALL_F32" if precision == "f32" else f"MOSTLY_{precision.upper()}"])
     _add_shape(writer, config)
     _add_tokenizer(writer, config, tokenizer)
     writer.add_chat_template(settings["chat_template"])

@@ -28,20 +28,21 @@ def download(model):
         pytest.skip(f"{model} is not cached and cannot be downloaded. Run `hf download {model}` with a network.")
 
 
-def gguf_of(model):
-    path = CACHE / f"{Path(model).name}-q8_0.gguf"
+def gguf_of(model, precision="q8_0"):
+    path = CACHE / f"{Path(model).name}-{precision}.gguf"
     if not path.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-            convert(download(model), Path(folder, path.name))
+            convert(download(model), Path(folder, path.name), precision)
             Path(folder, path.name).replace(path)
     return path
 
 
-def llama_server(*options, model=SMALL, threads=1):
+def llama_server(*options, model=SMALL, threads=1, precision="q8_0"):
     require("llama-server", "llama.cpp")
     port = free_port()
-    command = ["llama-server", "-m", gguf_of(model), "--alias", "smollm2", "--host", "127.0.0.1", "--port", port]
+    weights = gguf_of(model, precision)
+    command = ["llama-server", "-m", weights, "--alias", "smollm2", "--host", "127.0.0.1", "--port", port]
     return running(
         [*command, "-c", 2048, "-np", 2, "-t", threads, "--offline", "--no-webui", *options], port, "/health"
     )
