@@ -191,7 +191,10 @@ class CompletionRequest(Generation, frozen=True):
 
     @property
     def prompts(self) -> list[str | list[int]]:
-        return _batch(self.body["prompt"])
+        """One that comes as embeddings, which some servers take, counts as a prompt that is no text."""
+        prompt, embedded = self.body.get("prompt"), self.body.get("prompt_embeds")
+        prompts = [] if prompt is None else _batch(prompt)
+        return prompts + [[] for _ in _batch(embedded)] if embedded else prompts
 
     @property
     def choices(self) -> int:
