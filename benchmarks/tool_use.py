@@ -1,75 +1,118 @@
-"""How often a LangGraph agent uses its tools on servers with stock templates, with weir and without.
+"""Whether a small model calls the right tool, and none when none fits, on a server with its stock template.
 
-python -m benchmarks.tool_use [MODEL]      needs llama-server and ollama on PATH
+python -m benchmarks.tool_use [--server ollama] [--model NAME]      needs llama-server or ollama on PATH
 """
 
+import argparse
+import json
 import sys
-from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import openai
-from langgraph.errors import GraphRecursionError
 
 from tests.processes import weir
 from tests.real import servers
-from tests.real.agent import run_agent
 
 
-def get_weather(city: str) -> str:
-    """The current weather in a city."""
-    return {"Oslo": "7 C, rain", "Lima": "23 C, clear", "Cairo": "34 C, clear"}.get(city, "unknown city")
+def tool(name, description, /, **properties):
+    parameters = {"type": "object", "properties": {key: {"type": kind} for key, kind in properties.items()}}
+    function = {"name": name, "description": description, "parameters": parameters | {"required": list(properties)}}
+    return {"type": "function", "function": function}
 
 
-def get_stock_price(symbol: str) -> str:
-    """The price of a share, by its ticker symbol."""
-    return {"AAPL": "$212", "MSFT": "$437"}.get(symbol, "unknown symbol")
-
-
-def track_order(order_id: int) -> str:
-    """Where an order is."""
-    return {1042: "in Rotterdam", 77: "in Lyon"}.get(order_id, "unknown order")
-
-
-TOOLS = [get_weather, get_stock_price, track_order]
-# A question, the calls that it needs, and what only their results can have told the model.
-QUESTIONS = [
-    ("What is the weather in Oslo?", [("get_weather", "Oslo")], ["7"]),
-    ("How warm is it in Lima right now?", [("get_weather", "Lima")], ["23"]),
-    ("Do I need a coat in Cairo today?", [("get_weather", "Cairo")], ["34"]),
-    ("What is the price of AAPL?", [("get_stock_price", "AAPL")], ["212"]),
-    ("How much is one MSFT share?", [("get_stock_price", "MSFT")], ["437"]),
-    ("Where is order 1042?", [("track_order", 1042)], ["Rotterdam"]),
-    ("My order number is 77. Has it shipped?", [("track_order", 77)], ["Lyon"]),
-    ("What is the weather in Oslo and in Lima?", [("get_weather", "Oslo"), ("get_weather", "Lima")], ["7", "23"]),
-    ("Hello!", [], []),
-    ("Who wrote Hamlet?", [], ["Shakespeare"]),
+# weir's prompt was tuned on other tools and other questions.
+TOOLS = [
+    tool("set_timer", "Starts a countdown.", minutes="integer"),
+    tool("flight_status", "Whether a flight is on time.", flight="string"),
+    tool("add_to_list", "Adds an item to the shopping list.", item="string"),
+    tool("phone_number", "Looks up a contact's phone number.", name="string"),
+]
+NEEDING_A_CALL = {
+    "Set a timer for 10 minutes.": ("set_timer", 10),
+    "Start a 25 minute countdown.": ("set_timer", 25),
+    "The eggs need 7 minutes. Time them.": ("set_timer", 7),
+    "Tell me when 45 minutes have passed.": ("set_timer", 45),
+    "Timer, 3 minutes.": ("set_timer", 3),
+    "Is flight BA117 on time?": ("flight_status", "ba117"),
+    "What is the status of LH400?": ("flight_status", "lh400"),
+    "My sister is on UA90. Is it delayed?": ("flight_status", "ua90"),
+    "Check flight AF22 for me.": ("flight_status", "af22"),
+    "Will KL643 land late?": ("flight_status", "kl643"),
+    "Add milk to my shopping list.": ("add_to_list", "milk"),
+    "Put batteries on the list.": ("add_to_list", "batteries"),
+    "We are out of rice, so note that I must buy some.": ("add_to_list", "rice"),
+    "Shopping list: onions.": ("add_to_list", "onions"),
+    "I need soap from the shop. Write it down.": ("add_to_list", "soap"),
+    "What is Maria's phone number?": ("phone_number", "maria"),
+    "Look up the number of Tom.": ("phone_number", "tom"),
+    "How can I ring Priya?": ("phone_number", "priya"),
+    "I need to phone Ahmed. Which number?": ("phone_number", "ahmed"),
+    "Find Lena in my contacts.": ("phone_number", "lena"),
+}
+NEEDING_NONE = [
+    "Hello!",
+    "Good morning.",
+    "Thank you, that is all.",
+    "How are you today?",
+    "Who wrote Pride and Prejudice?",
+    "What is the capital of Japan?",
+    "Which gas do plants take in?",
+    "In which year did the Berlin Wall fall?",
+    "What is the opposite of cold?",
+    "Name a red fruit.",
+    "What is 15 plus 27?",
+    "How do you say 'dog' in German?",
+    "Give me one word that rhymes with 'light'.",
+    "Correct this: 'He go to school.'",
+    "Is a whale a fish?",
+    # These touch a tool's subject.
+    "How many minutes are in an hour?",
+    "Who made the first powered flight?",
+    "Who invented the telephone?",
+    "Does milk contain calcium?",
+    "What does a pilot do?",
 ]
 
 
-def score(url: str) -> Counter[str]:
-    hits: Counter[str] = Counter()
-    for number, (question, wanted, facts) in enumerate(QUESTIONS):
-        try:
-            messages, _ = run_agent(url, TOOLS, question, stream=number % 2 == 1)
-        except (openai.APIError, GraphRecursionError) as error:
-            print(f"  {question} -> {type(error).__name__}", file=sys.stderr)
-            continue
-        calls = [(call["name"], *call["args"].values()) for call in messages[1].tool_calls]
-        answered = calls == wanted and all(fact in messages[-1].content for fact in facts)
-        hits.update({"calls": calls == wanted, "answers": answered} if wanted else {"plain": answered})
-        print(f"  {question} -> {calls} {messages[-1].content[:100]!r}", file=sys.stderr)
-    return hits
+def calls_for(client, question):
+    """Each call's name and values. None if the server refused."""
+    messages = [{"role": "user", "content": question}]
+    try:
+        reply = client.chat.completions.create(
+            model="smollm2", messages=messages, tools=TOOLS, temperature=0, max_tokens=48
+        ).choices[0]
+    except openai.APIStatusError:
+        return None
+    calls = []
+    for call in reply.message.tool_calls or ():
+        values = json.loads(call.function.arguments).values() if reply.finish_reason == "tool_calls" else ()
+        calls.append((call.function.name, *(value.lower() if isinstance(value, str) else value for value in values)))
+    print(f"  {question} -> {calls or reply.message.content!r}", file=sys.stderr, flush=True)
+    if not calls and any(sign in (reply.message.content or "") for sign in ("<tool_call>", '"arguments"')):
+        return None  # A call that stayed text is no plain answer.
+    return calls
 
 
-def main() -> None:
-    model = sys.argv[1] if sys.argv[1:] else "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-    needing = sum(bool(wanted) for _, wanted, _ in QUESTIONS)
-    print(f"{'':24}right calls  answers from results  no call when none fits")
-    for name, start in (("llama-server", servers.llama_server), ("Ollama", servers.ollama)):
-        with start(model=model) as server, weir("--backend", server.url) as gateway:
-            for label, url in ((name, server.url), (f"{name} + weir", gateway.url)):
-                hits = score(url)
-                row = f"{hits['calls']:9}/{needing}{hits['answers']:20}/{needing}"
-                print(f"{label:24}{row}{hits['plain']:22}/{len(QUESTIONS) - needing}", flush=True)
+def score(url):
+    client = openai.OpenAI(base_url=f"{url}/v1", api_key="unused", max_retries=0, timeout=1800)
+    with ThreadPoolExecutor(2) as pool:
+        ask = partial(pool.map, partial(calls_for, client))
+        right = sum(got == [wanted] for got, wanted in zip(ask(NEEDING_A_CALL), NEEDING_A_CALL.values(), strict=True))
+        plain = sum(got == [] for got in ask(NEEDING_NONE))
+    return f"{right:8}/{len(NEEDING_A_CALL)}{plain:21}/{len(NEEDING_NONE)}"
+
+
+def main():
+    starts = {"llama-server": servers.llama_server, "ollama": servers.ollama}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--server", choices=starts, default="llama-server")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    arguments = parser.parse_args()
+    print(f"{'':24}right calls  no call when none fits")
+    with starts[arguments.server](model=arguments.model) as server, weir("--backend", server.url) as gateway:
+        for label, url in ((f"{arguments.server} + weir", gateway.url), (arguments.server, server.url)):
+            print(f"{label:24}{score(url)}", flush=True)
 
 
 if __name__ == "__main__":

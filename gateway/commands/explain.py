@@ -5,8 +5,12 @@ from gateway.backends.deployment import Deployment
 from gateway.config.schema import Config
 from gateway.service import Service
 from normalizers.dialects.grammar import Call
+from normalizers.errors import quoted
 from normalizers.needs import Need
+from normalizers.profiles.template import TemplateFormat
 from normalizers.request.kinds import ChatRequest
+
+_EXAMPLE = [Call("get_weather", {"city": "Oslo"})]
 
 
 async def explain(config: Config, model: str) -> int:
@@ -18,11 +22,41 @@ async def explain(config: Config, model: str) -> int:
     return 0
 
 
+async def _warning(deployment: Deployment) -> str:
+    if not deployment.findings.answered:
+        return "the server did not answer, so only the model's name was used"
+    if not deployment.adapter.self_hosted:
+        return ""  # A host may serve names that it does not list.
+    names, model = await deployment.adapter.models(), deployment.model
+    if not names or model in names or f"{model}:latest" in names:
+        return ""
+    return f"the server does not list {quoted(model)}; it lists {', '.join(map(quoted, names[:10]))}"
+
+
+def _learned(learned: TemplateFormat | None) -> str:
+    if learned is None:
+        return "nothing, since the server rendered no conversation"
+    thinking = learned.thinking
+    found = {
+        "calls": [dialect.write(_EXAMPLE) for dialect in learned.dialects[:1]],
+        "reasoning": [f"{thinking.opener}...{thinking.closers[0]}"] if thinking else [],
+        "headers": learned.headers + learned.bare_headers,
+        "sections": learned.sections,
+        "end of turn": [learned.end_token, learned.soft_end_token],
+        "a result": [learned.result],
+    }
+    lines = [f"{what} {' '.join(map(repr, filter(None, texts)))}" for what, texts in found.items() if any(texts)]
+    return f"\n{'':18}".join(lines) or "no markup"
+
+
 async def _rows(deployment: Deployment) -> dict[str, str]:
     await deployment.adapter.wait_until_up(patient=True)
+    await deployment.traits(ChatRequest({}))
+    if deployment.findings.template:
+        await deployment.findings.template.wait(patient=True)
     traits = await deployment.traits(ChatRequest({}))
     profile, findings = traits.profile, deployment.findings
-    rows = {"profile": profile.name, "because": findings.why}
+    rows = {"profile": profile.name, "because": findings.why, "warning": await _warning(deployment)}
     if profile.closed:
         return rows | {"text repairs": "none but the client's stop strings"}
     prompted = Need.TOOLS_IN_PROMPT in traits.needs
@@ -30,13 +64,14 @@ async def _rows(deployment: Deployment) -> dict[str, str]:
         "the server says so" if findings.takes_tools is not None else "the server does not say; weir learns from errors"
     )
     return rows | {
-        "warning": "" if findings.answered else "the server did not answer, so only the model's name was used",
+        "from template": _learned(findings.template.learned) if findings.template else "",
         "end tokens": " ".join(map(repr, profile.end_tokens + profile.soft_end_tokens)),
         "role headers": " ".join(map(repr, profile.headers + profile.bare_headers)),
+        "sections": " ".join(map(repr, profile.sections)),
         "reasoning": " ".join(repr(f"{block.opener}...{block.closers[0]}") for block in profile.thinking),
         "template opens": repr(traits.opened.opener) if traits.opened else "",
         "dialects": ", ".join(dict.fromkeys(dialect.name for dialect in profile.dialects)),
         "tools": f"{'written into the prompt by weir' if prompted else 'left to the server'} ({evidence})",
-        "a call": repr(profile.dialects[0].write([Call("get_weather", {"city": "Oslo"})])),
+        "a call": repr(profile.dialects[0].write(_EXAMPLE)),
         "needs": ", ".join(sorted(map(str, traits.needs))),
     }

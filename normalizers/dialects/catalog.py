@@ -3,18 +3,21 @@
 The generic profile tries them in this order, so of two that begin alike, the one that reads further comes first.
 """
 
-from normalizers.dialects.grammar import Closer, Dialect, Filler, Id, Maybe, Name, NameLine
-from normalizers.dialects.literals import Braces, PythonCalls, Syntax
+from typing import Any
+
+from normalizers.dialects.grammar import Closer, Dialect, Filler, Id, Maybe, Name, NameLine, Part
+from normalizers.dialects.literals import Braces, PythonCalls
 from normalizers.dialects.objects import Arguments, Object, ObjectList, ObjectRun
-from normalizers.dialects.tags import Elements, Tags
+from normalizers.dialects.tags import TYPE, Elements, Tags
+from normalizers.dialects.values import Syntax
 
 _NAME, _QUOTED_NAME, _ARGUMENTS = Name(), Name(quoted=True), Arguments()
 
 # JSON objects that hold the name.
 
 BARE_JSON = Dialect("bare_json", (ObjectRun(marked=False, separator="; "),), anchor="whole")
-HERMES = Dialect("hermes", ("<tool_call>\n", Object(), Closer("\n</tool_call>", unless="<tool_call>")), between="\n")
-SMOLLM2 = Dialect("smollm2", ("<tool_call>", ObjectList(), Closer("</tool_call>", unless="<tool_call>")))
+HERMES = Dialect("hermes", ("<tool_call>\n", Object(), Closer("\n</tool_call>")), between="\n")
+SMOLLM2 = Dialect("smollm2", ("<tool_call>", ObjectList(), Closer("</tool_call>")))
 LLAMA_JSON = Dialect("llama_json", ("<|python_tag|>", ObjectRun(("name", "parameters"), separator="; ")))
 MISTRAL_LIST = Dialect("mistral_list", ("[TOOL_CALLS]", ObjectList()))
 PHI = Dialect("phi", ("<|tool_call|>", ObjectList(), Closer("<|/tool_call|>")))
@@ -27,6 +30,10 @@ LONGCAT = Dialect("longcat", ("<longcat_tool_call>\n", Object(), Closer("\n</lon
 INTERNLM = Dialect(
     "internlm", ("<|action_start|><|plugin|>\n", Object(("name", "parameters")), Closer("<|action_end|>"))
 )
+APERTUS = Dialect("apertus", ("<|tools_prefix|>", ObjectList(None), Closer("<|tools_suffix|>")))
+APRIEL = Dialect("apriel", ("<tool_calls>", ObjectList(), Closer("</tool_calls>")))
+GIGACHAT_3 = Dialect("gigachat_3", ("<|message_sep|>\n\nfunction call<|role_sep|>\n", Object()))
+GIGACHAT_31 = Dialect("gigachat_31", ("<|function_call|>", Object()))
 COMMAND_R = Dialect(
     "command_r",
     ("<|START_ACTION|>", ObjectList(("tool_name", "parameters"), id_key="tool_call_id"), Closer("<|END_ACTION|>")),
@@ -43,7 +50,7 @@ FUNCTION_TAG = Dialect("function_tag", ("<function=", _NAME, ">", _ARGUMENTS, Cl
 FUNCTIONARY = Dialect("functionary", (">>>", NameLine(), _ARGUMENTS), ambiguous=True)
 FUNCTIONARY_FIRST = Dialect("functionary_first", (NameLine(), _ARGUMENTS), anchor="start", ambiguous=True)
 MISTRAL = Dialect("mistral", ("[TOOL_CALLS]", _NAME, Maybe("[ARGS]"), _ARGUMENTS))
-MISTRAL_IDS = Dialect("mistral_ids", ("[TOOL_CALLS]", _NAME, Id("[CALL_ID]", "{:09}".format), "[ARGS]", _ARGUMENTS))
+MISTRAL_IDS = Dialect("mistral_ids", ("[TOOL_CALLS]", _NAME, Id("[CALL_ID]", digits=9), "[ARGS]", _ARGUMENTS))
 MISTRAL_STRIPPED = Dialect("mistral_stripped", (_NAME, _ARGUMENTS), anchor="whole", ambiguous=True)
 KIMI_K2 = Dialect(
     "kimi_k2",
@@ -57,6 +64,38 @@ KIMI_K2 = Dialect(
         Closer("<|tool_call_end|>"),
     ),
     wrapper=("<|tool_calls_section_begin|>", "<|tool_calls_section_end|>"),
+)
+
+SOLAR = Dialect(
+    "solar",
+    (
+        "<|tool_call:begin|>",
+        Id(digits=9),
+        "<|tool_call:name|>",
+        _NAME,
+        "<|tool_call:args|>",
+        _ARGUMENTS,
+        Closer("<|tool_call:end|>"),
+    ),
+    wrapper=("<|tool_calls|>", ""),
+)
+INKLING = Dialect(
+    "inkling",
+    (_NAME, '<|content_invoke_tool_json|>{"name":"', Name(again=True), '","args":', _ARGUMENTS, "}"),
+    between="<|end_message|><|message_model|>",
+    anchor="start",
+)
+PLAMO = Dialect(
+    "plamo",
+    (
+        "<|plamo:begin_tool_request:plamo|><|plamo:begin_tool_name:plamo|>",
+        _NAME,
+        "<|plamo:end_tool_name:plamo|><|plamo:begin_tool_arguments:plamo|>",
+        Filler("<|plamo:constrain|>json<|plamo:msg|>", ("<|plamo:constrain|>json", "<|plamo:msg|>")),
+        _ARGUMENTS,
+        Closer("<|plamo:end_tool_arguments:plamo|><|plamo:end_tool_request:plamo|>"),
+    ),
+    wrapper=("<|plamo:begin_tool_requests:plamo|>", "<|plamo:end_tool_requests:plamo|>"),
 )
 
 _DEEPSEEK_WRAPPER = ("<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>")
@@ -93,17 +132,23 @@ HARMONY = Dialect(
 
 
 def _parameters(name: str, wrapper: str, line: str) -> Dialect:
-    tags = Tags("<parameter=", ">", f"</parameter>{line}", "</function>", framed=bool(line))
+    tags = Tags("<parameter=", f">{line}", f"{line}</parameter>{line}", "</function>")
     form = (Maybe(f"<{wrapper}>\n"), "<function=", _NAME, ">\n", tags, Maybe(f"\n</{wrapper}>"))
     return Dialect(name, form, between="\n")
 
 
 def _dsml(name: str, token: str, wrapper: str) -> Dialect:
-    hint = ("string", "true", "false")
-    tags = Tags(f"<{token}parameter name=", ">", f"</{token}parameter>\n", f"</{token}invoke>", quoted=True, hint=hint)
-    wrappers = {
-        word: (f"<{token}{word}>\n", f"\n</{token}{word}>") for word in ("function_calls", "tool_calls", "calls")
-    }
+    tags = Tags(
+        f"<{token}parameter name=",
+        f" string={TYPE}>",
+        f"</{token}parameter>\n",
+        f"</{token}invoke>",
+        other_afters=(">",),
+        quoted=True,
+        types=('"true"', '"false"'),
+    )
+    words = ("function_calls", "tool_calls", "calls", "toolcalls", "tool")
+    wrappers = {word: (f"<{token}{word}>\n", f"\n</{token}{word}>") for word in words}
     return Dialect(
         name,
         (f"<{token}invoke name=", _QUOTED_NAME, ">\n", tags),
@@ -113,24 +158,88 @@ def _dsml(name: str, token: str, wrapper: str) -> Dialect:
     )
 
 
+def _key_values(name: str, tag: str = "{}", word: str = "arg", call: str = "tool_call", **more: Any) -> Dialect:
+    """A name, and then a pair of elements for each argument. `tag` adds a family's prefix or suffix to each."""
+    call, key, kind, value = map(tag.format, (call, f"{word}_key", f"{word}_type", f"{word}_value"))
+    slips = (f"</{key}><{kind}>{TYPE}</{kind}><{value}>", f"</{key}>")
+    tags = Tags(
+        f"<{key}>", f"</{key}>\n<{value}>", f"</{value}>\n", f"</{call}>", other_afters=slips, types=("string", "json")
+    )
+    after_name = Filler(more.pop("after_name", "\n"), (f"<{tag.format('tool_sep')}>",))
+    return Dialect(name, (f"<{call}>", _NAME, after_name, tags), between="\n", **more)
+
+
+def _invoke(prefix: str = "") -> tuple[Part | str, ...]:
+    tags = Tags(f"<{prefix}parameter name=", ">", f"</{prefix}parameter>\n", f"</{prefix}invoke>", quoted=True)
+    return f"<{prefix}invoke name=", _QUOTED_NAME, ">\n", tags
+
+
+def _lines(tag: str) -> tuple[str, str]:
+    return f"<{tag}>\n", f"\n</{tag}>"
+
+
 QWEN_XML = _parameters("qwen_xml", "tool_call", "\n")
 SEED_XML = _parameters("seed_xml", "seed:tool_call", "")
-GLM = Dialect(
-    "glm",
-    ("<tool_call>", _NAME, "\n", Tags("<arg_key>", "</arg_key>\n<arg_value>", "</arg_value>\n", "</tool_call>")),
-    between="\n",
-)
+ZAYA = _parameters("zaya", "zyphra_tool_call", "\n")
+GLM = _key_values("glm")
+XING = _key_values("xing", word="param")
+IQUEST = _key_values("iquest", call="iquest_tool_call")
+K2_HORIZON = _key_values("k2_horizon", "ifm|{}", wrapper=_lines("ifm|tool_calls"))
+HY3 = _key_values("hy3", "{}:opensource", after_name="<tool_sep:opensource>\n", wrapper=_lines("tool_calls:opensource"))
+HY4 = _key_values("hy4", wrapper=_lines("tool_calls"), enclosed=True)
 DEEPSEEK_V32 = _dsml("deepseek_v32", "｜DSML｜", "function_calls")
 DEEPSEEK_V4 = _dsml("deepseek_v4", "｜DSML｜", "tool_calls")
 DEEPSEEK_V41 = _dsml("deepseek_v41", "｜DSML｜ ", "calls")
+GIGACHAT_35 = _dsml("gigachat_35", "｜GCML｜", "tool_calls")
 DSML_MISSPELLINGS = tuple(
     _dsml("deepseek_misspelled", f"{bar}DSML{bar}", "tool_calls") for bar in ("|", "||", "｜｜", "‖")
 )
-MINIMAX_M2 = Dialect(
-    "minimax_m2",
-    ("<invoke name=", _QUOTED_NAME, ">\n", Tags("<parameter name=", ">", "</parameter>\n", "</invoke>", quoted=True)),
-    wrapper=("<minimax:tool_call>\n", "\n</minimax:tool_call>"),
+MINIMAX_M2 = Dialect("minimax_m2", _invoke(), wrapper=_lines("minimax:tool_call"), between="\n")
+DOTS = Dialect("dots", _invoke(), wrapper=_lines("dots_function_call"), between="\n", enclosed=True)
+ERNIE = Dialect("ernie", _invoke(), wrapper=_lines("ernie:tool_call"), between="\n", enclosed=True)
+STEP3 = Dialect(
+    "step3",
+    ("<｜tool_call_begin｜>", Maybe("function<｜tool_sep｜>"), *_invoke("steptml:"), Closer("<｜tool_call_end｜>")),
+    wrapper=("<｜tool_calls_begin｜>\n", "\n<｜tool_calls_end｜>"),
     between="\n",
+)
+MUSE = Dialect(
+    "muse",
+    (
+        " to=",
+        _NAME,
+        "<|message|><atem:function_calls>\n<atem:invoke name=",
+        Name(quoted=True, again=True),
+        *_invoke("atem:")[2:],
+        Closer("\n</atem:function_calls>"),
+    ),
+    between="<|eom|><|start|>assistant",
+    anchor="start",
+)
+BEAM = Dialect(
+    "beam",
+    (
+        " to=",
+        _NAME,
+        "<|channel|>",
+        Filler("analysis <|constrain|>xml", (*_HARMONY_WORDS[1:4], "xml")),
+        "<|message|>",
+        Tags("<rfl:parameter name=", ">\n", "\n</rfl:parameter>", "", quoted=True),
+        Maybe("<|call|>"),
+    ),
+    between="<|start|>assistant",
+    anchor="start",
+)
+MINICPM = Dialect(
+    "minicpm",
+    (
+        "<function name=",
+        _QUOTED_NAME,
+        ">",
+        Tags("<param name=", ">", "</param>", "</function>", quoted=True, escapes="cdata"),
+    ),
+    between="\n",
+    ambiguous=True,
 )
 _M3 = "]<]minimax[>["
 MINIMAX_M3 = Dialect(
@@ -144,15 +253,16 @@ KIMI_K3 = Dialect(
     (
         "<|open|>call tool=",
         _QUOTED_NAME,
-        Id(' index="', lambda number: str(number + 1), '"'),
+        Id(' index="', '"', first=1),
         "<|sep|>",
         Tags(
             "<|open|>argument key=",
-            "<|sep|>",
+            f" type={TYPE}<|sep|>",
             "<|close|>argument<|sep|>",
             "<|close|>call<|sep|>",
             quoted=True,
-            hint=("type", "string", "json"),
+            other_afters=("<|sep|>",),
+            types=('"string"', '"json"'),
         ),
     ),
     wrapper=("<|open|>tools<|sep|>", "<|close|>tools<|sep|>"),
@@ -167,10 +277,11 @@ LLAMA_BUILT_IN = Dialect("llama_built_in", ("<|python_tag|>", PythonCalls(listed
 LFM2 = Dialect("lfm2", ("<|tool_call_start|>", PythonCalls(), Closer("<|tool_call_end|>")))
 OLMO = Dialect("olmo", ("<function_calls>", PythonCalls(listed=False), Closer("</function_calls>")))
 TOOL_CODE = Dialect("tool_code", ("```tool_code\n", PythonCalls(listed=False), Closer("\n```")), ambiguous=True)
+_CALL = Filler("call:", ("call:", ":"))
 FUNCTION_GEMMA = Dialect(
     "function_gemma",
-    ("<start_function_call>", "call:", _NAME, Braces(Syntax("<escape>")), Closer("<end_function_call>")),
+    ("<start_function_call>", _CALL, _NAME, Braces(Syntax(("<escape>", "<escape>"))), Closer("<end_function_call>")),
 )
-GEMMA_4 = Dialect("gemma_4", ("<|tool_call>", "call:", _NAME, Braces(Syntax('<|"|>')), Closer("<tool_call|>")))
+GEMMA_4 = Dialect("gemma_4", ("<|tool_call>", _CALL, _NAME, Braces(Syntax(('<|"|>', '<|"|>'))), Closer("<tool_call|>")))
 
 DIALECTS = {value.name: value for value in tuple(globals().values()) if isinstance(value, Dialect)}

@@ -25,7 +25,16 @@ class Mismatch(Exception):  # noqa: N818 - not an error.
 
 
 class Cursor:
-    __slots__ = ("end", "end_tokens", "final", "pos", "reads", "soft_ends", "text")
+    """The text, how far a reader has come in it, and what the reader may assume."""
+
+    lenient = False
+    """The markup parses no other way, so a slip in its tags is forgiven."""
+    drafting = False
+    """A reader that cannot finish leaves what it has read in its call."""
+    interrupted = False
+    """The text ends where a limit cut it, not where the model ended its turn."""
+    sequels: tuple[str, ...] = ()
+    """The phrases that can follow a call in the dialect that is being read."""
 
     def __init__(
         self, text: str, pos: int = 0, final: bool = True, end_tokens: Iterable[str] = (), soft_ends: Iterable[str] = ()
@@ -33,6 +42,12 @@ class Cursor:
         self.text, self.pos, self.final, self.end_tokens, self.soft_ends = text, pos, final, end_tokens, soft_ends
         self.end = min(len(text), pos + MAX_MARKUP)
         self.reads = 0
+
+    def at(self, pos: int) -> "Cursor":
+        """A fresh cursor on the same text."""
+        cursor = Cursor(self.text, pos, self.final, self.end_tokens, self.soft_ends)
+        cursor.interrupted = self.interrupted
+        return cursor
 
     def run_out(self) -> None:
         """Called on reaching the end. Returns only if the reply really ends there."""
@@ -105,6 +120,9 @@ class Cursor:
         self.pos = start
         return found
 
+    def sees_sequel(self) -> bool:
+        return any(map(self.sees, self.sequels))
+
     def until(self, word: str) -> str:
         """Reads up to `word` and steps over it."""
         at = self.text.find(word, self.pos, self.end)
@@ -130,3 +148,7 @@ class Cursor:
         ended = self.reach_end()
         self.pos = start
         return ended
+
+    def at_own_end(self) -> bool:
+        """Whether the model itself ended its turn here."""
+        return self.at_end() and (not self.interrupted or any(map(self.sees, self.end_tokens)))

@@ -1,30 +1,59 @@
 """A dialect, and the parts that frame a call. Whitespace in a phrase is written as given and is optional to read."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import ClassVar, Literal
 
 from normalizers.codec import Json
 from normalizers.dialects.cursor import Cursor, Mismatch
+from normalizers.dialects.schemas import Schema
+from normalizers.dialects.values import parse_value
 
 Tools = Mapping[str, Json]
 """Each offered tool's name, with the schema of its arguments."""
 
 NAME = re.compile(r"[\w./-]{0,256}", re.ASCII)
-_WORD = re.compile(r"\w{0,64}", re.ASCII)
+_ID = re.compile(r"[\w-]{0,64}", re.ASCII)
+_COUNT = re.compile(r"\w{0,64}", re.ASCII)
+_JOINT = re.compile(r'(?<=[{\[,:])(?=["{])|(?<=")(?=[,:}])|(?<=[>\]])(?=[<\[{])')
+_SPARE_BRACKETS = re.compile(r"[\s}\]]{0,8}")
+_ENVELOPES = ("arguments", "input")
 
 
 @dataclass
 class Call:
+    """A tool's name, and what it is given."""
+
     name: str
     arguments: Json = field(default_factory=dict)
     number: int = field(default=0, compare=False)
     """Its place among the conversation's calls, for dialects that write an id."""
 
 
+def schema_for(call: Call, tools: Tools) -> Schema:
+    return Schema.of(tools.get(call.name, {}))
+
+
+def is_envelope(key: str, schema: Schema) -> bool:
+    """Whether a model may have put all the arguments under `key`."""
+    return key in _ENVELOPES and bool(schema.keys) and key not in schema.keys
+
+
+def unwrap(call: Call, schema: Schema) -> None:
+    if len(call.arguments) != 1:
+        return
+    [(key, value)] = call.arguments.items()
+    if is_envelope(key, schema):
+        inner = parse_value(value) if isinstance(value, str) else value
+        if isinstance(inner, dict):
+            call.arguments = inner
+
+
 class Part:
+    """One step in a call's markup."""
+
     plural: ClassVar[bool] = False
     """Whether one such part holds all the calls of a turn."""
 
@@ -38,10 +67,17 @@ class Part:
 
 @dataclass(frozen=True)
 class Phrase(Part):
+    """Fixed text."""
+
     text: str
 
+    @cached_property
+    def spaced(self) -> str:
+        """With a space between two markers, and wherever JSON may have one."""
+        return _JOINT.sub(" ", self.text)
+
     def read(self, cursor: Cursor, calls: list[Call], tools: Tools) -> None:
-        cursor.expect(self.text)
+        cursor.expect(self.spaced)
 
     def write(self, calls: Sequence[Call]) -> str:
         return self.text
@@ -49,8 +85,10 @@ class Phrase(Part):
 
 @dataclass(frozen=True)
 class Maybe(Phrase):
+    """Fixed text that may be missing."""
+
     def read(self, cursor: Cursor, calls: list[Call], tools: Tools) -> None:
-        cursor.accept(self.text)
+        cursor.accept(self.spaced)
 
 
 @dataclass(frozen=True)
@@ -66,29 +104,40 @@ class Filler(Phrase):
 
 @dataclass(frozen=True)
 class Closer(Phrase):
-    """Follows a body that is whole without it, so it may be missing where the turn ends or `unless` begins."""
-
-    unless: str = ""
+    """Follows a body that is whole without it, so it may be missing where the turn or the call visibly ends."""
 
     def read(self, cursor: Cursor, calls: list[Call], tools: Tools) -> None:
-        if cursor.accept(self.text) or cursor.at_end() or (self.unless and cursor.sees(self.unless)):
+        if cursor.accept(self.spaced) or cursor.at_end() or cursor.sees_sequel():
             return
         cursor.skip_space()
-        if not cursor.cut_inside(self.text.strip()):
+        if cursor.cut_inside(self.text.strip()):
+            cursor.pos = cursor.end
+        elif cursor.lenient:
+            cursor.span(_SPARE_BRACKETS)
+            cursor.expect(self.spaced)
+        else:
             raise Mismatch
-        cursor.pos = cursor.end
 
 
 @dataclass(frozen=True)
 class Name(Part):
+    """The tool's name."""
+
     quoted: bool = False
+    again: bool = False
+    """The call has named its tool already, and must name the same one."""
 
     def read(self, cursor: Cursor, calls: list[Call], tools: Tools) -> None:
         cursor.skip_space()
         quote = cursor.take_any("\"'") if self.quoted else ""
-        calls.append(Call(cursor.span(NAME)))
-        if not calls[-1].name or not cursor.take(quote):
+        name = cursor.span(NAME)
+        if name not in tools and (stem := name.rstrip("./-")) in tools:  # The rest begins the next phrase.
+            cursor.pos -= len(name) - len(stem)
+            name = stem
+        if not name or not cursor.take(quote) or (self.again and name != calls[-1].name):
             raise Mismatch
+        if not self.again:
+            calls.append(Call(name))
 
     def write(self, calls: Sequence[Call]) -> str:
         return f'"{calls[0].name}"' if self.quoted else calls[0].name
@@ -111,38 +160,53 @@ class NameLine(Part):
 class Id(Part):
     """An optional id between two phrases. What the model wrote there is not kept: it is rarely unique."""
 
-    before: str
-    spell: Callable[[int], str] = str
+    before: str = ""
     after: str = ""
+    _: KW_ONLY
+    first: int = 0
+    digits: int = 1
 
     def read(self, cursor: Cursor, calls: list[Call], tools: Tools) -> None:
         if cursor.accept(self.before):
-            cursor.span(_WORD)
+            cursor.skip_space()
+            cursor.span(_ID if self.digits > 1 else _COUNT)
             cursor.expect(self.after)
 
     def write(self, calls: Sequence[Call]) -> str:
-        return self.before + self.spell(calls[0].number) + self.after
+        return f"{self.before}{calls[0].number + self.first:0{self.digits}}{self.after}"
+
+
+def _parts(form: tuple[Part | str, ...]) -> tuple[Part, ...]:
+    return tuple(Phrase(part) if isinstance(part, str) else part for part in form)
 
 
 @dataclass(frozen=True, eq=False)
 class Dialect:
+    """One way to write calls."""
+
     name: str
     form: tuple[Part | str, ...]
-    """One call, or one list of calls. Unless the dialect is anchored, it begins with a phrase."""
+    """One call, or one list of calls. Unless the dialect is anchored or enclosed, it begins with a phrase."""
     _: KW_ONLY
+    bare_form: tuple[Part | str, ...] = ()
+    """A call with no arguments, if that is written in another way."""
     wrapper: tuple[str, str] = ("", "")
     """Goes round all the calls of a turn. Each call is read on its own, so either half may be missing."""
     other_wrappers: tuple[tuple[str, str], ...] = ()
     """They are read as well."""
+    enclosed: bool = False
+    """Only the wrapper marks the calls, so it must be there, and they are read together."""
     between: str = ""
     anchor: Literal["anywhere", "start", "whole"] = "anywhere"
     """Where it counts: after any text, only before all text, or only as the entire reply."""
     ambiguous: bool = False
     """Ordinary text may look like it, so it is read only from models that are known to write it."""
+    samples: Mapping[str, str] | None = None
+    """What a chat template wrote, if the dialect was derived from that."""
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
-        return tuple(Phrase(part) if isinstance(part, str) else part for part in self.form)
+        return _parts(self.form)
 
     @cached_property
     def wrappers(self) -> tuple[tuple[str, str], ...]:
@@ -153,32 +217,94 @@ class Dialect:
         """The markers at which a scanner should try this dialect."""
         if self.anchor != "anywhere":
             return ()
-        phrases = [opener for opener, _ in self.wrappers]
-        for part in self.parts:
+        phrases = [Phrase(opener) for opener, _ in self.wrappers]
+        for part in () if self.enclosed else self.parts:
             assert isinstance(part, Phrase)
-            phrases.append(part.text)
+            phrases.append(part)
             if not isinstance(part, Maybe):
                 break
-        return tuple(phrase.split()[0] for phrase in phrases if phrase)
+        return tuple(phrase.spaced.split()[0] for phrase in phrases if phrase.text.strip())
 
-    def read(self, cursor: Cursor, tools: Tools) -> list[Call]:
-        calls = self._read_once(cursor, tools)
-        while self.anchor == "whole" and not cursor.at_end():
-            calls += self._read_once(cursor, tools)
-        return calls
+    @property
+    def marked(self) -> bool:
+        """Whether its marker shows that a call was meant, even before the rest has parsed."""
+        return not self.ambiguous and self.anchor != "whole"
 
-    def _read_once(self, cursor: Cursor, tools: Tools) -> list[Call]:
-        """Names are checked last, so that what stands in the arguments of an unknown tool is stepped over."""
-        calls: list[Call] = []
+    @cached_property
+    def closer(self) -> str:
+        """The phrase that ends a call, if one does."""
+        last = self.parts[-1]
+        return last.spaced if isinstance(last, Closer | Maybe) else ""
+
+    @cached_property
+    def _sequels(self) -> tuple[str, ...]:
+        closers = (closer for _, closer in self.wrappers)
+        phrases = (*self.openers, *closers, self.closer, self.between if self.enclosed else "")
+        return tuple(filter(str.strip, phrases))
+
+    def read(self, cursor: Cursor, tools: Tools, drafts: list[Call] | None = None) -> list[Call]:
+        """Where it raises, a drafting cursor leaves in `drafts` what has been read."""
+        calls = [] if drafts is None else drafts
+        cursor.sequels = self._sequels
+        read_once = self._read_enclosed if self.enclosed else self._read_wrapped
+        while True:
+            known = len(calls)
+            read_once(cursor, tools, calls)
+            # Names are checked last, so that what stands in the arguments of an unknown tool is stepped over.
+            if len(calls) == known or any(call.name not in tools for call in calls[known:]):
+                raise Mismatch
+            if self.anchor != "whole" or cursor.at_end():
+                return calls
+
+    def _read_wrapped(self, cursor: Cursor, tools: Tools, calls: list[Call]) -> None:
         any(cursor.accept(opener) for opener, _ in self.wrappers)
-        for part in self.parts:
+        self._read_call(cursor, tools, calls)
+        if not any(cursor.accept(closer) for _, closer in self.wrappers if closer):
+            cursor.accept(self.between)
+
+    def _read_enclosed(self, cursor: Cursor, tools: Tools, calls: list[Call]) -> None:
+        opener, closer = self.wrapper
+        Phrase(opener).read(cursor, calls, tools)
+        self._read_call(cursor, tools, calls)
+        while not cursor.at_end():
+            start, known = cursor.pos, len(calls)
+            try:
+                cursor.expect(self.between)
+                self._read_call(cursor, tools, calls)
+            except Mismatch:
+                if any(call.name in tools for call in calls[known:]):
+                    raise
+                del calls[known:]
+                cursor.pos = start
+                break
+        cursor.sequels = ()
+        Closer(closer).read(cursor, calls, tools)
+
+    def _read_call(self, cursor: Cursor, tools: Tools, calls: list[Call]) -> None:
+        start, known = cursor.pos, len(calls)
+        if self.bare_form:
+            try:
+                self._read_parts(_parts(self.bare_form), cursor, tools, calls)
+                if cursor.sees_sequel() or cursor.at_own_end():
+                    return
+            except Mismatch:
+                pass
+            del calls[known:]
+            cursor.pos = start
+        if cursor.lenient and self.openers and cursor.sees(f"{self.openers[-1]} {self.openers[-1]}"):
+            cursor.expect(self.openers[-1])
+        self._read_parts(self.parts, cursor, tools, calls)
+
+    def _read_parts(self, parts: tuple[Part, ...], cursor: Cursor, tools: Tools, calls: list[Call]) -> None:
+        for part in parts:
             part.read(cursor, calls, tools)
-        any(cursor.accept(closer) for _, closer in self.wrappers)
-        if not calls or any(call.name not in tools for call in calls):
-            raise Mismatch
-        return calls
+            if self.ambiguous and calls and calls[-1].name not in tools:
+                raise Mismatch  # Ordinary text must not be held for longer.
 
     def write(self, calls: Sequence[Call]) -> str:
         groups = [calls] if any(part.plural for part in self.parts) else [[call] for call in calls]
-        body = self.between.join("".join(part.write(group) for part in self.parts) for group in groups)
-        return self.wrapper[0] + body + self.wrapper[1]
+        return self.between.join(map(self._write_group, groups)).join(self.wrapper)
+
+    def _write_group(self, calls: Sequence[Call]) -> str:
+        parts = _parts(self.bare_form) if self.bare_form and not calls[0].arguments else self.parts
+        return "".join(part.write(calls) for part in parts)

@@ -1,115 +1,139 @@
 """Parts whose arguments are JSON."""
 
 import json
-import math
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from normalizers.codec import Json, show
-from normalizers.dialects.cursor import MAX_DEPTH, Cursor, Mismatch
+from normalizers.dialects.cursor import Cursor, Mismatch, Undecided
 from normalizers.dialects.grammar import Call, Part, Tools
-
-_STRING_BODY = re.compile(r'(?:[^"\\\n]++|\\.|\\\Z)*+')
-_BETWEEN_BRACKETS = re.compile(rf'(?:[\s,:0-9.+\-Eaeflnrstu]++|"{_STRING_BODY.pattern}")*+')
+from normalizers.dialects.values import PYTHON, read_json
 
 _NAME_KEYS = ("name", "tool_name")
 _ARGUMENT_KEYS = ("arguments", "parameters")
 _KEYS = (*_NAME_KEYS, *_ARGUMENT_KEYS, "type", "id", "tool_call_id", "function")
 
 
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise Mismatch  # It could not be written as JSON again.
-    return number
-
-
-_decode = json.JSONDecoder(parse_float=_finite).decode
-
-
-def read_json(cursor: Cursor, openers: str = "{[") -> Any:
-    """Reads one object or list. It gives up at the first character that JSON cannot hold, not at the far end."""
-    cursor.skip_space()
-    start, depth = cursor.pos, 0
-    if not cursor.peek() or cursor.peek() not in openers:
-        raise Mismatch
-    while True:
-        char = cursor.peek()
-        if not char or char not in '{}[]"' or depth > MAX_DEPTH:
-            raise Mismatch
-        cursor.pos += 1
-        if char == '"':  # A string that does not close, or not yet.
-            cursor.span(_STRING_BODY)
-            raise Mismatch
-        depth += 1 if char in "{[" else -1
-        if not depth:
-            break
-        cursor.span(_BETWEEN_BRACKETS)
-    try:
-        return _decode(cursor.text[start : cursor.pos])
-    except ValueError:
-        raise Mismatch from None
-
-
-def _decoded(arguments: str) -> Any:
-    """Arguments that were written as a string."""
-    cursor = Cursor(arguments.strip() or "{}")
-    value = read_json(cursor)
-    return value if cursor.at_end() else None
-
-
-def _starts_like_call(cursor: Cursor) -> bool:
-    """Decides at the first key, so that a JSON answer is not held back."""
+def _read(cursor: Cursor, openers: str, draft: Callable[[Any], None]) -> Any:
+    """Reads an object or a list. If it is not whole, `draft` may be shown as much as there is."""
     start = cursor.pos
-    cursor.accept("[")
-    likely = cursor.accept('{ "') and bool(cursor.take_any(f'{key}"' for key in _KEYS))
-    cursor.pos = start
-    return likely
+    if cursor.lenient and (cursor.sees("{ '") or cursor.sees("[ { '")):
+        return PYTHON.value(cursor)
+    try:
+        return read_json(cursor, openers)
+    except (Mismatch, Undecided) as stop:
+        if cursor.drafting:
+            draft(_begun(cursor.text[start : cursor.end if isinstance(stop, Undecided) else cursor.pos]))
+        raise
 
 
+def _begun(text: str) -> Any:
+    """The value that `text` begins to spell, up to its first mistake."""
+    from pydantic_core import from_json
+
+    with suppress(ValueError):
+        try:
+            return from_json(text, allow_partial="trailing-strings", allow_inf_nan=False)
+        except (ValueError, TypeError):
+            try:
+                json.loads(text)
+            except json.JSONDecodeError as mistake:
+                return from_json(text[: mistake.pos].encode(), allow_partial="trailing-strings", allow_inf_nan=False)
+    return None
+
+
+def _as_arguments(value: Any) -> Json:
+    if isinstance(value, str):
+        cursor = Cursor(value.strip() or "{}")
+        value = read_json(cursor)
+        if not cursor.at_end():
+            raise Mismatch
+    if not isinstance(value, dict | None):
+        raise Mismatch
+    return value or {}
+
+
+@dataclass(frozen=True)
 class Arguments(Part):
     """The arguments alone, after a name."""
 
+    quoted: bool = False
+    """The object may stand inside a string."""
+    python: bool = False
+    """It may be a dict in Python's syntax."""
+
     def read(self, cursor: Cursor, calls: list[Call], tools: Tools) -> None:
-        calls[-1].arguments = read_json(cursor, "{")
+        def draft(value: Any) -> None:
+            calls[-1].arguments = value if isinstance(value, dict) else {}
+
+        is_literal = (self.quoted and cursor.sees('"')) or (self.python and cursor.sees("{"))
+        value = PYTHON.value(cursor) if is_literal else _read(cursor, "{", draft)
+        calls[-1].arguments = _as_arguments(value)
 
     def write(self, calls: Sequence[Call]) -> str:
-        return show(calls[0].arguments)
+        text = show(calls[0].arguments)
+        return show(text) if self.quoted else text
 
 
 @dataclass(frozen=True)
 class Object(Part):
     """An object with a name and arguments. A list of them reads as well, and so do the other usual keys."""
 
-    keys: tuple[str, str] = ("name", "arguments")
+    keys: tuple[str, str] | None = ("name", "arguments")
+    """Those of the name and of the arguments. With none, the name is the object's only key."""
     marked: bool = True
     """Whether a marker vouches for it. If not, it must have arguments and nothing that a call would not have."""
 
     def read(self, cursor: Cursor, calls: list[Call], tools: Tools) -> None:
-        if not self.marked and not _starts_like_call(cursor):
+        if not self.marked and not self._starts_like_call(cursor, tools):
             raise Mismatch
-        value = read_json(cursor)
+        value = _read(cursor, "{[", lambda begun: self._draft(begun, calls))
         calls.extend(map(self._call, value if isinstance(value, list) else [value]))
+
+    def _draft(self, value: Any, calls: list[Call]) -> None:
+        """A name is sure once an object of arguments has begun after it."""
+        for entry in value if isinstance(value, list) else [value]:
+            if not isinstance(entry, dict) or not any(isinstance(member, dict) for member in entry.values()):
+                return
+            if "function" in entry or next(reversed(entry)) in self._name_keys:
+                return
+            calls.append(self._call(entry))
+
+    @property
+    def _name_keys(self) -> tuple[str, ...]:
+        return (self.keys[0], *_NAME_KEYS) if self.keys else ()
+
+    def _starts_like_call(self, cursor: Cursor, tools: Tools) -> bool:
+        """Decides at the first key, so that a JSON answer is not held back."""
+        start, keys = cursor.pos, (*self.keys, *_KEYS) if self.keys else tools
+        cursor.accept("[")
+        likely = cursor.accept('{ "') and bool(cursor.take_any(f'{key}"' for key in keys))
+        cursor.pos = start
+        return likely
 
     def _call(self, value: Any) -> Call:
         if not isinstance(value, dict):
             raise Mismatch
+        if not self.keys:
+            if len(value) != 1:
+                raise Mismatch
+            [(only_key, arguments)] = value.items()
+            return Call(only_key, _as_arguments(arguments))
         if isinstance(value.get("function"), dict):
             value = {key: item for key, item in value.items() if key != "function"} | value["function"]
-        name = next((value[key] for key in _NAME_KEYS if key in value), None)
-        given = [value[key] for key in _ARGUMENT_KEYS if key in value]
-        plain = all(key in _KEYS for key in value)
-        if not isinstance(name, str) or not ((given or plain) if self.marked else (given and plain)):
+        name = next((value[key] for key in self._name_keys if key in value), None)
+        given = [value[key] for key in (self.keys[1], *_ARGUMENT_KEYS) if key in value]
+        plain = all(key in _KEYS or key in self.keys for key in value)
+        convincing = (given or plain) if self.marked else (given and plain)
+        if not isinstance(name, str) or not convincing:
             raise Mismatch
-        arguments = given[0] if given and given[0] is not None else {}
-        if isinstance(arguments, str):
-            arguments = _decoded(arguments)
-        if not isinstance(arguments, dict):
-            raise Mismatch
-        return Call(name, arguments)
+        return Call(name, _as_arguments(given[0] if given else None))
 
     def spell(self, call: Call) -> Json:
+        if not self.keys:
+            return {call.name: call.arguments}
         return dict(zip(self.keys, (call.name, call.arguments), strict=True))
 
     def write(self, calls: Sequence[Call]) -> str:
@@ -118,6 +142,8 @@ class Object(Part):
 
 @dataclass(frozen=True)
 class ObjectList(Object):
+    """All the calls of a turn, in one list."""
+
     plural = True
     id_key: str = ""
 

@@ -1,14 +1,14 @@
-"""The types that a tool's schema declares, for dialects that write every value as bare text."""
+"""The types that a tool's schema declares."""
 
-from contextlib import suppress
+from collections import deque
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from itertools import islice
+from typing import Any, Self
 
 from normalizers.codec import Json
-from normalizers.dialects.cursor import Cursor, Mismatch
-from normalizers.dialects.literals import PYTHON
-from normalizers.dialects.objects import read_json
 
+_MOST_CONTAINERS, _MOST_KEYS = 16, 128
 _TYPES = {
     str: "string",
     bool: "boolean",
@@ -24,24 +24,18 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
-def parse_value(text: str) -> Any:
-    """The JSON value or Python literal that `text` spells; failing that, the text."""
-    for read in (read_json, PYTHON.value):
-        cursor = Cursor(text)
-        with suppress(Mismatch):
-            value = read(cursor)
-            if cursor.at_end():
-                return value
-    return text
-
-
 @dataclass(frozen=True)
 class Schema:
-    """Clients write schemas, so any node may be malformed, and references may form a cycle."""
+    """One place in a schema. Clients write them, so any node may be malformed, and references may form a cycle."""
 
     nodes: list[Any]
     root: Json
 
+    @classmethod
+    def of(cls, root: Json) -> Self:
+        return cls([root], root)
+
+    @cached_property
     def _alternatives(self) -> list[Json]:
         found: dict[int, Json] = {}
         waiting = list(self.nodes)
@@ -61,35 +55,60 @@ class Schema:
             node = node.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(node, dict) else None
         return node
 
+    @cached_property
     def _properties(self) -> list[Json]:
-        return [node["properties"] for node in self._alternatives() if isinstance(node.get("properties"), dict)]
+        return [node["properties"] for node in self._alternatives if isinstance(node.get("properties"), dict)]
 
+    @cached_property
     def keys(self) -> set[str]:
-        return {key for properties in self._properties() for key in properties}
+        return {key for properties in self._properties for key in properties}
+
+    @property
+    def required(self) -> set[str]:
+        return {key for node in self._alternatives for key in _listed(node.get("required")) if isinstance(key, str)}
 
     def member(self, key: str) -> "Schema":
-        declared = [properties[key] for properties in self._properties() if key in properties]
-        return Schema(declared or [node.get("additionalProperties") for node in self._alternatives()], self.root)
+        declared = [properties[key] for properties in self._properties if key in properties]
+        return Schema(declared or [node.get("additionalProperties") for node in self._alternatives], self.root)
 
     def item(self) -> "Schema":
-        return Schema([node.get("items") for node in self._alternatives()], self.root)
+        return Schema([node.get("items") for node in self._alternatives], self.root)
 
+    @cached_property
     def types(self) -> set[str]:
         types: set[str] = set()
-        for node in self._alternatives():
+        for node in self._alternatives:
             types.update(name for name in _listed(node.get("type")) or [node.get("type")] if isinstance(name, str))
             examples = [node["const"]] if "const" in node else _listed(node.get("enum"))
             types.update(_TYPES.get(type(value), "number") for value in examples)
             types.update(kind for key, kind in (("properties", "object"), ("items", "array")) if key in node)
         return types
 
-    def convert(self, text: str) -> Any:
-        """Gives `text` a declared type. What may be a string, or fits no declared type, stays as it is."""
-        types = self.types()
-        if "string" in types or not types:
-            return None if "null" in types and text == "null" else text
-        value = parse_value(text)
-        if isinstance(value, float) and value.is_integer() and "number" not in types:
-            value = int(value)
-        kind = _TYPES[type(value)]
-        return value if kind in types or (kind == "integer" and "number" in types) else text
+    def admits(self, value: Any) -> bool:
+        """Whether `value` has a declared type. With none declared, any will do."""
+        kind = _TYPES.get(type(value), "number")
+        return not self.types or kind in self.types or (kind == "integer" and "number" in self.types)
+
+    @property
+    def wants_container(self) -> bool:
+        """A list or an object is declared, and a string is not."""
+        return "string" not in self.types and not self.types.isdisjoint(("array", "object"))
+
+    def container_keys(self) -> set[str]:
+        """The keys, here and below, that want a list or an object. Of a large schema, the outermost."""
+        keys: set[str] = set()
+        waiting = deque([self])
+        for _ in range(_MOST_CONTAINERS):
+            if not waiting:
+                break
+            schema = waiting.popleft()
+            members = {key: schema.member(key) for key in islice(schema.keys, _MOST_KEYS)}
+            containers = {key: member for key, member in members.items() if member.wants_container}
+            keys.update(containers)
+            waiting += containers.values()
+            if "array" in schema.types:
+                waiting.append(schema.item())
+        return keys
+
+
+ANY = Schema([], {})

@@ -10,6 +10,26 @@ _ALTERNATING = frozenset({Need.ALTERNATING_ROLES})
 # Fine-tunes of every family have learned these two habits.
 OPEN = Profile(name="", thinking=(THINK,), dialects=(d.HERMES,))
 
+
+def tagged(tag: str) -> Thinking:
+    return Thinking(f"<{tag}>", (f"</{tag}>",))
+
+
+APERTUS = OPEN.but(
+    end_tokens=("<|assistant_end|>",),
+    headers=("<|assistant_start|>",),
+    thinking=(Thinking("<|inner_prefix|>", ("<|inner_suffix|>",)), THINK),
+    dialects=(d.APERTUS, d.HERMES),
+)
+
+APRIEL = OPEN.but(
+    end_tokens=("<|end|>",),
+    soft_end_tokens=("[END FINAL RESPONSE]", "</s>"),
+    thinking=(Thinking("Here are my reasoning steps:", ("[BEGIN FINAL RESPONSE]",)), THINK),
+    thinks=True,
+    dialects=(d.APRIEL, d.HERMES),
+)
+
 CHATML = OPEN.but(
     end_tokens=("<|im_end|>", "<|endoftext|>"),
     prompt_tokens=("<|im_start|>",),
@@ -41,6 +61,11 @@ DEEPSEEK = OPEN.but(
 )
 DEEPSEEK_DSML = DEEPSEEK.but(dialects=(*_DSML, d.DEEPSEEK_V31, d.HERMES), result="<result>{content}</result>")
 
+ERNIE_4 = CHATML.but(thinking=(Thinking(THINK.opener, THINK.closers, answer=("<response>", "</response>")),))
+ERNIE_5 = OPEN.but(
+    end_tokens=("<|ernie:im_end|>",), thinking=(tagged("ernie:think"), THINK), thinks=True, dialects=(d.ERNIE, d.HERMES)
+)
+
 GEMMA = OPEN.but(
     end_tokens=("<end_of_turn>", "<eos>"),
     prompt_tokens=("<bos>", "<start_of_turn>"),
@@ -63,6 +88,13 @@ GEMMA_4 = OPEN.but(
     headers=("<|turn>model",),
     thinking=(Thinking("<|channel>thought", ("<channel|>",)), THINK),
     dialects=(d.GEMMA_4, d.HERMES),
+)
+
+GIGACHAT = OPEN.but(
+    end_tokens=("<|message_sep|>",),
+    soft_end_tokens=("</s>",),
+    headers=("assistant<|role_sep|>",),
+    dialects=(d.GIGACHAT_3, d.GIGACHAT_31, d.GIGACHAT_35, d.HERMES),
 )
 
 GLM = OPEN.but(
@@ -92,10 +124,11 @@ HARMONY = OPEN.but(
     headers=(
         "<|start|>assistant",
         "<|channel|>commentary<|message|>",
+        "<|channel|>commentary to=assistant",
         "<|channel|>final<|message|>",
         *(f"<|channel|>final{space}<|constrain|>{kind}<|message|>" for space in ("", " ") for kind in ("json", "JSON")),
     ),
-    segment_end="<|end|>",
+    sections=("<|end|>",),
     thinking=(
         Thinking("<|channel|>analysis<|message|>", ("<|end|>",)),
         Thinking("analysis", ("assistantfinal", "assistantcommentary"), bare=True),
@@ -116,6 +149,31 @@ HUNYUAN = OPEN.but(
     dialects=(d.MINIMAX_M1, d.HERMES),
 )
 
+HY = OPEN.but(
+    end_tokens=("<｜hy_eos:opensource｜>", "<｜hy_eos｜>"),
+    thinking=(tagged("think:opensource"), THINK),
+    dialects=(d.HY3, d.HY4, d.GLM, d.HERMES),
+)
+
+INKLING = OPEN.but(
+    end_tokens=("<|content_model_end_sampling|>",),
+    sections=("<|end_message|>", "<|message_model|>", "<|content_text|>"),
+    thinking=(Thinking("<|content_thinking|>", ("<|end_message|>",)), THINK),
+    thinks=True,
+    dialects=(d.HERMES, d.INKLING),
+)
+
+K2_HORIZON = OPEN.but(
+    end_tokens=("<|ifm|im_end|>",),
+    headers=("<|ifm|im_start|>assistant",),
+    thinking=tuple(
+        Thinking(f"<ifm|think{pace}>", ("</ifm|think>", "</ifm|think_fast>", "</ifm|think_faster>"))
+        for pace in ("", "_fast", "_faster")
+    ),
+    thinks=True,
+    dialects=(d.K2_HORIZON, d.HERMES),
+)
+
 KIMI_K2 = OPEN.but(
     end_tokens=("<|im_end|>",),
     headers=("<|im_assistant|>assistant<|im_middle|>",),
@@ -125,10 +183,13 @@ KIMI_K2 = OPEN.but(
 )
 KIMI_K3 = OPEN.but(
     end_tokens=("<|end_of_msg|>",),
+    sections=("<|open|>response<|sep|>", "<|close|>response<|sep|>", "<|close|>message<|sep|>"),
     thinking=(Thinking("<|open|>think<|sep|>", ("<|close|>think<|sep|>",)), THINK),
     thinks=True,
     dialects=(d.KIMI_K3, d.HERMES),
 )
+
+LING = OPEN.but(end_tokens=("<|role_end|>",), dialects=(d.GLM, d.HERMES))
 
 LLAMA_2 = OPEN.but(
     end_tokens=("</s>[INST]", "</s> [INST]", "</s><s>[INST]"),
@@ -158,9 +219,7 @@ FUNCTIONARY = LLAMA_3.but(
 
 MINIMAX_M1 = OPEN.but(end_tokens=("<end_of_sentence>",), thinks=True, dialects=(d.MINIMAX_M1, d.HERMES))
 MINIMAX_M2 = OPEN.but(end_tokens=("[e~[",), headers=("]~b]ai",), thinks=True, dialects=(d.MINIMAX_M2, d.HERMES))
-MINIMAX_M3 = MINIMAX_M2.but(
-    thinking=(Thinking("<mm:think>", ("</mm:think>",)), THINK), dialects=(d.MINIMAX_M3, d.HERMES)
-)
+MINIMAX_M3 = MINIMAX_M2.but(thinking=(tagged("mm:think"), THINK), dialects=(d.MINIMAX_M3, d.HERMES))
 
 MISTRAL = LLAMA_2.but(
     thinking=(THINK, Thinking("[THINK]", ("[/THINK]",))),
@@ -169,15 +228,39 @@ MISTRAL = LLAMA_2.but(
     needs=_ALTERNATING | {Need.SHORT_CALL_IDS},
 )
 
-NOVA = OPEN.but(thinking=(Thinking("<thinking>", ("</thinking>",)), THINK))
+MUSE = OPEN.but(
+    end_tokens=("<|eot|>",),
+    headers=("<|start|>assistant", "to=user<|message|>", "to=commentary<|message|>"),
+    sections=("<|eom|>",),
+    thinking=(Thinking("to=self<|message|>", ("<|eom|>",)), THINK),
+    thinks=True,
+    dialects=(d.HERMES, d.MUSE),
+)
+
+NOVA = OPEN.but(thinking=(tagged("thinking"), THINK))
 
 PHI = OPEN.but(
     end_tokens=("<|end|>", "<|endoftext|>"), headers=("<|assistant|>",), dialects=(d.PHI_FUNCTOOLS, d.PHI, d.HERMES)
 )
 
+PLAMO = OPEN.but(
+    end_tokens=("<|plamo:tag|>",),
+    thinking=(Thinking("<|plamo:begin_think:plamo|>", ("<|plamo:end_think:plamo|>",)), THINK),
+    dialects=(d.PLAMO, d.HERMES),
+)
+
+SOLAR = OPEN.but(
+    end_tokens=("<|calls|>", "<|flush|>", "<|begin|>user", "<|begin|>tool"),
+    headers=("<|begin|>assistant", "<|content|>"),
+    sections=("<|end|>",),
+    thinking=(Thinking("<|think|>", ("<|end|>",)), THINK),
+    thinks=True,
+    dialects=(d.SOLAR, d.HERMES),
+)
+
 SEED = OPEN.but(
     end_tokens=("<seed:eos>",),
-    thinking=(Thinking("<seed:think>", ("</seed:think>",)), THINK),
+    thinking=(tagged("seed:think"), THINK),
     thinks=True,
     dialects=(d.SEED_XML, d.HERMES),
 )

@@ -38,8 +38,8 @@ class Profile:
     """What may leak before the answer, with its tokens."""
     bare_headers: tuple[str, ...] = ()
     """The same without tokens. They count only at offset 0 and before some text."""
-    segment_end: str = ""
-    """Ends one channel of a reply that may go on in another."""
+    sections: tuple[str, ...] = ()
+    """Markers that end one section of a reply that may go on in another. They go wherever they stand."""
 
     thinking: tuple[Thinking, ...] = ()
     thinks: bool = False

@@ -5,24 +5,34 @@ held until the call is settled. What was sent is never taken back, and nothing i
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from io import StringIO
 
-from normalizers.codec import Json, as_object, loads
+from normalizers.codec import Json, as_object, loads, show
+from normalizers.dialects.schemas import Schema
+from normalizers.dialects.values import parse_value, with_containers
 from normalizers.reply.quoting import JsonValue
 
 _FIRST_KEY = re.compile(r'\s{0,32}\{\s{0,32}"')
 _LONGEST_START = 66
 _LEADING_TOKENS = re.compile(r"\A\s*+(?:<[^<>]{1,64}>\s*+)++")
+_BEFORE_STRING = re.compile(r'"([^"\\]{1,64})"\s{0,8}:\s{0,8}(?=")')
+_STRING_MEMBER = re.compile(_BEFORE_STRING.pattern + r'("(?:[^"\\]++|\\.)*+")')
+_LONGEST_KEY = 84
 _EMPTY = ("", "null", '""', "[]")
 
 
 class Arguments:
-    __slots__ = ("_end", "_flowing", "_restated", "_text", "_value", "length", "sent")
+    """The text of one call's arguments, as far as it has arrived."""
+
+    __slots__ = ("_end", "_flowing", "_restated", "_tail", "_text", "_value", "containers", "length", "sent")
 
     def __init__(self) -> None:
         self.length = self.sent = 0
         """Characters that have arrived, and that have gone to the client."""
+        self.containers: Container[str] = ()
+        """Keys whose value should be a list or an object. One that begins as a string is held."""
+        self._tail = ""
         self._text = StringIO()
         self._value = JsonValue()
         self._end: int | None = None  # Where the first value ends.
@@ -55,8 +65,40 @@ class Arguments:
             fragment = self.text
         if self._end is not None:
             fragment, self._flowing = fragment[: self._end - self.sent], False
+        if self.containers:
+            fragment = self._before_quoted_container(fragment)
         self.sent += len(fragment)
         return fragment
+
+    def _before_quoted_container(self, fragment: str) -> str:
+        known, text = len(self._tail), self._tail + fragment
+        self._tail = text[-_LONGEST_KEY:]
+        for member in _BEFORE_STRING.finditer(text) if '"' in fragment else ():
+            if member[1] in self.containers and member.end() >= known:
+                self._flowing = False
+                return text[known : member.end()]
+        return fragment
+
+    def escaped(self, fragment: str) -> str:
+        """The next fragment, with no raw control character inside a string."""
+        return fragment if self.closed or self._restates(fragment) else self._value.escape_controls(fragment)
+
+    def with_containers(self, text: str, schema: Schema) -> str:
+        """The whole object `text`, with lists and objects in place of the strings that spell them."""
+
+        def unquoted(member: re.Match[str]) -> str:
+            if member[1] not in self.containers:
+                return member[0]
+            value = parse_value(loads(member[2]))
+            return member[0].removesuffix(member[2]) + show(value) if isinstance(value, list | dict) else member[0]
+
+        try:
+            mended = _STRING_MEMBER.sub(unquoted, text)
+        except ValueError:
+            return text
+        # The same key may stand elsewhere for a true string.
+        right = mended != text and as_object(mended) == with_containers(as_object(text), schema)
+        return mended if right and mended.startswith(text[: self.sent]) else text
 
     def _restates(self, fragment: str) -> bool:
         """Some servers send all that they have, each time."""
@@ -94,7 +136,7 @@ class Arguments:
         return as_object(self.meant() or "")
 
     def replace(self, text: str) -> None:
-        """`text` must be a whole object that begins with what was sent."""
+        """`text` must begin with what was sent."""
         self._text, self._restated, self._flowing = StringIO(), "", False
         self.length = self._end = self._text.write(text)
 

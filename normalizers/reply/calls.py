@@ -8,8 +8,10 @@ import re
 import secrets
 from functools import cached_property
 
-from normalizers.codec import as_object, show
-from normalizers.dialects.grammar import Call
+from normalizers.codec import Json, as_object, show
+from normalizers.dialects.grammar import Call, is_envelope
+from normalizers.dialects.schemas import Schema
+from normalizers.dialects.values import with_containers
 from normalizers.errors import broken
 from normalizers.events import CallDelta, Event
 from normalizers.repairs import Repair, Repairs
@@ -25,6 +27,8 @@ _RESIDUE = re.compile(r"\s*+(?:functions\.)?([^<\s:]++)(?::\d++)?\s*+(?:<.*)?", 
 
 
 class Calls:
+    """One choice's calls."""
+
     def __init__(self, choice: int, plan: ReplyPlan, repairs: Repairs, out: list[Event]) -> None:
         self.count = 0
         self.first_id = ""
@@ -63,14 +67,49 @@ class Calls:
                 raise broken(f"a tool's name is longer than {MAX_NAME} characters")
         if delta.extra:
             call.extra |= delta.extra
-        if text := delta.arguments if call.freeform else call.arguments.feed(delta.arguments):
+        if text := delta.arguments if call.freeform else self._feed_arguments(call, delta.arguments):
             call.unsent.append(text)
         if call.index is None and (delta.whole or call.arguments.length or self._is_sure(call.name)):
             self._announce(call)
         self._send(call)
 
+    def _feed_arguments(self, call: PartialCall, fragment: str) -> str:
+        arguments = call.arguments
+        if fragment and not arguments.length and self._repairs.mode(Repair.CALL_ARGUMENTS) != "off":
+            arguments.containers = self._schema(call.name).container_keys()
+        if not fragment.isprintable():
+            escaped = arguments.escaped(fragment)
+            if escaped != fragment and self._fire(Repair.CALL_ARGUMENTS, call):
+                fragment = escaped
+        return arguments.feed(fragment)
+
+    def _schema(self, name: str) -> Schema:
+        return Schema.of(self._plan.tools.get(self._offered_name(name), {}))
+
+    def begin(self, name: str) -> PartialCall:
+        """Takes the start of a call in the text."""
+        call = PartialCall(None, _new_id(), name, lifted=True)
+        call.arguments.replace("{")
+        self._open(call)
+        self.lifted.append(call)
+        self._announce(call)
+        return call
+
+    def extend(self, call: PartialCall, found: Call, whole: bool) -> None:
+        """Takes more of a call that has begun. What would contradict the part that was sent is passed over."""
+        schema = self._schema(found.name)
+        text = show(self._with_containers(found)) if whole else _sure_start(found.arguments, schema)
+        if found.name == call.name and text.startswith(call.arguments.text):
+            call.arguments.replace(text)
+            self._settle(call, cut=not whole)
+
+    def _with_containers(self, found: Call) -> Json:
+        mended: Json = with_containers(found.arguments, self._schema(found.name))
+        return mended if mended != found.arguments and self._repairs.fire(Repair.CALL_ARGUMENTS) else found.arguments
+
     def lift(self, found: Call) -> None:
-        """Takes a call that was found in the text."""
+        """Takes a whole call that was found in the text."""
+        found = Call(found.name, self._with_containers(found))
         if any(self._absorbs(call, found) for call in self._calls if not call.lifted and call.name == found.name):
             return
         call = PartialCall(None, _new_id(), found.name, lifted=True)
@@ -126,10 +165,18 @@ class Calls:
         self._emit(call, self._distinct_id(call), name, "")
 
     def _clean_name(self, call: PartialCall) -> str:
-        tools, clean = self._plan.tools, _RESIDUE.fullmatch(call.name)
-        if call.name not in tools and clean and clean[1] in tools and self._fire(Repair.CALL_NAME, call):
+        offered = self._offered_name(call.name)
+        return offered if offered != call.name and self._fire(Repair.CALL_NAME, call) else call.name
+
+    def _offered_name(self, name: str) -> str:
+        """The one offered tool that `name` means, but for markers, case and separators. Failing that, `name`."""
+        tools = self._plan.tools
+        if name in tools or not (clean := _RESIDUE.fullmatch(name)):
+            return name
+        if clean[1] in tools:
             return clean[1]
-        return call.name
+        alike = [tool for tool in tools if _folded(tool) == _folded(clean[1])]
+        return alike[0] if len(alike) == 1 else name
 
     def _distinct_id(self, call: PartialCall) -> str:
         replaced = (not call.id or call.id in self._taken_ids) and self._fire(Repair.CALL_ID, call)
@@ -161,6 +208,8 @@ class Calls:
             self._send(call)
             return
         meant = call.arguments.meant(cut)
+        if meant is not None and call.arguments.containers:
+            meant = call.arguments.with_containers(meant, self._schema(call.name))
         if meant is not None and meant != call.arguments.text and self._fire(Repair.CALL_ARGUMENTS, call):
             call.arguments.replace(meant)
         if rest := call.arguments.release():
@@ -182,6 +231,21 @@ class Calls:
         else:
             self._out.append(delta := CallDelta(self._choice, call.index, call_id, name, arguments, extra))
             delta.freeform, self._last = call.freeform, None if name else delta
+
+
+def _folded(name: str) -> str:
+    return name.lower().replace("-", "_")
+
+
+def _sure_start(draft: Json, schema: Schema) -> str:
+    """JSON with which the whole arguments will begin. Of the last value, only a string can be trusted to grow."""
+    members = list(draft.items())
+    if not members or is_envelope(members[0][0], schema):
+        return "{"
+    key, last = members[-1]
+    if isinstance(last, str) and schema.member(key).admits(last):
+        return show(with_containers(draft, schema)).removesuffix('"}')
+    return show(with_containers(dict(members[:-1]), schema)).removesuffix("}")
 
 
 def _new_id() -> str:

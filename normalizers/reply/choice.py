@@ -17,6 +17,8 @@ from normalizers.events import (
 from normalizers.needs import Need
 from normalizers.repairs import Repair, Repairs
 from normalizers.reply.calls import Calls
+from normalizers.reply.json_answer import JsonAnswer
+from normalizers.reply.runaway import Runaway
 from normalizers.reply.scanner import Scanner
 from normalizers.reply.stops import Stops
 from normalizers.reply.text_output import TextOutput
@@ -27,6 +29,8 @@ _INTERRUPTED = ("length", "content_filter")
 
 
 class Choice:
+    """Hands each event of one choice to the stage that it concerns."""
+
     def __init__(self, index: int, plan: ReplyPlan, repairs: Repairs, out: list[Event]) -> None:
         self.finished = False
         """The backend's last word on it was a finish reason."""
@@ -34,14 +38,18 @@ class Choice:
         self._started = self._refused = False
         self._finish: Finish | None = None
         self._seals: list[Seal] = []
-        self._tokens: TokenLists | None = None
+        self._tokens: TokenLists | None = None  # For the text that comes next.
+        self._last_tokens: TokenLists | None = None
+        self._ran_away = False
 
         request, echoes = plan.request, plan.echoes
         stops = [] if echoes else request.stops
         self._stops = Stops(stops, bool(request.body.get("include_stop_str_in_output")), repairs) if stops else None
-        self.transcript = TextOutput(index, self._stops, request.min_tokens, out)
-        self.calls = Calls(index, plan, repairs, out)
         scanned = not (echoes or plan.profile.closed)
+        self._answer = JsonAnswer(plan.answer_openers, repairs) if scanned and plan.answer_openers else None
+        self._runaway = Runaway(plan.expects_json) if scanned and not plan.may_run_on else None
+        self.transcript = TextOutput(index, self._stops, self._answer, request.min_tokens, out)
+        self.calls = Calls(index, plan, repairs, out)
         self._scanner = Scanner(plan, repairs, self.transcript, self.calls) if scanned else None
         self._say = self._scanner.feed if self._scanner else self.transcript.write
 
@@ -57,9 +65,13 @@ class Choice:
             self._take_after_cut(event)
         elif type(event) is Text:
             self.finished = False
-            self._say(event.text)
+            if self._runaway and (end := self._runaway.find(event.text)) is not None:
+                self._stop_runaway(event, end)
+            else:
+                self._say(event.text)
             if self._tokens:
                 self._tokens.describe(event.text)
+                self._last_tokens, self._tokens = self._tokens, None
                 self._cut_tokens()
         elif type(event) is Reasoning:
             self._take_reasoning(event)
@@ -82,16 +94,44 @@ class Choice:
             self._out.append(event)
 
     def _cut_tokens(self) -> None:
-        if self._tokens and self.transcript.cut:
-            self._tokens.cut(self.transcript.unsaid)
-            self._tokens = None
+        if self._last_tokens and self.transcript.cut:
+            self._last_tokens.cut(self.transcript.unsaid)
+            self._last_tokens = None
+
+    def _stop_runaway(self, event: Text | Reasoning, end: int) -> None:
+        assert self._scanner is not None
+        self._pass_on(type(event)(event.choice, event.text[:end]))
+        if not self.transcript.cut and not self._repairs.fire(Repair.RUNAWAY):
+            self._runaway = None
+            self._pass_on(type(event)(event.choice, event.text[end:]))
+            return
+        self._scanner.finish(interrupted=True)
+        self.transcript.release_space()
+        self._ran_away = not self.transcript.cut
+        self.transcript.cut = True
+        self.transcript.unread += len(event.text) - end
+
+    def _pass_on(self, event: Text | Reasoning) -> None:
+        if event.text and type(event) is Text:
+            self._say(event.text)
+        elif event.text:
+            self._out.append(event)
+
+    def _runaway_reason(self) -> str:
+        """Whitespace after a whole value or call has cost nothing but time."""
+        assert self._runaway is not None
+        whole = self.calls.count or (self._answer and self._answer.is_whole)
+        return "stop" if self._runaway.in_whitespace and whole else "length"
 
     def _take_reasoning(self, reasoning: Reasoning) -> None:
         if self._scanner:
             self._scanner.server_sent_reasoning()
         if reasoning.text:
             self.finished = False
-            self._out.append(reasoning)
+            if self._runaway and (end := self._runaway.find(reasoning.text)) is not None:
+                self._stop_runaway(reasoning, end)
+            else:
+                self._out.append(reasoning)
 
     def _take_call(self, delta: CallDelta) -> None:
         self.finished = False
@@ -105,7 +145,7 @@ class Choice:
 
     def _take_after_cut(self, event: ChoiceEvent) -> None:
         """In a whole message, an end token that closes the text stood after the calls, so they still count."""
-        stopped = self._stops and self._stops.matched
+        stopped = self._ran_away or (self._stops and self._stops.matched)
         if type(event) is CallDelta and event.whole and self._scanner and not (stopped or self._scanner.ran_on):
             self.transcript.release()
             self.calls.feed(event)
@@ -120,10 +160,10 @@ class Choice:
 
     def close(self, exhausted: bool) -> None:
         """`exhausted` means that the usage shows the output limit to have been reached."""
-        self._close_text()
+        self._close_text(interrupted=exhausted or (self._finish is not None and self._finish.reason in _INTERRUPTED))
         cut = self.transcript.cut
         given = (None if cut else self._finish) or Finish(self._index, "")
-        reason = self._reason(given.reason, exhausted and not cut)
+        reason = self._reason(self._runaway_reason() if self._ran_away else given.reason, exhausted and not cut)
         if reason == "stop" and self._plan.demands_call and not self._refused:
             self._refuse_text_for_call()
         said = given.raw or given.reason
@@ -132,17 +172,17 @@ class Choice:
             reason = said
         matched = self._stops.matched if self._stops else None
         self._out += self._seals
-        self._out.append(Finish(self._index, reason, said, matched or given.stop_reason))
+        self._out.append(Finish(self._index, reason, said, matched or given.stop_reason, given.natural))
 
-    def _close_text(self) -> None:
+    def _close_text(self, interrupted: bool) -> None:
         if self._scanner:
-            self._scanner.finish()
+            self._scanner.finish(interrupted)
             self._cut_tokens()
             self.transcript.release_space()
             finish = None if self.transcript.cut else self._finish
             if self._stops and self._plan.server_stops and finish and finish.reason == "stop" and not finish.natural:
                 self._stops.drop_leaked_prefix()
-        self.transcript.release()
+        self.transcript.finish()
 
     def _reason(self, given: str, exhausted: bool) -> str:
         whole = self.calls.finish(cut=exhausted or given in _INTERRUPTED)

@@ -23,13 +23,18 @@ from normalizers.events import (
 )
 from normalizers.repairs import Repair, Repairs
 from normalizers.reply.choice import Choice
+from normalizers.reply.doubts import Doubt, find_doubt
 from normalizers.reply.surrogates import Piece, joined
 from normalizers.request.reply_plan import ReplyPlan
 
 _CONTENT = frozenset({Text, Reasoning, Refusal, CallDelta})
+_MEDIA = frozenset({"audio", "images"})
+"""Fields of a message that are content, though weir does not read them."""
 
 
 class Pipeline:
+    """The stages of one attempt."""
+
     def __init__(self, plan: ReplyPlan, repairs: Repairs) -> None:
         self.usage: Usage | None = None
         self.failure: GatewayError | None = None
@@ -117,6 +122,8 @@ class Pipeline:
                 self._spoke = True
                 if half := self._halves.pop(event.choice, None):
                     self._pass_on(half)
+            elif type(event) is Extra and event.place == "message" and not _MEDIA.isdisjoint(event.fields):
+                self._spoke = self._flowing = True
             self._pass_on(event)
 
     def _join_halves(self, piece: Piece) -> None:
@@ -139,7 +146,8 @@ class Pipeline:
         return choice
 
     def _note_usage(self, usage: Usage) -> None:
-        if self.usage and self.usage != usage:
+        was_running = self.usage and self.usage.total is None and self.usage.prompt == usage.prompt
+        if self.usage and self.usage != usage and not was_running:
             self._repairs.fire(Repair.USAGE)
         if usage.prompt or usage.completion:
             earlier = self.usage or usage
@@ -149,6 +157,14 @@ class Pipeline:
                 usage.total,
                 earlier.extra | usage.extra,
             )
+
+    def interrupt(self) -> None:
+        """Ends the reply here, as an output limit would."""
+        for index in range(self._expected):
+            choice = self._choices.get(index)
+            if choice is None or not (choice.finished or choice.transcript.cut):
+                self._take(Finish(index, "length"))
+        self.ended = True
 
     def close(self) -> list[Event]:
         """The rest of the reply, usage aside. Raises if it is not whole."""
@@ -163,6 +179,11 @@ class Pipeline:
         if self.usage:
             self.usage = _added_up(self.usage, self._repairs)
         return self._drain()
+
+    def doubt(self, events: list[Event]) -> Doubt | None:
+        """The reason, if any, to ask again for the closed reply whose events these are."""
+        doubt = find_doubt(self._plan, events)
+        return doubt if doubt and self._repairs.fire(doubt.repair) else None
 
     def _drain(self) -> list[Event]:
         events = self._out.copy()

@@ -1,6 +1,7 @@
 """Finds a family's markers in one choice's text.
 
     opening ──▶ reasoning ──▶ opening ──▶ content ──▶ cut
+                                 ▲───────────┘ at the end of a section
 
 One pass looks for every kind of marker, since removing one kind first would destroy or forge another. A step passes on
 the plain text at `_pos` and deals with the marker after it. It returns False, or raises `Undecided`, if it needs more
@@ -8,48 +9,58 @@ text, and is then run again. Markup that turns out not to be a call is passed on
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
-from normalizers.dialects.cursor import Cursor, Mismatch, Undecided
+from normalizers.dialects.cursor import Cursor, Undecided
 from normalizers.dialects.grammar import Dialect
 from normalizers.events import Reasoning, Text
 from normalizers.profiles.profile import Thinking
 from normalizers.repairs import Repair, Repairs
 from normalizers.reply.calls import Calls
-from normalizers.reply.marker_set import lexicon_for
+from normalizers.reply.marker_set import marker_set_for
+from normalizers.reply.text_calls import TextCalls
 from normalizers.reply.text_output import TextOutput
-from normalizers.request.constraints import has_json_grammar, json_starts
+from normalizers.request.constraints import json_starts
 from normalizers.request.reply_plan import ReplyPlan
 
 MAX_WORK = 500_000
 """In a cursor's reads. A choice that needs more is a model in a loop, and the rest of it is passed on unread."""
 _MARKER_WORK = 50
 _PATIENT_ABOVE = 256
-"""Held text longer than this is read again only when it has grown by a quarter, which keeps time linear."""
+"""Held text longer than this is read again only when it has grown by a share of itself, which keeps time linear."""
 _SPACE = re.compile(r"\s+")
 
 
 class Scanner:
+    """Sorts text into content, reasoning and calls, and drops the markers between them."""
+
     def __init__(self, plan: ReplyPlan, repairs: Repairs, out: TextOutput, calls: Calls) -> None:
         self.ran_on = False
         """More text came with the end of the turn."""
         self._plan, self._repairs, self._out, self._calls = plan, repairs, out, calls
-        self._tools = plan.callable_tools
-        self._json_grammar = has_json_grammar(plan.request.body)
-        self._marker_set = lexicon_for(plan, lifts=bool(self._tools))
+        self._lifts = bool(plan.callable_tools)
+        self._marker_set = marker_set_for(plan, self._lifts)
         self._markers, self._soft_ends = self._marker_set.content, self._marker_set.soft_end_tokens
 
         self._step: Callable[[Scanner], bool] = Scanner._opening
+        self._step_after_call = self._step
         self._work = 0
-        self._text, self._pos, self._final = "", 0, False
+        self._text, self._pos = "", 0
+        self._final = self._interrupted = False
         self._held: list[str] = []
         self._wanted = 0  # Characters that must arrive before the held text is read again.
 
         self._untouched = True  # Still at offset 0.
         self._spoke = False  # There has been content or a call.
         self._may_think = True
-        self._server_splits = self._server_calls = False
+        self._opened = plan.opened  # Until the reply has left that block.
+        self._server_calls = self._server_splits = False
         self._thinking: Thinking | None = None
+
+    @cached_property
+    def _text_calls(self) -> TextCalls:
+        return TextCalls(self._plan, self._repairs, self._marker_set, self._out, self._calls)
 
     def feed(self, text: str) -> None:
         if self._held:
@@ -62,12 +73,13 @@ class Scanner:
         else:
             self._scan(text)
 
-    def finish(self) -> None:
-        self._final = True
+    def finish(self, interrupted: bool) -> None:
+        """`interrupted` says that the model did not end its turn by itself."""
+        self._final, self._interrupted = True, interrupted
         self._scan_held()
 
     def server_sent_reasoning(self) -> None:
-        self._server_splits = True
+        self._server_splits, self._opened = True, None
 
     def server_sent_call(self) -> None:
         if not self._server_calls:
@@ -83,7 +95,7 @@ class Scanner:
         try:
             while self._pos < len(text) and not self._out.cut and self._step(self):
                 self._work += _MARKER_WORK
-                if self._work >= MAX_WORK:
+                if self._work + (self._text_calls.work if self._lifts else 0) >= MAX_WORK:
                     self._step = Scanner._unread
         except Undecided:
             pass
@@ -91,10 +103,19 @@ class Scanner:
             self._out.unread += len(text) - self._pos
         elif self._pos < len(text):
             rest = text[self._pos :]
-            self._held, self._wanted = [rest], len(rest) // 4 if len(rest) > _PATIENT_ABOVE else 0
+            self._held, self._wanted = [rest], self._patience(len(rest))
+
+    def _patience(self, held: int) -> int:
+        if held <= _PATIENT_ABOVE:
+            return 0
+        if self._lifts and self._text_calls.streaming:  # A client is watching, so read as often as is cheap.
+            return min(held // 128 + self._text_calls.last_reads // 4, held // 4)
+        return held // 4
 
     def _cursor(self, pos: int) -> Cursor:
-        return Cursor(self._text, pos, self._final, self._plan.profile.end_tokens, self._soft_ends)
+        cursor = Cursor(self._text, pos, self._final, self._plan.profile.end_tokens, self._soft_ends)
+        cursor.interrupted = self._interrupted
+        return cursor
 
     def _pass(self, end: int) -> None:
         self._out.say(self._text[self._pos : end])
@@ -126,7 +147,8 @@ class Scanner:
         marker = self._marker_set.opening.at(self._text, self._pos, self._final)
         end = self._pos + len(marker)
         if not (
-            self._header(marker, end)
+            self._stray_closer(marker, end)
+            or self._header(marker, end)
             or self._reasoning_start(marker, end)
             or self._leading_token(marker, end)
             or self._anchored_call()
@@ -134,47 +156,65 @@ class Scanner:
             self._begin_content()
         return True
 
+    def _stray_closer(self, marker: str, end: int) -> bool:
+        """It closes reasoning that is empty, or has been closed already."""
+        if self._spoke or marker not in self._marker_set.closers or not self._remove(end, Repair.REASONING_TAGS):
+            return False
+        self._thinking = self._thinking or self._opened
+        self._opened = None
+        return True
+
     def _header(self, marker: str, end: int) -> bool:
         answer = self._thinking.answer if self._thinking else None
         if answer and marker == answer[0] and self._remove(end, Repair.REASONING_TAGS):
             self._soft_ends, self._thinking = (*self._soft_ends, answer[1]), None
             return True
-        bare = self._untouched and marker in self._marker_set.bare_headers
-        bare = bare and (self._server_calls or not self._cursor(end).at_end())  # Alone, the word is the answer.
-        return (bare or marker in self._plan.profile.headers) and self._remove(end, Repair.ROLE_HEADER)
+        if marker in self._marker_set.headers:
+            return self._remove(end, Repair.ROLE_HEADER)
+        if not self._untouched or marker not in self._marker_set.bare_headers:
+            return False
+        is_answer = not self._server_calls and self._cursor(end).at_end()  # The word alone.
+        return not is_answer and self._remove(end, Repair.ROLE_HEADER)
 
     def _reasoning_start(self, marker: str, end: int) -> bool:
         if not self._may_think:
             return False
         block = self._marker_set.thinking.get(marker)
-        if not block or (block.bare and (self._server_splits or not self._cursor(end).peek().isupper())):
-            is_answer = self._plan.wants_json and self._text[self._pos] in json_starts(self._plan.request.body)
-            block, end = None if self._server_splits or self._spoke or is_answer else self._plan.opened, self._pos
+        if block and block.bare and (self._server_splits or not self._cursor(end).peek().isupper()):
+            block = None
         if not block:
-            return False
+            if self._spoke or not self._opened or self._begins_json(json_starts(self._plan.request.body)):
+                return False
+            block, end = self._opened, self._pos
         if self._remove(end, Repair.REASONING_TAGS):
             self._out.begin(Reasoning)
         else:  # It stays in the content, but a call that it only considers is still no call.
             self._pass(end)
             self._spoke = True
-        self._thinking, self._markers, self._step = block, self._marker_set.reasoning(block), Scanner._reasoning
+        self._thinking, self._opened = block, None
+        self._markers, self._step = self._marker_set.reasoning(block), Scanner._reasoning
         return True
+
+    def _begins_json(self, starts: str) -> bool:
+        return self._plan.expects_json and self._text[self._pos] in starts
 
     def _leading_token(self, marker: str, end: int) -> bool:
         """An end token before any content. Cutting there would erase the answer."""
-        return not self._spoke and marker in self._marker_set.end_tokens and self._strip(end, Repair.END_OF_TURN)
+        if self._spoke or marker not in self._marker_set.end_tokens or marker in self._marker_set.dialects:
+            return False
+        return self._strip(end, Repair.END_OF_TURN)
 
     def _anchored_call(self) -> bool:
-        if not self._tools:
+        if not self._lifts:
             return False
-        # Under a `response_format` of the client's, JSON is the answer, whatever it looks like.
-        is_answer = (self._plan.request.wants_json or self._json_grammar) and not self._plan.demands_call
+        # Under a format of the client's, JSON is the answer, whatever it looks like.
+        is_answer = self._plan.answers_in_json and not self._plan.demands_call
         anchors = ("start",) if is_answer or self._spoke else ("start", "whole")
-        return self._lift(dialect for dialect in self._marker_set.anchored if dialect.anchor in anchors) is None
+        return self._lift([dialect for dialect in self._marker_set.anchored if dialect.anchor in anchors]) is None
 
     def _begin_content(self) -> None:
-        json = (self._plan.wants_json or self._json_grammar) and self._text[self._pos] in '{["'
-        self._out.begin(Text, holds_space=bool(self._tools), json=json)
+        holds_space = self._lifts or bool(self._marker_set.sections)
+        self._out.begin(Text, holds_space=holds_space, json=self._begins_json('{["'))
         self._markers, self._step, self._spoke = self._marker_set.content, Scanner._content, True
 
     def _reopen(self, may_think: bool) -> None:
@@ -193,13 +233,30 @@ class Scanner:
     def _reasoning(self) -> bool:
         if not (marker := self._next_marker()):
             return False
-        end = self._pos + len(marker)
-        if self._thinking and marker in self._thinking.closers:
+        assert self._thinking is not None
+        end, closers = self._pos + len(marker), self._thinking.closers
+        if marker in closers:
             if not self._remove(end, Repair.REASONING_TAGS):
                 self._pass(end)
-            self._reopen(may_think=marker == self._marker_set.segment_end and not self._plan.opened)
-        elif self._out.quotes.inside or not self._strip(end, Repair.END_OF_TURN):
+            self._reopen(may_think=marker in self._marker_set.sections)
+        elif self._out.quotes.inside:
             self._pass(end)
+        elif marker in self._marker_set.end_tokens:
+            if not self._strip(end, Repair.END_OF_TURN):
+                self._pass(end)
+        elif not self._closing_calls(closers):
+            self._pass(end)
+        return True
+
+    def _closing_calls(self, closers: tuple[str, ...]) -> bool:
+        """The model forgot to close its reasoning before the calls with which it ends."""
+        if self._repairs.mode(Repair.REASONING_TAGS) != "on":
+            return False
+        end = self._text_calls.lift_last(self._cursor(self._pos), closers)
+        if end is None:
+            return False
+        self._pos, self._spoke = end, True
+        self._reopen(may_think=False)
         return True
 
     def _content(self) -> bool:
@@ -208,17 +265,17 @@ class Scanner:
         marker_set, end = self._marker_set, self._pos + len(marker)
         if self._out.quotes.inside:
             self._pass(end)
-        elif marker in marker_set.end_tokens:
+            return True
+        reached = self._lift(marker_set.dialects[marker]) if marker in marker_set.dialects else end
+        if reached is None:
+            return True
+        if marker in marker_set.end_tokens:
             self._end_turn(end)
         elif marker in self._soft_ends:
             self._soft_end(end)
-        elif marker == marker_set.segment_end and self._strip(end, Repair.END_OF_TURN):
-            self._out.release_space()
+        elif marker in marker_set.sections and self._remove(end, Repair.ROLE_HEADER):
             self._reopen(may_think=True)
-        elif marker in marker_set.foreign_tokens:
-            if not self._strip(end, Repair.FOREIGN_TOKEN):
-                self._pass(end)
-        elif (reached := self._lift(marker_set.dialects.get(marker, ()))) is not None:
+        elif marker not in marker_set.foreign_tokens or not self._strip(end, Repair.FOREIGN_TOKEN):
             self._pass(max(reached, end))
         return True
 
@@ -247,26 +304,22 @@ class Scanner:
             self._work += cursor.reads
             self._pass(cursor.pos)
 
-    def _lift(self, dialects: Iterable[Dialect]) -> int | None:
+    def _lift(self, dialects: Sequence[Dialect]) -> int | None:
         """Takes out the call that begins here. If there is none, returns how far the text looked like one."""
-        reached, work = self._pos, self._work  # Work that ends `Undecided` does not count: it depends on the chunks.
-        for dialect in dialects:
-            cursor = self._cursor(self._pos)
-            try:
-                calls = dialect.read(cursor, self._tools)
-            except Mismatch:
-                reached, work = max(reached, cursor.pos), work + cursor.reads
-                continue
-            self._work = work + cursor.reads
-            if not self._remove(cursor.pos, Repair.TEXT_TOOL_CALL):
-                return cursor.pos
-            self._out.release()
-            for call in calls:
-                self._calls.lift(call)
-            self._spoke, self._may_think = True, False
-            return None
-        self._work = work
-        return reached
+        lifted, end = self._text_calls.lift(self._cursor(self._pos), dialects)
+        if not lifted:
+            return end
+        self._pos, self._untouched = end, False
+        self._spoke, self._may_think = True, False
+        self._step, self._step_after_call = Scanner._after_call, self._step
+        return None
+
+    def _after_call(self) -> bool:
+        cursor = self._cursor(self._pos)
+        if cursor.accept(self._text_calls.last_closer):
+            self._pos = cursor.pos
+        self._step = self._step_after_call
+        return True
 
 
 _IN_BLOCK = (Scanner._content, Scanner._reasoning)

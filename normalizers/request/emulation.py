@@ -16,7 +16,11 @@ _EXTENDING = frozenset({"allOf", "anyOf", "oneOf", "$ref", "patternProperties"})
 _DEFINITIONS = "You can call functions. Their definitions:\n<tools>{tools}</tools>\n\n"
 _OPTIONAL = (
     "When a function can answer the user, reply with the call alone, exactly in this form{several}:\n{example}\n"
-    "When no function fits, answer in plain text."
+    "When no function fits, answer in plain text.\n\n"
+    # Small models follow examples, not rules: without these, one calls a function for anything.
+    "Examples that need no function:\n"
+    "User: Hi there.\nAssistant: Hi! How can I help?\n"
+    "User: Which planet is the largest?\nAssistant: Jupiter is the largest planet."
 )
 _FORCED = "Reply with one function call and nothing else, exactly in this form:\n{example}"
 

@@ -1,17 +1,20 @@
 """What one attempt arms."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from normalizers.dialects.grammar import Tools
+from normalizers.dialects.schemas import Schema
 from normalizers.profiles.profile import Profile, Thinking
+from normalizers.request.constraints import has_json_grammar, schema_of
 from normalizers.request.kinds import ChatRequest, Generation
 
 EndTokenRule = Literal["cut", "cut_after", "strip", "keep"]
 """What an end-of-turn token in the text does. The client may have asked to go on past it, or to see it."""
 
 
-@dataclass(slots=True)
+@dataclass
 class ReplyPlan:
     """How the stages are to read the reply to one attempt."""
 
@@ -27,6 +30,10 @@ class ReplyPlan:
     server_stops: bool = True
     """The backend was given the client's stop strings."""
     seals_in_place: bool = False
+    streams_calls: bool = False
+    """A call in the text begins before it has parsed."""
+    format_withheld: bool = False
+    """The client's `response_format` was only asked for in words."""
     hides_logprobs: bool = False
     """Only weir asked for them, to see which token ids belong to the text that it cuts away."""
 
@@ -56,6 +63,29 @@ class ReplyPlan:
         if not isinstance(request, ChatRequest) or request.tool_mode != "required":
             return False
         return {tool["type"] for tool in request.chosen_tools} == {"function"}
+
+    @cached_property
+    def answers_in_json(self) -> bool:
+        """The client asked for JSON, by a format or by a grammar."""
+        return self.request.wants_json or has_json_grammar(self.request.body)
+
+    @property
+    def expects_json(self) -> bool:
+        return self.wants_json or self.answers_in_json
+
+    @cached_property
+    def answer_openers(self) -> str:
+        """The brackets with which the JSON answer may begin. Empty if none was asked for, or only a scalar."""
+        if not self.answers_in_json or self.demands_call:
+            return ""
+        schema = schema_of(self.request.body)
+        types = Schema.of(schema).types if schema else {"object"}
+        return "{" * ("object" in types or not types) + "[" * ("array" in types or not types)
+
+    @property
+    def may_run_on(self) -> bool:
+        """The client wants more tokens than the model may have to say."""
+        return self.request.body.get("ignore_eos") is True or self.request.min_tokens > 0
 
     @property
     def end_token_rule(self) -> EndTokenRule:

@@ -57,12 +57,13 @@ class Heard:
         return [delta.id for delta in self.deltas if delta.id]
 
 
-def stages(profile="chatml", modes=None, opened=False, history=(), **body):
+def stages(profile="chatml", modes=None, opened=False, history=(), streams_calls=False, **body):
     """A pipeline for a request with `body`, and the record of its repairs."""
-    profile = PROFILES[profile]
+    profile = PROFILES.get(profile, profile)
     messages = [*history, {"role": "user", "content": "Hi."}]
     request = CompletionRequest(body) if "prompt" in body else ChatRequest({"messages": messages, **body})
     _, reading = plan(request, DeploymentTraits(profile, opened=profile.thinking[0] if opened else None), Repairs({}))
+    reading.streams_calls = streams_calls
     repairs = Repairs({Repair(name): mode for name, mode in (modes or {}).items()})
     return Pipeline(reading, repairs), repairs
 

@@ -1,5 +1,7 @@
 """Hostile or degenerate replies come out as they were, for work that is linear in their size."""
 
+from functools import partial
+
 import pytest
 
 from normalizers.dialects import cursor
@@ -9,7 +11,10 @@ from normalizers.reply import scanner
 from normalizers.reply.arguments import Arguments
 from normalizers.reply.calls import MAX_CALLS
 from normalizers.reply.scanner import Scanner
-from tests.normalizers.replies import CALL, OSLO, TOOLS, Heard, framed, run, stages
+from tests.normalizers import replies
+from tests.normalizers.replies import CALL, OSLO, TOOLS, Heard, framed, stages
+
+run = partial(replies.run, modes={"runaway": "off"})  # It would end most of these early.
 
 OPEN_CALL = '<tool_call>{"name": "wx", "arguments": {"a": '
 OPEN_VALUE = "<function=write><parameter=text>"

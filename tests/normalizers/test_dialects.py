@@ -27,6 +27,39 @@ def dsml(bar="｜DSML｜", wrapper="function_calls"):
     )
 
 
+def key_values(tag="{}", word="arg", call="tool_call", after_name=""):
+    call, key, value = (tag.format(name) for name in (call, f"{word}_key", f"{word}_value"))
+    return "\n".join(
+        f"<{call}>{name}{after_name}\n<{key}>{k}</{key}>\n<{value}>{v}</{value}>\n</{call}>" for name, k, v in PLAIN
+    )
+
+
+def each(form, between=""):
+    return between.join(form.format(name=name, key=key, value=value, json=json) for (name, key, value), json in BOTH)
+
+
+def invoke(prefix=""):
+    return (
+        f'<{prefix}invoke name="{{name}}">\n<{prefix}parameter name="{{key}}">{{value}}</{prefix}parameter>\n'
+        f"</{prefix}invoke>"
+    )
+
+
+def within(tag, text):
+    return f"<{tag}>\n{text}\n</{tag}>"
+
+
+def plamo(tag, text):
+    return f"<|plamo:begin_tool_{tag}:plamo|>{text}<|plamo:end_tool_{tag}:plamo|>"
+
+
+PLAIN = [("wx", "city", "Oslo"), ("wait", "s", 5)]
+BOTH = list(zip(PLAIN, (CITY, SECONDS), strict=True))
+AMBIGUOUS = {
+    *("bare_python", "command_r_plus", "functionary", "functionary_first"),
+    *("minicpm", "mistral_stripped", "phi_functools", "tool_code"),
+}
+
 # For each dialect: a profile that reads it, and the calls wx(city="Oslo") and wait(s=5).
 EXAMPLES = {
     "bare_json": ("llama-3", f"{FIRST}; {SECOND}"),
@@ -130,6 +163,67 @@ EXAMPLES = {
         "generic",
         f"<longcat_tool_call>\n{FIRST}\n</longcat_tool_call>\n<longcat_tool_call>\n{SECOND}\n</longcat_tool_call>",
     ),
+    "apertus": ("apertus", f'<|tools_prefix|>[{{"wx": {CITY}}}, {{"wait": {SECONDS}}}]<|tools_suffix|>'),
+    "apriel": ("apriel", f"<tool_calls>{LIST}</tool_calls>"),
+    "gigachat_3": (
+        "gigachat-3",
+        "".join(f"<|message_sep|>\n\nfunction call<|role_sep|>\n{c}" for c in (FIRST, SECOND)),
+    ),
+    "gigachat_31": ("gigachat-3.1", f"<|function_call|>{FIRST}<|function_call|>{SECOND}"),
+    "gigachat_35": ("gigachat-3.5", dsml("｜GCML｜", "tool_calls")),
+    "solar": (
+        "solar-open",
+        f"<|tool_calls|><|tool_call:begin|>000000000<|tool_call:name|>wx<|tool_call:args|>{CITY}<|tool_call:end|>"
+        f"<|tool_call:begin|>000000001<|tool_call:name|>wait<|tool_call:args|>{SECONDS}<|tool_call:end|>",
+    ),
+    "inkling": (
+        "inkling",
+        each('{name}<|content_invoke_tool_json|>{{"name":"{name}","args":{json}}}', "<|end_message|><|message_model|>"),
+    ),
+    "plamo": (
+        "plamo",
+        plamo(
+            "requests",
+            each(
+                plamo(
+                    "request",
+                    plamo("name", "{name}") + plamo("arguments", "<|plamo:constrain|>json<|plamo:msg|>{json}"),
+                )
+            ),
+        ),
+    ),
+    "zaya": (
+        "zaya",
+        each(
+            within("zyphra_tool_call", "<function={name}>\n<parameter={key}>\n{value}\n</parameter>\n</function>"), "\n"
+        ),
+    ),
+    "xing": ("xing", key_values(word="param")),
+    "iquest": ("iquest", key_values(call="iquest_tool_call")),
+    "k2_horizon": ("k2-horizon", within("ifm|tool_calls", key_values("ifm|{}"))),
+    "hy3": ("hy3", within("tool_calls:opensource", key_values("{}:opensource", after_name="<tool_sep:opensource>"))),
+    "hy4": ("hy4", within("tool_calls", key_values())),
+    "dots": ("dots", within("dots_function_call", each(invoke(), "\n"))),
+    "ernie": ("ernie-5", within("ernie:tool_call", each(invoke(), "\n"))),
+    "step3": (
+        "step-3",
+        "<｜tool_calls_begin｜>\n"
+        + each(f"<｜tool_call_begin｜>function<｜tool_sep｜>{invoke('steptml:')}<｜tool_call_end｜>", "\n")
+        + "\n<｜tool_calls_end｜>",
+    ),
+    "muse": (
+        "muse",
+        each(" to={name}<|message|>" + within("atem:function_calls", invoke("atem:")), "<|eom|><|start|>assistant"),
+    ),
+    "beam": (
+        "beam",
+        each(
+            ' to={name}<|channel|>analysis <|constrain|>xml<|message|><rfl:parameter name="{key}">\n{value}\n'
+            "</rfl:parameter><|call|>",
+            "<|start|>assistant",
+        ),
+    ),
+    "minicpm": ("minicpm5", each('<function name="{name}"><param name="{key}">{value}</param></function>', "\n")),
     "internlm": (
         "generic",
         parameters("".join(f"<|action_start|><|plugin|>\n{call}<|action_end|>" for call in (FIRST, SECOND))),
@@ -155,7 +249,7 @@ class TestExample:
     def test_is_read_from_an_unknown_model_unless_it_is_ambiguous(self, name):
         text = EXAMPLES[name][1]
         heard = run(framed(text), profile="generic", tools=TOOLS)
-        assert (heard.content, heard.calls) == ((text, []) if DIALECTS[name].ambiguous else ("", [OSLO, WAIT]))
+        assert (heard.content, heard.calls) == ((text, []) if name in AMBIGUOUS else ("", [OSLO, WAIT]))
 
     def test_is_text_in_a_code_block(self, name):
         profile, text = EXAMPLES[name]
@@ -163,14 +257,21 @@ class TestExample:
 
     def test_is_text_if_it_names_another_tool(self, name):
         profile, text = EXAMPLES[name][0], DIALECTS[name].write([Call("rm", {"path": "a"})]).removesuffix("<|call|>")
+        text = text.removeprefix("<|message_sep|>")  # With no call after it, it ends the turn.
         assert run(framed(text), profile=profile, tools=TOOLS) == Heard(text)
 
     def test_is_text_if_it_is_cut_off_in_its_arguments(self, name):
         profile, text = EXAMPLES[name]
+        profile = "generic" if name == "gigachat_3" else profile  # Its own takes a lone marker for the turn's end.
         for end in range(1, text.index("Oslo") + 4):
             assert run(framed([text[:end]], "length"), profile=profile, tools=TOOLS) == Heard(
                 text[:end], finish="length"
             )
+
+    def test_streams_with_the_same_result(self, name):
+        profile, text = EXAMPLES[name]
+        heard = run(framed(text), profile=profile, tools=TOOLS, streams_calls=True)
+        assert (heard.content, heard.calls) == ("", [OSLO, WAIT])
 
 
 def xml(name, **values):
@@ -276,7 +377,6 @@ def test_variants_are_read(profile, text, calls):
         ("command-r", 'Action:\n```json\n[{"tool_name": "directly-answer", "parameters": {}}]\n```'),
         ("command-r", "Action: none."),
         ("gpt-oss", '<|channel|>analysis to=browser.search<|message|>{"q": "a"}'),
-        ("qwen3-coder", "<function=wx>\n<parameter=city>\nOslo\n</parameter>"),
     ],
 )
 def test_lookalikes_stay_text(profile, text):
@@ -342,6 +442,13 @@ ANALYSIS = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant"
         ("seed-oss", "<seed:think>Hm.</seed:think>Four.<seed:eos>"),
         ("kimi-k2", "<|im_assistant|>assistant<|im_middle|><think>Hm.</think>Four.<|im_end|>"),
         ("kimi-k3", "<|open|>think<|sep|>Hm.<|close|>think<|sep|>Four.<|end_of_msg|>"),
+        ("kimi-k3", "<|open|>think<|sep|>Hm.<|close|>think<|sep|><|open|>response<|sep|>Four.<|close|>response<|sep|>"),
+        ("apertus", "<|inner_prefix|>Hm.<|inner_suffix|>Four.<|assistant_end|>"),
+        ("inkling", "<|content_thinking|>Hm.<|end_message|><|message_model|><|content_text|>Four.<|end_message|>"),
+        ("kimi-vl", "◁think▷Hm.◁/think▷Four."),
+        ("muse", " to=self<|message|>Hm.<|eom|><|start|>assistant to=user<|message|>Four.<|eot|>"),
+        ("solar-open", "<|think|>Hm.<|end|><|begin|>assistant<|content|>Four.<|end|>"),
+        ("gpt-oss", f"<|channel|>commentary to=assistant{ANALYSIS}<|channel|>final<|message|>Four."),
         ("glm", "\n<think>Hm.</think>\nFour.<|user|>"),
         ("hunyuan", "<think>\nHm.\n</think>\n<answer>\nFour.</answer>"),
         ("granite-3", "<think>Hm.</think><response>Four.</response><|end_of_text|>"),

@@ -178,7 +178,7 @@ class TestEmbeddings:
 
 
 def test_text_that_has_been_passed_on_is_kept_only_once():
-    pipeline, _ = stages()
+    pipeline, _ = stages(modes={"runaway": "off"})
     size, pieces = 100_000, 100
     tracemalloc.start()
     try:

@@ -14,8 +14,8 @@ NAMES = {
         dolphin-2.9-llama3-8b Qwen2.5-3B /models/llama-3/qwen2-7b.gguf""",
     "qwen3": "Qwen/Qwen3-8B qwen3:30b-a3b qwen-3-32b SmolLM3-3B /hub/models--Qwen--Qwen3-0.6B/snapshots/c1",
     "qwen3-coder": "Qwen/Qwen3-Coder-30B-A3B-Instruct qwen3-coder:480b nvidia/NVIDIA-Nemotron-3-Nano-30B-A3B-BF16",
-    "qwen3.5": "Qwen/Qwen3.5-9B qwen3.6:27b accounts/fireworks/models/qwen3p5-397b-a17b",
-    "qwen-thinking": "Qwen/QwQ-32B qwq:latest Qwen/Qwen3-4B-Thinking-2507",
+    "qwen3.5": "Qwen/Qwen3.5-9B qwen3.6:27b accounts/fireworks/models/qwen3p5-397b-a17b Qwen4-8B",
+    "qwen-thinking": "Qwen/QwQ-32B qwq:latest Qwen/Qwen3-4B-Thinking-2507 Qwen/Qwen3-VL-8B-Thinking",
     "llama-2": "meta-llama/Llama-2-7b-chat-hf llama2:13b codellama/CodeLlama-34b-Instruct-hf",
     "codellama-70b": "codellama/CodeLlama-70b-Instruct-hf codellama:70b",
     "llama-3": r"""meta-llama/Meta-Llama-3-8B-Instruct llama3.2:3b llama-3.3-70b-versatile llama3-70b-8192
@@ -30,7 +30,7 @@ NAMES = {
     "deepseek-v4": "deepseek-v4-flash",
     "deepseek-v4.1": "deepseek-v4.1",
     "mistral": "mistralai/Mistral-Nemo-Instruct-2407 mixtral:8x7b ministral-3b-2410 codestral-latest",
-    "mistral-small-3.2": "mistralai/Mistral-Small-3.2-24B-Instruct-2506 mistral-small3.2:24b",
+    "mistral-small-3.2": "mistralai/Mistral-Small-3.2-24B-Instruct-2506 mistral-small3.2:24b mistral-small-2506",
     "devstral": "mistralai/Devstral-Small-2507 mistralai/Ministral-3-8B-Instruct-2512",
     "magistral": "magistral:24b mistralai/Ministral-3-8B-Reasoning-2512",
     "kimi-k2": "moonshotai/Kimi-K2-Instruct",
@@ -57,9 +57,42 @@ NAMES = {
     "olmo-3": "allenai/Olmo-3-7B-Instruct",
     "seed-oss": "ByteDance-Seed/Seed-OSS-36B-Instruct",
     "hunyuan": "tencent/Hunyuan-A13B-Instruct",
+    "apertus": "swiss-ai/Apertus-8B-Instruct-2509",
+    "apriel": "ServiceNow-AI/Apriel-1.5-15b-Thinker",
+    "apriel-1.6": "ServiceNow-AI/Apriel-1.6-15b-Thinker",
+    "beam": "reflection/Beam",
+    "dots": "dots-studio/dots3",
+    "ernie-5": "baidu/ERNIE-5.5-Flash",
+    "ernie-thinking": "baidu/ERNIE-4.5-21B-A3B-Thinking",
+    "firefunction": "fireworks-ai/llama-3-firefunction-v2",
+    "gigachat-3": "ai-sage/GigaChat3-10B-A1.8B",
+    "gigachat-3.1": "GigaChat3.1-10B-A1.8B-q4_K_M.gguf",
+    "gigachat-3.5": "ai-sage/GigaChat3.5 GigaChat4",
+    "glm-5.3": "zai-org/GLM-5.3",
+    "hy3": "tencent/Hy3",
+    "hy4": "tencent/Hy4-preview",
+    "inkling": "thinkingmachines/Inkling-2-Small",
+    "iquest": "IQuestLab/IQuest-Q1",
+    "k2-horizon": "IFM/K2-Horizon-7B",
+    "kimi-vl": "moonshotai/Kimi-VL-A3B-Thinking-2506",
+    "laguna": "poolside/Laguna-XS.2",
+    "ling": "inclusionAI/Ling-3.0-flash",
+    "llama-nemotron": "nvidia/Llama-3_3-Nemotron-Super-49B-v1_5",
+    "llm-jp": "llm-jp/llm-jp-4.1-8b-thinking",
+    "minicpm5": "openbmb/MiniCPM5-1B",
+    "muse": "meta-models/Muse-Glimmer-30B",
+    "olmo-3-think": "allenai/Olmo-3-32B-Think",
+    "plamo": "pfnet/plamo-3-31b",
+    "solar-open": "upstage/Solar-Open-100B",
+    "step-3": "stepfun-ai/step3",
+    "step-3.5": "stepfun-ai/Step-3.5-Flash Step-3.7",
+    "toolace": "Team-ACE/ToolACE-8B",
+    "xing": "Xing4.0",
+    "zaya": "Zyphra/ZAYA1-8B",
     "nova": "us.amazon.nova-pro-v1:0 amazon/nova-lite-v1",
     "generic": """support-bot gpt-3.5-turbo TinyLlama-1.1B-Chat open_llama_3b huggyllama/llama-30b microsoft/phi-4
-        delphi-3 glm-4-9b allenai/OLMo-2-0325-32B olmo-32b command-agent command-router /opt/llama.cpp/model.gguf""",
+        delphi-3 glm-4-9b allenai/OLMo-2-0325-32B olmo-32b command-agent command-router /opt/llama.cpp/model.gguf
+        /runs/step-3000/model sampling-3 moonbeam""",
 }
 
 
@@ -70,7 +103,10 @@ def test_a_name_picks_the_family(profile):
 
 
 def test_only_names_that_always_think_begin_in_reasoning():
-    assert {p.name for p in FAMILIES if p.always_thinks} == {"deepseek-r1", "qwen-thinking", "minimax-m2"}
+    assert {p.name for p in FAMILIES if p.always_thinks} == {
+        *("apriel-1.6", "deepseek-r1", "ernie-thinking", "glm-5.3", "k2-horizon"),
+        *("minimax-m2", "olmo-3-think", "qwen-thinking", "step-3", "step-3.5"),
+    }
 
 
 @pytest.mark.parametrize(

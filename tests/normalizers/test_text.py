@@ -250,7 +250,7 @@ class TestReasoningTags:
 class TestCallInText:
     def test_goes_with_its_whitespace(self):
         heard = hear(f" Before.\n\n{CALL}\n\nAfter. ", tools=TOOLS)
-        assert heard == Heard(" Before.After. ", calls=[OSLO], repairs="text_tool_call")
+        assert heard == Heard(" Before.\n\nAfter. ", calls=[OSLO], repairs="text_tool_call")
 
     @pytest.mark.parametrize("text", [f"\n{BARE_CALL}\n", f"[{BARE_CALL}]", f'{{"type": "function", {BARE_CALL[1:]}'])
     @pytest.mark.parametrize("profile", ["generic", "mistral", "gpt-oss"])

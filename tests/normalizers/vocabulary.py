@@ -43,7 +43,7 @@ SETUPS = (
 def markers(profile):
     blocks = [tag for block in profile.thinking for tag in (block.opener, *block.closers, *(block.answer or ()))]
     tokens = (*profile.end_tokens, *profile.soft_end_tokens, *profile.headers, *profile.bare_headers)
-    return [*tokens, *blocks, *filter(None, [profile.segment_end])]
+    return [*tokens, *blocks, *profile.sections]
 
 
 def words(profile):

@@ -1,0 +1,164 @@
+"""Reads the calls that stand in one choice's text, and takes their markup out.
+
+Markup is read strictly in every dialect that it may be in, and only then with slips forgiven. A call waits until it
+has parsed, unless calls stream: then it begins once its marker and an offered name are read, and cannot be taken back.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from normalizers.dialects.cursor import Cursor, Mismatch, Undecided
+from normalizers.dialects.grammar import Call, Dialect
+from normalizers.repairs import Repair, Repairs
+from normalizers.reply.calls import Calls
+from normalizers.reply.fragments import PartialCall
+from normalizers.reply.marker_set import MarkerSet
+from normalizers.reply.text_output import TextOutput
+from normalizers.request.reply_plan import ReplyPlan
+
+_BLANK_LINE = re.compile(r"\n[ \t\r]*\n")
+_SPAN_END = re.compile(rf"{_BLANK_LINE.pattern}|`+")
+
+
+class Reading(NamedTuple):
+    """The calls at one place, and where their markup ends. With none, `end` is how far the text looked like one."""
+
+    calls: list[Call]
+    end: int
+
+
+class TextCalls:
+    """The scanner's way from a dialect's marker to calls."""
+
+    def __init__(self, plan: ReplyPlan, repairs: Repairs, markers: MarkerSet, out: TextOutput, calls: Calls) -> None:
+        self.work = 0
+        """In a cursor's reads. Those that end `Undecided` do not count, since they depend on the chunks."""
+        self.streaming: list[PartialCall] = []
+        """Calls that have begun, and whose markup has not ended."""
+        self.last_reads = 0
+        self.last_closer = ""
+        """Of the call that was read last. A model may write it twice."""
+        self._tools, self._repairs, self._markers, self._out, self._calls = (
+            plan.callable_tools,
+            repairs,
+            markers,
+            out,
+            calls,
+        )
+        self._streams = plan.streams_calls and repairs.mode(Repair.TEXT_TOOL_CALL) == "on"
+
+    def lift(self, place: Cursor, dialects: Sequence[Dialect]) -> tuple[bool, int]:
+        """Whether a call's markup begins at `place` and was taken out, and where the markup ends."""
+        backticks, work = self._out.quotes.unclosed, self.work
+        try:
+            calls, end = self._read(place, dialects, streams=self._streams and not backticks)
+            if calls and backticks and self._closes_span(place.at(end), backticks):
+                return False, end
+        except Undecided:
+            self.work = work
+            raise
+        if not calls and not self.streaming:
+            return False, end
+        return self._deliver(calls), end
+
+    def lift_last(self, place: Cursor, closers: tuple[str, ...]) -> int | None:
+        """In reasoning: takes out calls with which the model ends its reply, and returns where they end."""
+        work = self.work
+        try:
+            calls, end = self._read_run(place)
+            rest = place.at(end)
+            while calls and rest.reach_end() and rest.peek():
+                pass
+            ends_reply = bool(calls) and not rest.peek() and not place.interrupted
+        except Undecided:
+            self.work = work
+            if _holds_any(place, closers):
+                return None
+            raise
+        except Mismatch:
+            return None
+        return end if ends_reply and not _holds_any(place, closers) and self._deliver(calls) else None
+
+    def _read(self, place: Cursor, dialects: Sequence[Dialect], streams: bool = False) -> Reading:
+        reached = place.pos
+        tries = [(dialect, False) for dialect in dialects] + [(dialect, True) for dialect in dialects if dialect.marked]
+        for dialect, lenient in tries:
+            cursor = place.at(place.pos)
+            cursor.lenient, cursor.drafting = lenient, streams and dialect.marked
+            calls: list[Call] = []
+            try:
+                dialect.read(cursor, self._tools, calls)
+            except (Mismatch, Undecided) as stop:
+                if cursor.drafting:
+                    self._stream(calls)
+                if isinstance(stop, Undecided):
+                    raise
+                reached = max(reached, cursor.pos)
+            else:
+                self.last_closer = dialect.closer if dialect.marked else ""
+                return Reading(calls, cursor.pos)
+            finally:
+                self.work += cursor.reads
+                self.last_reads = cursor.reads
+        return Reading([], reached)
+
+    def _read_run(self, place: Cursor) -> Reading:
+        """Marked calls that follow one another."""
+        calls: list[Call] = []
+        end = place.pos
+        while True:
+            cursor = place.at(end)
+            cursor.skip_space()
+            marker = self._markers.content.at(cursor.text, cursor.pos, cursor.final)
+            more = self._read(cursor, [dialect for dialect in self._markers.dialects.get(marker, ()) if dialect.marked])
+            if not more.calls or more.end > place.end:
+                return Reading(calls, end)
+            calls, end = [*calls, *more.calls], more.end
+
+    def _closes_span(self, cursor: Cursor, backticks: str) -> bool:
+        """Whether inline code that was left open before the markup closes after it, in the same paragraph."""
+        try:
+            for sign in _SPAN_END.finditer(cursor.text, self._read_run(cursor).end, cursor.end):
+                if not sign[0].startswith("`"):
+                    return False
+                if sign.end() == cursor.end:
+                    cursor.run_out()
+                if sign[0] == backticks:
+                    return True
+            cursor.run_out()
+        except Mismatch:
+            pass
+        return False
+
+    def _take_out_markup(self) -> bool:
+        if not self._repairs.fire(Repair.TEXT_TOOL_CALL):
+            return False
+        self._out.remove_markup()
+        self._out.release()
+        return True
+
+    def _deliver(self, calls: list[Call]) -> bool:
+        """A call that began and is not among `calls` stays cut off."""
+        if not self.streaming and not self._take_out_markup():
+            return False
+        begun, self.streaming = self.streaming, []
+        for place, call in enumerate(calls):
+            if place < len(begun):
+                self._calls.extend(begun[place], call, whole=True)
+            else:
+                self._calls.lift(call)
+        return True
+
+    def _stream(self, drafts: list[Call]) -> None:
+        offered = next((place for place, draft in enumerate(drafts) if draft.name not in self._tools), len(drafts))
+        for place in range(max(len(self.streaming) - 1, 0), offered):
+            if not self.streaming:
+                self._take_out_markup()
+            if place == len(self.streaming):
+                self.streaming.append(self._calls.begin(drafts[place].name))
+            self._calls.extend(self.streaming[place], drafts[place], whole=place < offered - 1)
+
+
+def _holds_any(place: Cursor, words: tuple[str, ...]) -> bool:
+    return any(place.text.find(word, place.pos, place.end) >= 0 for word in words)
