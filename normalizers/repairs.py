@@ -50,6 +50,11 @@ class Repair(StrEnum):
     ROLE_HEADER = auto()
     REASONING_TAGS = auto()
     TEXT_TOOL_CALL = auto()
+    JSON_WRAPPING = auto()
+    RUNAWAY = auto()
+    # To a whole reply.
+    EMPTY_REPLY = auto()
+    STRICT_SCHEMA = auto()
     # To a reply's structure.
     ROLE = auto()
     CHOICE_INDEX = auto()

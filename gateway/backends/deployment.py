@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from adapters.registry import provider_name
 from adapters.replay.adapter import Replay
 from gateway.backends.backend import Backend
+from gateway.backends.template import TemplateStudy
 from gateway.config.schema import Target
 from normalizers.codec import Json, dumps
 from normalizers.errors import GatewayError
@@ -40,7 +41,7 @@ _PROBE_TOOL = {
 class Findings:
     """They hold for as long as the server's report stays the same."""
 
-    profile: Profile
+    family: Profile
     why: str
     report: ServerReport = field(default_factory=ServerReport)
     takes_tools: bool | None = None
@@ -51,6 +52,11 @@ class Findings:
     unsure: bool = False
     """A rendering failed, and is to be asked for again."""
     splits_reasoning: bool = False
+    template: TemplateStudy | None = None
+
+    @property
+    def profile(self) -> Profile:
+        return self.template.profile if self.template else self.family
 
 
 class Deployment:
@@ -79,7 +85,7 @@ class Deployment:
         findings = self.findings
         needs = self._needs() | cures
         opened = await self._opened(request, findings, needs) if isinstance(request, ChatRequest) else None
-        return DeploymentTraits(findings.profile, needs, opened)
+        return DeploymentTraits(findings.profile, needs | findings.profile.needs, opened, findings.splits_reasoning)
 
     def _needs(self) -> Needs:
         findings, now = self.findings, time.monotonic()
@@ -142,16 +148,27 @@ class Deployment:
         profile, why = self._choose(replace(report, template=report.template or prompt or ""))
         self.findings = Findings(profile, why, report, takes_tools, time.monotonic(), unsure=prompt is None)
         self.findings.splits_reasoning = same and known.splits_reasoning
+        if same and known.template and known.family is profile:
+            self.findings.template = known.template
+        elif not (self._pinned or self._closed or profile in self._own):  # The config's word is the last.
+            self.findings.template = TemplateStudy(self.adapter, self.model, profile)
 
     def _chat(self, **fields: object) -> Json:
         return {"model": self.model, "messages": [{"role": "user", "content": "Hi"}], **fields}
 
     async def _opened(self, request: ChatRequest, findings: Findings, needs: Needs) -> Thinking | None:
         """The reasoning block that the template leaves open. That depends on the request's switches."""
-        thinking = findings.profile.thinking
         server_splits = findings.splits_reasoning or self.adapter.splits_reasoning
-        if not thinking or (server_splits and not bypass.applies(request, needs)):
-            return None
+        may_open = findings.profile.thinking and (not server_splits or bypass.applies(request, needs))
+        prompt = await self._prompt(request, findings) if may_open else None
+        if findings.template:
+            await findings.template.wait()
+        thinking = findings.profile.thinking if may_open else ()
+        if prompt:
+            return next((b for b in thinking if not b.bare and prompt.rstrip().endswith(b.opener)), None)
+        return thinking[0] if thinking and findings.profile.always_thinks else None
+
+    async def _prompt(self, request: ChatRequest, findings: Findings) -> str | None:
         switches = {name: request.body[name] for name in _SWITCHES if name in request.body}
         key, prompt = dumps(switches), None
         if key not in findings.prompts:
@@ -166,8 +183,4 @@ class Deployment:
                 else await asyncio.wait_for(asyncio.shield(rendering), _LONGEST_WAIT)
             )
         findings.unsure |= prompt is None
-        if prompt:
-            return next(
-                (block for block in thinking if not block.bare and prompt.rstrip().endswith(block.opener)), None
-            )
-        return thinking[0] if findings.profile.always_thinks else None
+        return prompt

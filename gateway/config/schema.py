@@ -153,6 +153,7 @@ class Model(_WithPresets):
     on_overflow: str | None = None
     cache_ttl: Seconds | None = None
     simulate_stream: bool = False
+    stream_text_calls: bool = False
     resume: bool = False
     timeouts: ReplyTimeouts = Field(default_factory=ReplyTimeouts)
     repairs: Modes = Field(default_factory=dict)

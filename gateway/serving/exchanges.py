@@ -22,6 +22,8 @@ class Exchange(ABC):
     sent: Generation
     decoder: Decoder | RelayDecoder
     stages: Pipeline | RelayPipeline
+    streams_calls = False
+    """Calls in the text begin before they have parsed."""
 
     @abstractmethod
     async def prepare(self) -> None: ...
@@ -57,7 +59,7 @@ class RepairedExchange(Exchange):
         if isinstance(sent, ChatRequest):
             sent = await self._seal_store.restore(sent, self._issuer, attempt.repairs, partial=self._seals_in_place)
         self.sent, reply_plan = plan(sent, attempt.traits, attempt.repairs)
-        reply_plan.seals_in_place = self._seals_in_place
+        reply_plan.seals_in_place, reply_plan.streams_calls = self._seals_in_place, self.streams_calls
         self.stages = Pipeline(reply_plan, attempt.repairs)
         self.decoder = attempt.adapter.decoder(self.sent)
 

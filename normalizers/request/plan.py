@@ -30,6 +30,8 @@ class DeploymentTraits:
     needs: Needs = frozenset()
     opened: Thinking | None = None
     """The reasoning block that the template opens for this request."""
+    has_reasoned: bool = False
+    """The server has sent reasoning before, whatever the profile says."""
 
 
 def plan(request: Generation, traits: DeploymentTraits, repairs: Repairs) -> tuple[Generation, ReplyPlan]:
@@ -40,6 +42,7 @@ def plan(request: Generation, traits: DeploymentTraits, repairs: Repairs) -> tup
         if chat.tools_in_prompt and profile.closed:
             reply_plan.profile = _TAUGHT
         reply_plan.wants_json |= sent.wants_json
+        reply_plan.format_withheld = request.wants_json and not sent.wants_json
         reply_plan.opened = traits.opened if _begins_in_reasoning(request, traits) else None
         reply_plan.tools = request.functions
     elif isinstance(request, CompletionRequest):
@@ -137,7 +140,7 @@ def _stops_unsafe(request: Generation, traits: DeploymentTraits) -> bool:
 def _may_think(request: ChatRequest, traits: DeploymentTraits) -> bool:
     switches = request.body.get("chat_template_kwargs") or {}
     off = switches.get("enable_thinking") is False or request.body.get("reasoning_effort") == "none"
-    return bool(traits.opened) or (traits.profile.thinks and not off)
+    return bool(traits.opened) or ((traits.profile.thinks or traits.has_reasoned) and not off)
 
 
 def _fit_chat(request: ChatRequest, traits: DeploymentTraits, repairs: Repairs) -> ChatRequest:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable
 from functools import partial
 
 from gateway.backends.routing import Route
+from gateway.serving import asking_again
 from gateway.serving.attempt import Attempt
 from gateway.serving.cache_format import cache_key, pack_events, unpack_events
 from gateway.serving.context import RequestContext
@@ -18,6 +19,8 @@ from gateway.serving.resume import Resumption
 from normalizers.errors import GatewayError
 from normalizers.events import Event, Verbatim
 from normalizers.repairs import Repair
+from normalizers.reply.doubts import Doubt
+from normalizers.reply.pipeline import Pipeline
 from normalizers.request.admit import settle_search
 from normalizers.request.kinds import ChatRequest, Generation
 from normalizers.usage import rough_usage
@@ -32,6 +35,8 @@ class Generate(Operation[list[Event]]):
         """`native` is the body of which `request` is a translation, if it is one."""
         super().__init__(request)
         self._native = native
+        self._streams_calls = False
+        self._doubt: Doubt | None = None  # Of the first reply, if that is to be asked for again.
         self._asked = request  # Of the backends. Unlike the client's request, it may not be for a stream.
         self._resumption: Resumption | None = None
         self._events: list[Event] | None = None  # All that the client has got, if a capture or the cache wants it.
@@ -39,7 +44,7 @@ class Generate(Operation[list[Event]]):
     def admit(self, context: RequestContext, route: Route) -> None:
         super().admit(context, route)
         record = context.record
-        record.stream = self.request.stream
+        record.stream, self._streams_calls = self.request.stream, route.settings.stream_text_calls
         if self._native:
             self._native.admit(route, record.repairs)
             if self.request.stream:  # These APIs always tell the usage.
@@ -74,7 +79,10 @@ class Generate(Operation[list[Event]]):
             self._resumption = Resumption()
             resume = Resume(self._resumption.fits, partial(self._resume, self._resumption, deliver))
         try:
-            rest = await failover.run(partial(self._attempt, deliver), resume)
+            ask = partial(failover.run, partial(self._attempt, deliver), resume)
+            rest = await ask()
+            if self._doubt:
+                rest = await asking_again.second_reply(rest, ask, failover.context.record)
         except GatewayError as error:
             if error.param == "response_format" and Repair.FORCED_TOOL in failover.context.record.repairs.made:
                 error.param = "tools"  # The schema that was refused is one that weir made from them.
@@ -93,7 +101,10 @@ class Generate(Operation[list[Event]]):
         return TranslatedExchange(attempt, request, native)
 
     async def _attempt(self, deliver: Deliver | None, attempt: Attempt) -> list[Event]:
+        if self._doubt:
+            asking_again.prepare(attempt, self._doubt)
         exchange = self.for_attempt(attempt)
+        exchange.streams_calls = self._streams_calls
         await exchange.prepare()
         sent = self._resumption.follow(attempt, exchange) if self._resumption else exchange.sent
         return await self._read(attempt, exchange, sent, deliver)
@@ -120,6 +131,8 @@ class Generate(Operation[list[Event]]):
             if isinstance(error, GatewayError):
                 exchange.reconsider(error)
             raise
+        if isinstance(stages, Pipeline) and not (self._doubt or record.first_content):
+            self._doubt = stages.doubt(events)
         return await exchange.conclude(events)
 
     def _keep(self, events: list[Event]) -> None:

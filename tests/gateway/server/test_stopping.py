@@ -10,6 +10,7 @@ def config_for(backend, **more):
     return {
         "backends": {"b": {"type": "vllm", "url": backend.url}},
         "models": {"m": {"targets": [{"backend": "b"}]}},
+        "repairs": {"runaway": "off"},  # The large replies here are one letter, over and over.
     } | more
 
 
