@@ -193,7 +193,7 @@ class TestLimits:
         asked = {"prompt": "Count:", "say": "one two three", "stop": ["a1", "a2", "a3", "a4", " two"]}
         direct, through = await wrong_parser.both(stream=stream, **asked)
         assert (direct.status, through.content) == (400, "one")
-        assert repairs(log) >= {"stop_withheld", "stop_string"}
+        assert repairs(log) == {"stop_withheld", "stop_string"}
 
     async def test_a_stream_that_weir_cuts_has_the_servers_count(self, right_parser, log):
         say = "<think>Say END.</think>One END" + " more" * 40
@@ -201,7 +201,7 @@ class TestLimits:
         through = await right_parser.through(stream=True, stop=["END"], vllm_xargs={"say": say, "pace": 0.02})
         assert (reasoning(through), through.content) == ("Say END.", "One ")
         assert through.usage["prompt_tokens"] == direct.usage["prompt_tokens"]
-        assert repairs(log) >= {"stop_withheld", "stop_string"}
+        assert repairs(log) == {"stop_withheld", "stop_string"}
 
     async def test_tokens_end_where_weir_cuts(self, right_parser):
         asked = {"say": "<think>Hm.</think>One END two three", "logprobs": True, "return_token_ids": True}
