@@ -89,7 +89,7 @@ async def test_a_conversation_returns_to_its_target(rig):
 
 async def test_a_full_backend_queues_in_order_and_then_refuses(rig):
     go_on = asyncio.Event()
-    weir = await rig.weir(raw(go_on, chunk("stop")), settings={"concurrency": 1, "queue": 3})
+    weir = await rig.weir(raw(go_on, chunk("stop", content="a")), settings={"concurrency": 1, "queue": 3})
     (queue,), tasks = (backend.queue for backend in weir.service.snapshot.router.backends.values()), []
     for number in range(4):
         tasks.append(asyncio.create_task(weir.chat(seed=number)))
