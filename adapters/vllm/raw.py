@@ -25,13 +25,16 @@ async def send(
     client: BackendClient, tokenize: str, chat: RawChat, headers: dict[str, str], limit: int
 ) -> BackendResponse:
     """A refusal of the first call, such as the template's, is the response."""
+    given = list_at(chat.body, "kv_transfer_params", "prompt_token_ids")  # Of a reply that is being continued.
     prompt = {name: value for name, value in chat.body.items() if name in _OF_THE_PROMPT or name == "model"}
+    if given:
+        prompt = {"model": chat.body["model"], "prompt": "Hi"}  # Only to learn the window.
     response = await client.post(tokenize, prompt, headers)
     if response.status != 200:
         return response
     with response:
         rendered = as_object(await response.read_up_to(limit))
-    tokens = list_at(rendered, "tokens")
+    tokens = given or list_at(rendered, "tokens")
     if not tokens:
         raise broken("its `/tokenize` gave no tokens")
     return await client.post(chat.path, _completion(chat.body, tokens, count_at(rendered, "max_model_len")), headers)
@@ -40,6 +43,8 @@ async def send(
 def _completion(chat: Json, tokens: list[int], window: int) -> Json:
     body = {name: value for name, value in chat.items() if name not in _OF_A_CHAT_ONLY}
     body["prompt"] = tokens
+    if list_at(chat, "kv_transfer_params", "prompt_token_ids"):
+        del body["kv_transfer_params"]
     # Unlike a chat, a completion ends after 16 tokens by default. A prompt that is too long is the server's to refuse.
     room = window - len(tokens) if window > len(tokens) else window
     limits = (chat.get("max_completion_tokens") or chat.get("max_tokens"), room)

@@ -8,8 +8,6 @@ from aiohttp import web
 
 from tests.harness import WEATHER
 
-pytestmark = [pytest.mark.real, pytest.mark.slow]
-
 STORY = [{"role": "user", "content": "Write a story about a river."}]
 CALL = '<tool_call>\n{"name": "get_weather", "arguments": {"city": "Oslo"}}\n</tool_call>'
 
@@ -18,13 +16,17 @@ class Cutter:
     """Stands before a server, and drops the next stream after `events` events. Of a dictation, it asks for the rest."""
 
     def __init__(self, http, server):
-        self._http, self._server, self.events = http, server, None
+        self._http, self._server, self.events, self._begun = http, server, None, ""
 
     async def handle(self, request):
         body = await request.json() if request.can_read_body else None
-        if body and "vllm_xargs" in body and body.get("continue_final_message"):
-            body["vllm_xargs"]["say"] = body["vllm_xargs"]["say"].removeprefix(body["messages"][-1]["content"])
+        if body and body.get("continue_final_message"):
+            self._begun = body["messages"][-1]["content"]
+        if body and "vllm_xargs" in body and request.path.startswith("/v1/"):
+            body["vllm_xargs"]["say"], self._begun = body["vllm_xargs"]["say"].removeprefix(self._begun), ""
         async with self._http.request(request.method, self._server + request.path_qs, json=body) as answer:
+            if request.path == "/detokenize":
+                self._begun = (await answer.json())["prompt"]
             if answer.content_type != "text/event-stream":
                 return web.Response(status=answer.status, body=await answer.read())
             response, (events, self.events) = web.StreamResponse(), (self.events, None)
@@ -82,3 +84,10 @@ async def test_vllms_parsers_are_none_the_wiser(rig, log, vllm_thinker, said, bo
     (whole, *cut), resumed = await cut_everywhere(rig, log, vllm_thinker, "vllm", "thinker", range(3, 24, 2), **body)
     assert cut == [whole] * len(cut)
     assert resumed >= 2
+
+
+@pytest.mark.parametrize(("said", "body"), [('So:\n{"a": 1}', {}), (CALL, {"tools": [WEATHER]})], ids=["json", "call"])
+async def test_a_continuation_that_starts_with_a_brace_is_no_call(rig, log, vllm_wrong_parser, said, body):
+    body = body | {"messages": STORY, "max_tokens": 80, "vllm_xargs": {"say": f"Well.{said}"}}
+    (whole, *cut), resumed = await cut_everywhere(rig, log, vllm_wrong_parser, "vllm", "thinker", range(4, 8), **body)
+    assert (cut, resumed) == ([whole] * 4, 4)
