@@ -1,4 +1,4 @@
-"""What a backend's reply costs while it comes in."""
+"""What a backend's reply costs while it comes in, in memory and in its key's budget."""
 
 from collections.abc import Awaitable, Callable
 
@@ -7,9 +7,10 @@ from adapters.logprobs import pack_entries
 from gateway.memory import Holding
 from gateway.serving.context import RequestContext
 from gateway.serving.relay import RelayPipeline
-from normalizers.events import Event, Logprobs
+from normalizers.events import Event, Logprobs, Usage
 from normalizers.reply.pipeline import Pipeline
 from normalizers.request.kinds import Generation
+from normalizers.usage import count_output, rough_usage
 
 _COPIES = 3
 """The reply as it came, as weir reads it, and as it goes to the client."""
@@ -17,6 +18,7 @@ _EVENT_BYTES = 150
 _PARSED_LOGPROBS = 8
 """Times their size as JSON."""
 _STEP = 1 << 16
+_STEP_ON_A_BUDGET = 1 << 10
 
 
 def counted(response: BackendResponse, room: Holding) -> Callable[[], Awaitable[bytes]]:
@@ -44,16 +46,27 @@ class StreamTally:
     def __init__(
         self, context: RequestContext, request: Generation, stages: Pipeline | RelayPipeline, undelivered: list[Event]
     ) -> None:
-        self.step = _STEP
+        self.step = _STEP_ON_A_BUDGET if context.allowance else _STEP
         """Bytes between two looks."""
         self._context, self._request, self._stages, self._undelivered = context, request, stages, undelivered
         self._frames = self._decoded = self._packed = 0
 
     async def review(self, received: int, frames: int) -> None:
-        """Takes room for what is kept of the `received` bytes, which held so many `frames`."""
+        """Takes room for what is kept of the `received` bytes, which held so many `frames`.
+
+        A reply that the key's budget no longer covers is ended.
+        """
         if frames != self._frames:
             self._frames, self._decoded = frames, received
         await self._context.memory.reply.hold(self._weigh(received))
+        allowance, stages = self._context.allowance, self._stages
+        if allowance is None or not isinstance(stages, Pipeline) or stages.complete:
+            return
+        output = count_output(stages.output, frames)
+        if not await allowance.covers(output):
+            allowance.shortened = True
+            stages.usage = rough_usage(Usage(0, output), self._request, b"")
+            stages.interrupt()
 
     def _weigh(self, received: int) -> int:
         record = self._context.record

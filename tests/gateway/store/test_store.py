@@ -9,6 +9,7 @@ from gateway.config.schema import StoreSettings
 from gateway.store.base import Lease, Quota
 from gateway.store.memory import MemoryStore
 from gateway.store.redis import RedisStore
+from tests.gateway.store.servers import Redis
 
 
 @pytest.fixture
@@ -122,3 +123,50 @@ async def test_in_memory_what_was_used_longest_ago_makes_room():
     await state.get(["a"])
     await state.put("c", bytes(1000), 60)
     assert [bool(value) for value in await state.get("abc")] == [True, False, True]
+
+
+async def test_a_lease_grows_up_to_the_limit_and_is_settled_whole(state):
+    first, second = lease(cost=10, budget=100), lease(cost=30, budget=100)
+    await admits(state, first, second)
+    larger = first._replace(cost=120)
+    assert [await state.grow(first, first._replace(cost=121), 150), await state.grow(first, larger, 150)] == [
+        False,
+        True,
+    ]
+    await state.renew([first])
+    counts = await state.admit(lease(budget=100))
+    assert (counts.admitted, counts.leases, counts.held_cost, counts.requests) == (False, 2, 150, 2)
+    await state.settle(larger, 0, 7)
+    counts = await state.admit(lease(budget=100))
+    assert (counts.held_cost, counts.spent) == (30, 7)
+
+
+async def test_in_memory_whoever_holds_most_makes_room():
+    state = MemoryStore(100_000)
+    await state.put("quiet", b"x" * 1000, 60, "quiet")
+    for at in range(100):
+        await state.put(f"noisy{at}", b"x" * 10_000, 60, "noisy")
+    for size in (98_900, 200_000):
+        await state.put("huge", b"x" * size, 60, "noisy")
+    await state.put("late", b"x" * 20_000, 60, "late")
+    found = await state.get(["quiet", "late", "noisy99", "noisy0", "huge"])
+    assert list(map(bool, found)) == [True, True, True, False, False]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("policy", ["noeviction", "volatile-ttl", "allkeys-lru"])
+async def test_a_flood_of_values_evicts_nothing_of_others_from_redis(policy):
+    with Redis(options=["--maxmemory", "16mb", "--maxmemory-policy", policy]) as server:
+        state = RedisStore(StoreSettings(**server.section()))
+        await state.put("quiet", b"x" * 1000, 30, "quiet")
+        await state.settle(lease(), 5, 7)
+        for at in range(400):
+            await state.put(f"noisy{at}", b"x" * 100_000, 600, "noisy")
+        await state.put("huge", b"x" * 20_000_000, 600, "noisy")
+        await state.put("late", b"x" * 100_000, 30, "late")
+        found = await state.get(["quiet", "late", "noisy399", "noisy0", "huge"])
+        counts = await state.admit(lease())
+        await state.close()
+        assert list(map(bool, found)) == [True, True, True, False, False]
+        assert (counts.admitted, counts.spent, counts.tokens) == (True, 7, 5)
+        assert server.client.info("stats")["evicted_keys"] == 0
