@@ -171,9 +171,3 @@ def _check_counts(census: Census, limits: Limits) -> None:
         if found > limit:
             message = f"The request's JSON has more than {limit} {things} (`limits.{key}` in weir's config)."
             raise invalid(None, message, "invalid_json")
-
-
-def parse_json(data: bytes, limits: Limits) -> Json:
-    """Like `parse_body`, outside the memory budget."""
-    _check_counts(take_census(data), limits)
-    return _parse(data, limits)[0]

@@ -1,0 +1,59 @@
+"""Fields other than `model` with which a body can ask for a model: a list of fallbacks, or a tool's helper."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from gateway.config.schema import Config, Key
+from normalizers.codec import Json
+from normalizers.errors import GatewayError, quoted
+
+_NAMING = frozenset({"model", "models", "fallbacks", "fallback_models", "context_window_fallbacks", "preset"})
+"""A preset is settings that the host keeps, and its model is among them."""
+_HOLDING = frozenset({"tools", "plugins"})
+
+
+def check_other_models(body: Json, key: Key, config: Config) -> None:
+    """These fields pass through as they are, so they hold the backend's names, and not the config's."""
+    for field, name in _named(body):
+        if not _may_reach(name, key, config):
+            message = f"`{field}` names the model {quoted(name)}, which this key may not use."
+            raise GatewayError(403, message, code="model_not_allowed", param=field)
+
+
+def _named(body: Json) -> Iterator[tuple[str, str]]:
+    for field, value in body.items():
+        spelling = field.casefold()  # Some servers read a key in any case.
+        if spelling in _NAMING and field != "model":
+            yield from ((field, name) for name in _names_in(value))
+        elif spelling in _HOLDING and isinstance(value, list):
+            yield from ((field, name) for tool in value for name in _helpers_of(tool))
+
+
+def _names_in(value: Any) -> Iterator[str]:
+    """Hosts take a name, a list, an object with a `model`, or a list for each model."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _names_in(item)
+    elif isinstance(value, dict):
+        yield from _names_in(value["model"] if "model" in value else list(value.values()))
+
+
+def _helpers_of(tool: Any) -> Iterator[str]:
+    """The models that a host's own tool would call. A function's schema may mean another kind of `model`."""
+    if not isinstance(tool, dict) or tool.get("type") in ("function", "custom"):
+        return
+    for settings in (tool, tool.get("parameters")):
+        if isinstance(settings, dict):
+            yield from _names_in([value for name, value in settings.items() if name.endswith(("model", "models"))])
+
+
+def _may_reach(name: str, key: Key, config: Config) -> bool:
+    """Whether the key has a name of its own for the backend's model `name`."""
+    for entry, model in config.models.items():
+        own_name = entry.removesuffix("*") + name if entry.endswith("*") else entry
+        unless_given = name if entry.endswith("*") else entry
+        if key.may_use(own_name) and any((target.model or unless_given) == name for target in model.targets):
+            return True
+    return False
