@@ -9,12 +9,16 @@ Whoever keeps bytes first asks for room, and waits if there is none. Two rules k
 
 import asyncio
 import math
+import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import TypeVar, TypeVarTuple
+
+import structlog
 
 from normalizers.errors import GatewayError
 
@@ -30,12 +34,21 @@ _PROCESS = 80 * _MIB
 _COUNTED_SHARE = 0.7
 """Of the rest of a container. The store, connections and short-lived copies are not counted, and need room too."""
 _LEAST_CEILING = 16 * _MIB
+_REQUEST = 48 << 10
+"""What an open request takes besides its body and its reply. It counts only against a container's limit."""
+_MOST_WAITING = 500
 PATIENCE = 10
-"""Seconds that a request waits for room."""
+"""Seconds that a body waits for room."""
+_REPLY_PATIENCE = 3
+"""Times as long, since the backend has already done the work."""
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def container_limit(root: Path = Path("/")) -> float:
-    """The lowest memory limit of this process's control group and of those above it. Infinite if there is none."""
+    """The lowest memory limit of this process's control group and of those above it. Infinite if there is none.
+
+    Some sandboxes hide their control groups, so the limit may also be given in `WEIR_CONTAINER_MEMORY`, in bytes.
+    """
     files = []
     with suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
@@ -45,11 +58,25 @@ def container_limit(root: Path = Path("/")) -> float:
                 files += [f"{each}/memory.max" for each in (path, *path.parents)]
             elif "memory" in controllers.split(","):
                 files += [f"memory/{each}/memory.limit_in_bytes" for each in (path, *path.parents)]
-    limit = math.inf
+    given = os.environ.get("WEIR_CONTAINER_MEMORY", "").strip()
+    if given and not given.isdecimal():
+        structlog.get_logger().warning("WEIR_CONTAINER_MEMORY is not a number of bytes, and is ignored")
+    limit = int(given) if given.isdecimal() else math.inf
     for file in files:
         with suppress(OSError, ValueError):  # "max" means none.
             limit = min(limit, int((root / "sys/fs/cgroup" / file).read_text()))
     return limit
+
+
+def give_large_buffers_back() -> None:
+    """Left alone, glibc comes to keep freed buffers of up to 32 MiB, in a heap for each thread."""
+    if sys.platform == "linux":
+        import ctypes
+
+        with suppress(AttributeError):  # Other C libraries do not.
+            mallopt = ctypes.CDLL(None).mallopt
+            mallopt(_M_MMAP_THRESHOLD, _MIB // 2)
+            mallopt(_M_TRIM_THRESHOLD, 8 * _MIB)
 
 
 def _share_for(size: int) -> float:
@@ -69,6 +96,7 @@ class MemoryBudget:
         self.ceiling = math.inf
         """What even an overdraft cannot pass."""
         self.held = 0
+        self._holders = 0
         self.threads = ThreadPoolExecutor(2, "large")
         """Few, because their steps make copies that are not counted, and compete with the event loop."""
         self._overdrawn: Reservation | None = None
@@ -95,7 +123,8 @@ class MemoryBudget:
     def grant(self, holding: "Holding", size: int) -> bool:
         """Lets the holding grow to `size`, if there is room now."""
         more, request, share = size - holding.size, holding.request, _share_for(size)
-        if self.held + more > (self.ceiling if share == 1 else self.most_for_one):
+        others = self._holders - bool(request.held)
+        if self.held + more + others * _REQUEST > (self.ceiling if share == 1 else self.most_for_one):
             return False
         if request is not self._overdrawn:
             overdraft = self._overdrawn.held if self._overdrawn else 0
@@ -103,16 +132,20 @@ class MemoryBudget:
                 if self._overdrawn:
                     return False
                 self._overdrawn = request
+        self._holders = others + 1
         self.held += more
         holding.size = size
         return True
 
     async def wait(self, holding: "Holding", size: int) -> bool:
         """Like `grant`, with a little patience."""
+        if len(self._waiting) >= _MOST_WAITING:
+            return False
         granted = asyncio.get_running_loop().create_future()
         self._waiting[granted] = holding, size
+        patience = PATIENCE * _REPLY_PATIENCE if holding is holding.request.reply else PATIENCE
         try:
-            await asyncio.wait([granted], timeout=PATIENCE)
+            await asyncio.wait([granted], timeout=patience)
         finally:
             self._waiting.pop(granted, None)
         return granted.done()
@@ -121,6 +154,8 @@ class MemoryBudget:
         """Shrinks the holding to `size`."""
         self.held -= holding.size - size
         holding.size = size
+        if not holding.request.held:
+            self._holders -= 1
         if self._overdrawn and (not self._overdrawn.held or self.held <= self.size * 3 / 4):
             self._overdrawn = None
         if self._waiting:

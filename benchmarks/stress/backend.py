@@ -37,6 +37,10 @@ def _texts(script: Script, words: list[str]) -> list[str]:
 def _streamed(route: str, script: Script, words: list[str]) -> list[bytes]:
     """A piece for each word, and one for the end."""
     ending = event({"choices": [], "usage": USAGE}) + DONE
+    if route == "audio/speech":
+        return [*(word.encode() for word in words), b""]
+    if route == "completion":
+        return [event({"content": word, "stop": not word}) for word in [*words, ""]]
     if route == "completions":
         *pieces, finish = (event({"choices": [_text_choice(text)]}) for text in [*words, ""])
     elif script.form is Form.CALL:
@@ -52,7 +56,11 @@ def _whole(route: str, script: Script, words: list[str]) -> list[bytes]:
     """In as many pieces as a stream would have."""
     text = "".join(_texts(script, words))
     if route == "embeddings":
-        body = encode({"data": [{"index": 0, "embedding": [float(ord(each)) for each in text]}], "usage": USAGE})
+        body = encode({"data": [{"index": 0, "embedding": list(map(float, map(ord, text)))}], "usage": USAGE})
+    elif route == "rerank":
+        body = encode({"model": "own", "results": [{"index": 0, "document": {"text": text}}], "usage": USAGE})
+    elif route == "audio/transcriptions":
+        body = encode({"text": text})
     elif route == "completions":
         body = encode({"choices": [_text_choice(text) | {"finish_reason": "stop"}], "usage": USAGE})
     elif script.form is Form.CALL:
@@ -69,9 +77,18 @@ def _text_choice(text: str) -> Json:
 
 
 def _prompt(body: Json) -> str:
-    prompt = body["messages"][-1]["content"] if "messages" in body else body.get("prompt") or body["input"]
+    if "messages" in body:
+        prompt = body["messages"][-1]["content"]
+    else:
+        prompt = body.get("prompt") or body.get("query") or body["input"]
     last = prompt if isinstance(prompt, str) else prompt[-1]
     return last if isinstance(last, str) else last["text"]
+
+
+def _headers(route: str, streamed: bool) -> dict[str, str]:
+    if route == "audio/speech":
+        return {"Content-Type": "audio/mpeg"}
+    return EVENT_STREAM if streamed else {"Content-Type": "application/json"}
 
 
 def _reset(request: web.Request, last_words: bytes = b"") -> None:
@@ -90,7 +107,9 @@ class Backend:
 
     def app(self) -> web.Application:
         app = web.Application(client_max_size=256 << 20, middlewares=[self._track])
-        app.router.add_post("/{kind:faulty|sound}/v1/{route:chat/completions|completions|embeddings}", self._generate)
+        routes = "chat/completions|completions|embeddings|rerank|audio/speech|audio/transcriptions"
+        app.router.add_post(f"/{{kind:faulty|sound}}/v1/{{route:{routes}}}", self._generate)
+        app.router.add_post("/{kind:faulty|sound}/{route:completion}", self._generate)
         app.router.add_post("/{order:hold|release}", self._gate)
         app.router.add_get("/open", self._count)
         app.router.add_post("/hang-up", self._hang_up)
@@ -118,10 +137,12 @@ class Backend:
         return web.json_response(self._open)
 
     async def _generate(self, request: web.Request) -> web.StreamResponse:
-        body = decode(data := await request.read())
+        is_form = request.content_type == "multipart/form-data"
+        body = dict(await request.post()) if is_form else decode(await request.read())
+        size = request.content_length or 0
         script, route = Script.of(_prompt(body)), request.match_info["route"]
-        if len(data) < script.least_bytes:
-            return web.json_response({"error": {"message": f"Only {len(data)} bytes arrived."}}, status=400)
+        if size < script.least_bytes:
+            return web.json_response({"error": {"message": f"Only {size} bytes arrived."}}, status=400)
         fault = script.fault if request.match_info["kind"] == "faulty" else None
         if fault is Fault.STATUS:
             return web.Response(status=502, text="<h1>Bad Gateway</h1>", content_type="text/html")
@@ -134,9 +155,7 @@ class Backend:
             pieces[script.fault_at] = _SPOILERS[fault] + (DONE if script.fault_at == script.words else b"")
         elif fault:
             del pieces[script.fault_at :]
-        response = web.StreamResponse(
-            headers=EVENT_STREAM if body.get("stream") else {"Content-Type": "application/json"}
-        )
+        response = web.StreamResponse(headers=_headers(route, bool(body.get("stream"))))
         self._open += 1
         try:
             await response.prepare(request)

@@ -8,14 +8,15 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 import aiohttp
-from msgspec.json import encode
 
 from benchmarks.fronts import CHAT, Front
 from benchmarks.samples import Json, tools
+from benchmarks.stress.routes import SPEECH, content_type, written
 from benchmarks.stress.script import MARK, Script
 
 Listener = Callable[[], Awaitable[None]]
 """Is awaited after each read."""
+_AT_A_LIMIT = frozenset({"length", "max_tokens", "incomplete"})
 _FEW_TOOLS = tools(2)
 
 
@@ -23,10 +24,15 @@ class Verdict(Enum):
     WHOLE = "whole"
     FAILED = "ended in an error"
     REFUSED = "refused"
+    TOO_LARGE = "refused as too large"
+    SHORTENED = "ended at an output limit"
     LEFT = "left by the client"
     PASSED_OFF = "broken, but passed as whole"
     FOREIGN = "another client's"
     MALFORMED = "cut off or malformed"
+
+
+_REFUSALS = {429: Verdict.REFUSED, 503: Verdict.REFUSED, 413: Verdict.TOO_LARGE}
 
 
 @dataclass(frozen=True)
@@ -43,14 +49,21 @@ class Order:
     """Seconds after which the client vanishes."""
     pause: float = 0
     """Seconds that the client takes over each read."""
+    compressed: bool = False
+    """The caller sends the body in gzip."""
 
     def body(self) -> bytes:
         offer = self.tools or (_FEW_TOOLS if self.script.form.is_call else [])
         body = self.front.body([*self.history, self.script.prompt()], offer) | {"model": self.model}
-        return encode(body | {"stream": True} if self.streamed else body)
+        return written(self.front, body | {"stream": True} if self.streamed else body)
 
     def headers(self) -> dict[str, str]:
-        return {"Authorization": f"Bearer {self.key}", "X-Request-Id": f"{self.key}-{self.script.number}"}
+        return {
+            "Authorization": f"Bearer {self.key}",
+            "X-Request-Id": f"{self.key}-{self.script.number}",
+            "Content-Type": content_type(self.front),
+            "Content-Encoding": "gzip" if self.compressed else "identity",
+        }
 
 
 @dataclass(frozen=True)
@@ -92,7 +105,10 @@ async def ask(
                 if order.pause:
                     await asyncio.sleep(order.pause)
     except (aiohttp.ClientError, TimeoutError) as error:
-        ending = (Verdict.LEFT, "") if patience.expired() else (Verdict.MALFORMED, repr(error))
+        if patience.expired():
+            ending = Verdict.LEFT, ""
+        else:
+            ending = Verdict.FAILED if order.front is SPEECH and status else Verdict.MALFORMED, repr(error)
     seconds = time.monotonic() - began
     if before_judging:
         await before_judging()
@@ -111,10 +127,14 @@ def _judge(order: Order, status: int, raw: bytes) -> tuple[Verdict, str]:
     except ValueError as error:
         return Verdict.MALFORMED, str(error)
     if reply.error is not None and not reply.finished:
-        return Verdict.REFUSED if status in (429, 503) else Verdict.FAILED, reply.error
+        if status == 200 and "`limits.memory_bytes`" in reply.error:  # The stream had begun.
+            return Verdict.REFUSED, reply.error
+        return _REFUSALS.get(status, Verdict.FAILED), reply.error
     right = reply.says("".join(order.script.said(order.key)), order.script.form.is_call)
     if right and reply.finished and reply.error is None and Verdict.WHOLE in order.expected:
         return Verdict.WHOLE, ""
+    if reply.error is None and _AT_A_LIMIT.intersection(reply.endings):
+        return Verdict.SHORTENED, ""
     return Verdict.PASSED_OFF, f"it ends with {reply.endings}, after {(reply.text + reply.arguments)[-80:]!r}"
 
 

@@ -115,7 +115,7 @@ async def _measure(rig: Rig, work: Work, size: int, tally: Tally) -> list[Cost]:
         await work(gateway, 1, tally)  # So that neither size pays for what is done only once.
         server, costs, idle = gateway.server, [], gateway.server.rss_mib()
         for count in (size, size * 10):
-            server.forget_peak()
+            gateway.forget_peak()
             before = server.cpu_seconds()
             await work(gateway, count, tally)
             costs.append(Cost((server.cpu_seconds() - before) * 1000, server.peak_mib() - idle))

@@ -41,6 +41,8 @@ IDLERS = {
 async def run(rig: Rig) -> None:
     async with rig.gateway(timeouts={"client": _TIMEOUT}) as gateway:
         await _never_finishing(rig, gateway)
+        await _deaf(rig, gateway)
+    async with rig.gateway(timeouts={"client": 600}) as gateway:
         await _not_reading(rig, gateway)
 
 
@@ -70,6 +72,22 @@ async def _never_finishing(rig: Rig, gateway: Gateway) -> None:
     rig.report.checks.append(Check("Clients that never finish headers or a body are dropped", not kept, found, kept))
     rows = ([name, f"not in {_PATIENCE}" if name in kept else f"{max(times[name]):.1f}"] for name in times)
     rig.report.tables.append(markdown.table(["A client that…", "Is dropped after, s"], rows))
+
+
+async def _deaf(rig: Rig, gateway: Gateway) -> None:
+    count = rig.scaled(_READERS, least=2)
+    orders = [Order(Script(i, _REPLY_WORDS, _PADDING)) for i in range(count)]
+    posts = (gateway.session.post(order.front.path, data=order.body(), headers=order.headers()) for order in orders)
+    responses = await asyncio.gather(*posts)
+
+    async def all_ended() -> bool:
+        return not await rig.generations()
+
+    await eventually(all_ended, 60)
+    freed = count - await rig.generations()
+    for response in responses:
+        response.close()
+    rig.report.checks.append(Check("Clients that stop reading lose their slots", freed == count, f"{freed} of {count}"))
 
 
 async def _not_reading(rig: Rig, gateway: Gateway) -> None:

@@ -1,6 +1,8 @@
 """Many requests of every kind, with faults on both sides, and what is left of them afterwards."""
 
+import json
 import time
+from collections.abc import Callable
 from itertools import islice
 
 from benchmarks import markdown
@@ -20,17 +22,21 @@ _FILLING_MIB = 20
 _GAUGES = {
     "Tasks": "weir_tasks",
     "Open requests": "weir_open_requests",
+    "Bytes of the memory budget": "weir_memory_held_bytes",
     "Reservations": "weir_open_leases",
     "Requests at a backend": "weir_backend_active_requests",
     "Queued requests": "weir_backend_queued_requests",
 }
+_UNSERVED = (Verdict.FAILED, Verdict.REFUSED, Verdict.TOO_LARGE)
 Level = dict[str, int]
 
 
-async def run(rig: Rig) -> None:
+async def run(rig: Rig, pooled: Callable[[], int] = lambda: 0, **settings: object) -> None:
+    """`pooled` counts the connections that weir keeps open to its store. `settings` go into the config."""
     clients, orders, tally = rig.scaled(_CLIENTS, least=20), traffic.orders(seed=0), Tally()
-    async with rig.gateway(**traffic.config(rig, concurrency=2 * clients)) as gateway:
-        before, idle, began = await _level(rig, gateway), gateway.server.rss_mib(), time.monotonic()
+    async with rig.gateway(**traffic.config(rig, concurrency=2 * clients) | settings) as gateway:
+        before = await _level(rig, gateway, pooled)
+        idle, began = gateway.server.rss_mib(), time.monotonic()
         async with session(gateway.server.url) as client:
             await tally.drive(client, islice(orders, rig.scaled(_WARM_UP)), clients)
             warm = gateway.server.peak_mib()
@@ -39,10 +45,11 @@ async def run(rig: Rig) -> None:
 
         async def settled() -> bool:
             await rig.hang_up()
-            return not excess(before, await _level(rig, gateway))
+            return not excess(before, await _level(rig, gateway, pooled))
 
         await eventually(settled, _SETTLING_SECONDS)
-        after, final = await _level(rig, gateway), gateway.server.rss_mib()
+        after, final = await _level(rig, gateway, pooled), gateway.server.rss_mib()
+        accounts = await _accounts(gateway)
         admitted = await _admitted_at_once(rig, gateway, 2 * clients)
 
     allowed = _GROWTH_MIB + _FILLING_MIB * max(1 - rig.scale, 0)
@@ -52,6 +59,7 @@ async def run(rig: Rig) -> None:
     counts = ", ".join(f"{name.lower()} {before[name]} → {after[name]}" for name in before)
     rig.report.checks += [
         *integrity(tally),
+        accounts,
         Check("Memory stays at its level", final <= warm + allowed, memory),
         Check("Sockets, tasks and reservations return to their level", not excess(before, after), counts),
         Check(
@@ -68,10 +76,10 @@ def integrity(tally: Tally) -> list[Check]:
         return Check(claim, not count, f"{count:,} of {tally.verdicts.total():,} mixed requests", evidence, timed)
 
     return [
-        none_is("No broken reply passes as whole", Verdict.PASSED_OFF),
+        none_is("No broken reply passes as whole", Verdict.PASSED_OFF, Verdict.SHORTENED),
         none_is("No reply reaches the wrong client", Verdict.FOREIGN),
         none_is("No reply is cut off, or fails in another form than its API's", Verdict.MALFORMED),
-        none_is("No request fails that a backend could have served", Verdict.FAILED, Verdict.REFUSED, timed=True),
+        none_is("No request fails that a backend could have served", *_UNSERVED, timed=True),
     ]
 
 
@@ -79,10 +87,29 @@ def excess(before: Level, after: Level) -> list[str]:
     return [name for name in before if after[name] > before[name]]
 
 
-async def _level(rig: Rig, gateway: Gateway) -> Level:
-    sockets = gateway.server.sockets()
+async def _level(rig: Rig, gateway: Gateway, pooled: Callable[[], int]) -> Level:
+    sockets = gateway.server.sockets() - pooled()
     gauges = dict(zip(_GAUGES, await gateway.gauge(*_GAUGES.values()), strict=True))
     return {"Sockets": sockets, **gauges, "Generations": await rig.generations()}
+
+
+async def _accounts(gateway: Gateway) -> Check:
+    """The log says what each request of the key `counted` used. Its budget and its usage must say the same in sum."""
+    sums = (0, 0, 0)
+
+    async def agree() -> bool:
+        nonlocal sums
+        with gateway.server.log.open() as log:
+            lines = [json.loads(line) for line in log if '"counted"' in line and line.endswith("\n")]
+        logged = sum(line.get("prompt_tokens", 0) + line.get("completion_tokens", 0) for line in lines)
+        async with gateway.session.get("/v1/usage", headers={"Authorization": "Bearer counted"}) as response:
+            usage = await response.json()
+        sums = logged, usage["budget"]["spent"], usage["month"]["total_tokens"]
+        return logged > 0 and len(set(sums)) == 1
+
+    agreed = await eventually(agree, _SETTLING_SECONDS)
+    found = "{:,} in the log, {:,} of the budget, {:,} in `/v1/usage`".format(*sums)
+    return Check("No token is lost or counted twice", agreed, found)
 
 
 async def _admitted_at_once(rig: Rig, gateway: Gateway, count: int) -> int:

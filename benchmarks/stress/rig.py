@@ -13,10 +13,12 @@ from pathlib import Path
 
 import aiohttp
 
-from benchmarks.processes import Server, configured, free_port, serving, weir
+from benchmarks.processes import ROOT, Server, configured, free_port, serving, weir
 from benchmarks.samples import OPEN_MODEL, Json
 from benchmarks.stress.report import Report
 
+_SIDECAR = (ROOT / "deploy/kubernetes/sidecar.yaml").read_text()
+SIDECAR_MIB = int(re.findall(r"limits: \{memory: (\d+)Mi", _SIDECAR)[0])
 _REQUEST_SECONDS = 180
 _GAUGE = re.compile(r"^(weir_\w+)(?:\{.*\})? (\S+)$", re.MULTILINE)
 
@@ -49,9 +51,17 @@ async def eventually(condition: Callable[[], Awaitable[bool]], seconds: float) -
 
 @dataclass(frozen=True)
 class Gateway:
+    """A running weir, and a client of it."""
+
     server: Server
     session: aiohttp.ClientSession
     config: Path
+    peaks: list[float]
+
+    def forget_peak(self) -> None:
+        """The rig still remembers it."""
+        self.peaks.append(self.server.peak_mib())
+        self.server.forget_peak()
 
     async def gauge(self, *names: str) -> list[int]:
         """Each is summed over its labels. The connection does not outlast the call."""
@@ -64,8 +74,14 @@ class Gateway:
 
 @dataclass
 class Rig:
+    """What the parts of one run share."""
+
     backend: Server
     scale: float
+    sidecar: bool = False
+    """Each weir is told that it has the sidecar's memory limit. Nothing enforces it."""
+    peaks: list[float] = field(default_factory=list)
+    """The kernel's high-water marks of resident memory, in MiB, summed over each weir's processes."""
     report: Report = field(default_factory=Report)
     complaints: list[str] = field(default_factory=list)
     """What any weir has logged as an error, or has written that is not a log line."""
@@ -78,13 +94,18 @@ class Rig:
         return {"type": "vllm", "url": f"{self.backend.url}/{kind}/v1", "health_interval": 0, **policy}
 
     @asynccontextmanager
-    async def gateway(self, **config: Json) -> AsyncIterator[Gateway]:
+    async def gateway(self, **config: object) -> AsyncIterator[Gateway]:
         """A fresh weir. Unless the config says otherwise, it has one model, `sound`, and all the defaults."""
         base = {"backends": {"sound": self.section("sound")}, "models": {"sound": route("sound")}}
         with configured(base | config) as path, self._weir(path) as server:
+
+            async def listening() -> bool:
+                return '"listening"' in server.log.read_text()  # With workers, the port opens before that.
+
+            await eventually(listening, _REQUEST_SECONDS)
             async with session(server.url) as client:
                 await (await client.get("/readyz", headers={"Connection": "close"})).read()
-                yield Gateway(server, client, path)
+                yield Gateway(server, client, path, self.peaks)
 
     @asynccontextmanager
     async def holding(self) -> AsyncIterator[None]:
@@ -110,9 +131,11 @@ class Rig:
     @contextmanager
     def _weir(self, config: Path) -> Iterator[Server]:
         port = free_port()
-        with serving(weir(config, port), port) as server:
+        env = {"WEIR_CONTAINER_MEMORY": str(SIDECAR_MIB << 20)} if self.sidecar else {}
+        with serving(weir(config, port), port, env) as server:
             try:
                 yield server
+                self.peaks.append(server.peak_mib())
             finally:
                 with server.log.open(errors="replace") as log:
                     self.complaints += [line.strip()[-1500:] for line in log if _is_complaint(line)]

@@ -54,6 +54,8 @@ _SHAPES: dict[str, Shape] = {
 
 async def run(rig: Rig) -> None:
     size, tally, stalls, rows = rig.scaled(_LIMIT), Tally(), [], []
+    # A sidecar has no room for the largest of them, and must say so.
+    expected = frozenset({Verdict.WHOLE, Verdict.TOO_LARGE} if rig.sidecar else {Verdict.WHOLE})
     # The large requests go to a process of their own, whose pauses the other stream does not feel.
     with backend() as other:
         backends = {"sound": rig.section("sound"), "other": replace(rig, backend=other).section("sound")}
@@ -65,18 +67,19 @@ async def run(rig: Rig) -> None:
         async with rig.gateway(backends=backends, models=models, limits={"body_bytes": size}) as gateway:
             quiet, _ = await _longest_silence(gateway, replace(_SMALL, model="large"))
             for name, shape in _SHAPES.items():
-                gateway.server.forget_peak()
+                gateway.forget_peak()
                 for front in CONVERSING:
-                    order = Order(Script(1, least_bytes=size * 8 // 10), front, "large")
+                    order = Order(Script(1, least_bytes=size * 8 // 10), front, "large", expected=expected)
                     stall, outcome = await _longest_silence(gateway, shape(order, size - 1000))
                     stalls.append(stall)
                     tally.add(outcome)
                 figures = (f"{stall * 1000:,.0f}" for stall in stalls[-len(CONVERSING) :])
                 rows.append([name, *figures, f"{gateway.server.peak_mib():,.0f}"])
     served = f"{tally.verdicts[Verdict.WHOLE]} of {tally.verdicts.total()}"
+    unless = ", or refused as too large for the container" if rig.sidecar else ""
     found = f"{max(stalls) * 1000:,.0f} ms at most, against {quiet * 1000:.0f} ms beside a small request"
     rig.report.checks += [
-        Check("A request at the size limit is served", not tally.surprises, served, tally.examples),
+        Check(f"A request at the size limit is served{unless}", not tally.surprises, served, tally.examples),
         Check(
             f"It stalls other streams for under {_LONGEST_SECONDS} s", max(stalls) < _LONGEST_SECONDS, found, timed=True
         ),

@@ -11,14 +11,20 @@ from benchmarks.fronts import CHAT, COMPLETIONS, CONVERSING, EMBEDDINGS, MESSAGE
 from benchmarks.samples import Json
 from benchmarks.stress.client import Order, Verdict
 from benchmarks.stress.rig import Rig, keys, route
+from benchmarks.stress.routes import OLLAMA, RERANK, SERVERS_COMPLETION, SPEECH, TRANSCRIPTION
 from benchmarks.stress.script import Fault, Form, Script
 
 _Option = TypeVar("_Option")
 
 _PLENTY = 10**12
-_FRONTS = {CHAT: 40, RESPONSES: 22, MESSAGES: 22, COMPLETIONS: 10, EMBEDDINGS: 6}
+_FRONTS = {CHAT: 30, RESPONSES: 17, MESSAGES: 17, OLLAMA: 10, COMPLETIONS: 6, EMBEDDINGS: 4}
+_FRONTS |= dict.fromkeys((RERANK, TRANSCRIPTION, SPEECH, SERVERS_COMPLETION), 4)
+_NEVER_STREAMED = (EMBEDDINGS, RERANK, TRANSCRIPTION)
+_OPAQUE_STREAMS = (SPEECH, SERVERS_COMPLETION)
+"""weir does not know their form, so it can see only the faults of HTTP."""
+_OF_CONTENT = (Fault.EARLY_END, Fault.GARBAGE, Fault.ERROR)
 _MODELS = {"alone": 40, "paired": 30, "prompted": 10, "cached-alone": 10, "cached-paired": 10}
-_KEYS = {"anyone": 40, "metered": 30, "paying": 24, "tight": 4, "poor": 2}
+_KEYS = {"anyone": 36, "metered": 24, "paying": 18, "counted": 16, "tight": 4, "poor": 2}
 _FAULTS: dict[Fault | None, int] = {None: 850} | dict.fromkeys(Fault, 24) | {Fault.STALL: 6}
 _SHORT_KEYS = ("tight", "poor")
 
@@ -40,6 +46,7 @@ def config(rig: Rig, concurrency: int) -> Json:
             anyone={},
             metered={"concurrency": concurrency, "requests_per_minute": _PLENTY, "tokens_per_minute": _PLENTY},
             paying={"budget": {"money": 10**6, "per": "month"}},
+            counted={"budget": {"tokens": _PLENTY, "per": "month"}},
             tight={"concurrency": 2, "requests_per_minute": 600},
             poor={"budget": {"tokens": rig.scaled(10_000), "per": "day"}},
         ),
@@ -54,10 +61,12 @@ def orders(seed: int) -> Iterator[Order]:
     for number in count():
         if repeatable and chance.random() < 0.12:
             order = chance.choice(repeatable)
-            order = order if chance.random() < 0.7 else replace(order, key=_draw(chance, _KEYS))
+            if chance.random() < 0.3:
+                order = replace(order, key=_draw(chance, _KEYS))
         elif (order := _new(chance, number)).model.startswith("cached"):
             repeatable.append(order)
-        order = replace(order, streamed=order.front is not EMBEDDINGS and chance.random() < 0.6)
+        streamed = order.front in _OPAQUE_STREAMS or (order.front not in _NEVER_STREAMED and chance.random() < 0.6)
+        order = replace(order, streamed=streamed)
         if order.script.gap and chance.random() < 0.5:
             order = replace(order, patience=chance.uniform(0, 0.3))
         yield replace(order, expected=_expected(order))
@@ -70,13 +79,16 @@ def _draw(chance: random.Random, weights: dict[_Option, int]) -> _Option:
 def _new(chance: random.Random, number: int) -> Order:
     front, words = _draw(chance, _FRONTS), chance.randint(1, 12)
     slow = front is not EMBEDDINGS and chance.random() < 0.01
+    fault = _draw(chance, _FAULTS)
+    if front in _OPAQUE_STREAMS and fault in _OF_CONTENT:
+        fault = Fault.RESET
     script = Script(
         number,
         words,
         padding=4000 if slow else 0,
-        form=chance.choice(list(Form)) if front in CONVERSING else Form.TEXT,
+        form=chance.choice(list(Form)) if front in (*CONVERSING, OLLAMA) else Form.TEXT,
         gap=0.01 if chance.random() < 0.12 else 0,
-        fault=(fault := _draw(chance, _FAULTS)),
+        fault=fault,
         fault_at=chance.choice([0, words, chance.randint(0, words)]) if fault else 0,
     )
     return Order(script, front, _draw(chance, _MODELS), key=_draw(chance, _KEYS), pause=0.02 if slow else 0)
@@ -94,6 +106,8 @@ def _expected(order: Order) -> frozenset[Verdict]:
         expected = {Verdict.WHOLE}
     if order.key in _SHORT_KEYS:
         expected.add(Verdict.REFUSED)
+    if order.key == "poor":
+        expected.add(Verdict.SHORTENED)
     if order.patience is not None:
         expected.add(Verdict.LEFT)
     return frozenset(expected)

@@ -20,7 +20,7 @@ _SLOWEST = 4096
 """Bytes a second that a body must average."""
 _COPIES = 3
 """The body as it came, as weir reads it, and as it goes to the backend."""
-_VALUE_BYTES = 100
+_VALUE_BYTES = 150
 _EARNEST = 1 << 16
 """A client that has sent this much is given room for all that it has announced."""
 _BEAT = 0.25

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 _STEP = 1 << 20
 _VALUE_BYTES = 48
-_CONTAINER_BYTES = 160
+_CONTAINER_BYTES = 500
+"""Most are messages or tools, of which translation and repairs make copies."""
 _KEY_BYTES = 64
 _WIDEST = 5
 """One emoji makes each character of its string 4 bytes wide, and Python keeps the UTF-8 beside it."""

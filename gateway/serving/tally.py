@@ -14,6 +14,11 @@ from normalizers.usage import count_output, rough_usage
 
 _COPIES = 3
 """The reply as it came, as weir reads it, and as it goes to the client."""
+_WIDE_COPIES = 6
+"""More, for a long text that is not all ASCII: each of its characters may take 4 bytes, in more than one string."""
+_KEPT_TEXT_COPIES = 16
+"""A Responses stream ends with all its text four times over, and a long text waits in weir until the client reads."""
+_LONG = 1 << 18
 _EVENT_BYTES = 150
 _PARSED_LOGPROBS = 8
 """Times their size as JSON."""
@@ -21,23 +26,36 @@ _STEP = 1 << 16
 _STEP_ON_A_BUDGET = 1 << 10
 
 
-def counted(response: BackendResponse, room: Holding) -> Callable[[], Awaitable[bytes]]:
-    """A `read` that takes room for all that it returns. If the length is announced, it takes that at once."""
-    read, announced = response.read, response.headers.get("Content-Length", "")
-    ahead = int(announced) if announced.isdecimal() else 0
-    unused = 0
+class CountedReply:
+    """A reply that is read whole. It takes room for all that is read, and at once if its length is announced."""
 
-    async def read_counted() -> bytes:
-        nonlocal ahead, unused
-        data = await read()
-        if len(data) > unused:
-            more, ahead = max(len(data), ahead), 0
-            await room.add(more * _COPIES)
-            unused += more
-        unused -= len(data)
+    __slots__ = ("_announced", "_long_text", "_read", "_received", "_room", "_taken", "_wide")
+
+    def __init__(self, response: BackendResponse, room: Holding) -> None:
+        self._read, self._room = response.read, room
+        length = response.headers.get("Content-Length", "")
+        self._announced = int(length) if length.isdecimal() else 0
+        self._received = self._long_text = self._taken = 0
+        self._wide = False
+
+    async def read(self) -> bytes:
+        data = await self._read()
+        self._received += len(data)
+        size = max(self._received, self._announced)
+        if size > _LONG:
+            self._wide = self._wide or not data.isascii() or b"\\u" in data
+            if data.count(b'"') * 1000 < len(data):
+                self._long_text += len(data)
+        weight = size * _COPIES + (self._long_text * _WIDE_COPIES if self._wide else 0)
+        if weight > self._taken:
+            await self._room.add(weight - self._taken)
+            self._taken = weight
         return data
 
-    return read_counted
+
+def counted(response: BackendResponse, room: Holding) -> Callable[[], Awaitable[bytes]]:
+    """A `read` for the response that keeps to the memory budget."""
+    return CountedReply(response, room).read
 
 
 class StreamTally:
@@ -70,7 +88,12 @@ class StreamTally:
 
     def _weigh(self, received: int) -> int:
         record = self._context.record
-        size = (len(self._stages.output) + received - self._decoded) * _COPIES + len(self._undelivered) * _EVENT_BYTES
+        text = len(self._stages.output)
+        size = (text + received - self._decoded) * _COPIES + len(self._undelivered) * _EVENT_BYTES
+        if text > _LONG and self._context.keeps_text:
+            size += text * _KEPT_TEXT_COPIES
+        elif text > _LONG and self._undelivered:
+            size += text * _WIDE_COPIES
         keeps_events = bool(record.capture or record.cache)
         if keeps_events:
             size += self._frames * _EVENT_BYTES

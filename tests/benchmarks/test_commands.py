@@ -11,6 +11,7 @@ import uvloop
 from benchmarks.overhead.scenarios import SCENARIOS
 from benchmarks.processes import ROOT
 from benchmarks.stress.__main__ import PARTS, stress
+from tests.processes import require
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The benchmarks read /proc.")
 
@@ -32,7 +33,7 @@ def runs(chart):
         yield {
             "overhead": pool.submit(run, "benchmarks.overhead", *tiny),
             "stress": pool.submit(run, "benchmarks.stress", "--parts", "streams", "--scale", 0.002),
-            **{part: pool.submit(uvloop.run, stress([part], 0.005)) for part in PARTS},
+            **{part: pool.submit(uvloop.run, stress([part], 0.005, sidecar=True)) for part in PARTS},
         }
 
 
@@ -54,6 +55,8 @@ def test_stress_prints_its_checks(runs):
 
 @pytest.mark.parametrize("part", PARTS)
 def test_weir_passes_each_check_that_is_not_about_speed(runs, part):
+    if part == "shared":
+        require("redis-server", "redis-server")
     report = runs[part].result()
     assert len(report.checks) > 1
     assert all(check.timed for check in report.failed), report.markdown()

@@ -1,16 +1,23 @@
-"""Fuzzes one of `targets`. Keep what it finds as a test.
+"""Fuzzes one of the targets. Keep what it finds as a test.
 
 pip install atheris
-python -m tests.fuzz {text,dialect,deltas,framing,chunks} -max_total_time=60 -max_len=64
+python -m tests.fuzz TARGET -max_total_time=600 -max_len=96 -rss_limit_mb=1024 -timeout=60
+
+The targets are text, dialect, deltas, framing and chunks for replies, and paths, bodies and forms for requests.
 """
 
 import sys
 
 import atheris
 
-with atheris.instrument_imports(include=["adapters", "normalizers"]):
-    from tests.fuzz.targets import TARGETS
+_OWN = ["adapters", "normalizers", "gateway"]
+name = sys.argv.pop(1)
+with atheris.instrument_imports(include=_OWN):
+    if name in ("paths", "bodies", "forms"):
+        from tests.fuzz.requests import TARGETS
+    else:
+        from tests.fuzz.targets import TARGETS
 
-target = TARGETS[sys.argv.pop(1)]
+target = TARGETS[name]
 atheris.Setup(sys.argv, lambda data: target(data.ljust(4, b"\0")))
 atheris.Fuzz()

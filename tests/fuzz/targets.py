@@ -51,7 +51,7 @@ def _pick(options, byte):
     return options[byte % len(options)]
 
 
-def _spell(data, words):
+def spell(data, words):
     """A byte is an ASCII character or one of `words`."""
     return "".join(chr(byte) if byte < 128 else _pick(words, byte - 128) for byte in data)
 
@@ -69,7 +69,7 @@ def text(data):
     """The result does not depend on chunking, and with no repair reported the text is as it was."""
     name, setup, size = _pick(_OPEN, data[0]), _pick(vocabulary.SETUPS, data[1]), data[2] % 8 + 1
     turn = data[3] * 2 % len(_words(name))  # The generic profile has more words than a byte can name.
-    reply = _spell(data[4:], _words(name)[turn:] + _words(name)[:turn])
+    reply = spell(data[4:], _words(name)[turn:] + _words(name)[:turn])
     heard = run(framed([reply]), profile=name, **setup)
     assert run(framed(_chunks(reply, size)), profile=name, **setup) == heard, (name, setup, reply)
     assert heard.repairs or heard.content == reply, (name, setup, reply)
@@ -87,7 +87,7 @@ def dialect(data):
     """What a dialect decides on the start of a text, it decides on all of it, and its arguments are JSON."""
     chosen = _pick(list(DIALECTS.values()), data[0])
     example = chosen.write(vocabulary.CALLS)
-    reply = example[: data[1]] + _spell(data[4:], [*_chunks(example, 12), "é"]) + example[data[1] + data[2] % 16 :]
+    reply = example[: data[1]] + spell(data[4:], [*_chunks(example, 12), "é"]) + example[data[1] + data[2] % 16 :]
     calls, _ = verdict = _read(chosen, reply, final=True)
     assert all(as_object(show(call.arguments)) == call.arguments for call in calls or ()), (chosen.name, reply)
     with suppress(Undecided):
@@ -132,7 +132,7 @@ def _relay(events):
 
 def framing(data):
     """Framing raises nothing, and does not depend on the reads."""
-    kind, size, body = data[0] % 3, data[1] % 8 + 1, _spell(data[2:], _WIRE).encode()
+    kind, size, body = data[0] % 3, data[1] % 8 + 1, spell(data[2:], _WIRE).encode()
     events = _decode(kind, filter(None, [body]))
     assert repr(_decode(kind, _chunks(body, size))) == repr(events), (kind, size, body)
     _relay(events)
