@@ -41,7 +41,8 @@ async def run(rig: Rig) -> None:
     large, small, rows, peak, starved = Tally(), Tally(), [], 0.0, []
     with backend() as other:
         backends = {"sound": rig.section("sound"), "other": replace(rig, backend=other).section("sound")}
-        async with rig.gateway(backends=backends, models={"sound": route("sound"), "large": route("other")}) as gateway:
+        models = {"sound": route("sound"), "large": route("other") | {"repairs": {"runaway": "off"}}}  # It is padded.
+        async with rig.gateway(backends=backends, models=models) as gateway:
             for name, order in _floods(size).items():
                 gateway.forget_peak()
                 before = large.verdicts.copy()

@@ -90,7 +90,15 @@ async def test_a_limit_above_the_models_own_is_left_out(rig):
     refusal = fail(400, "Invalid max_tokens: more than this model can write.", param="max_tokens")
     weir = await rig.weir(refusal, say("Hello."), keys=budget(200_000), **HOSTED)
     assert (await weir.chat(headers=KEY)).content == "Hello."
-    assert ["39999" in str(seen.body) for seen in weir.backend.requests] == [True, False]
+    limits = [seen.body.get("max_tokens") or seen.body.get("max_completion_tokens") for seen in weir.backend.requests]
+    assert limits == [200_000 // 5 - 5, None]  # A fifth of the budget, less the prompt.
+
+
+@pytest.mark.parametrize(("tokens", "asked"), [(1000, 1), (10_000, 2)])
+async def test_an_empty_reply_is_asked_for_again_only_if_the_budget_covers_both(rig, tokens, asked):
+    weir = await rig.weir(say(""), keys=budget(tokens))
+    assert (await weir.chat(headers=KEY, messages=[{"role": "user", "content": "abc " * 900}])).status == 200
+    assert len(weir.backend.requests) == asked
 
 
 async def test_a_relayed_request_gets_the_limit_in_its_own_words(rig):

@@ -16,6 +16,7 @@ from tests.harness import DONE, HANG, HI, answer, chunk, raw, say, sse
 
 MB = 1_000_000
 PATH = "/v1/chat/completions"
+UNREPAIRED = {"kind": "openai", "model": "gpt-4o", "repairs": {"runaway": "off"}}
 HEAD = b"POST /v1/chat/completions HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n"
 
 
@@ -74,9 +75,7 @@ async def test_a_body_that_is_announced_and_not_sent_holds_only_what_has_come(ri
 async def test_a_client_that_stops_reading_is_dropped_and_gives_its_memory_back(rig, streamed):
     pieces = [chunk(content=f"{at} " + "abc " * 25_000) for at in range(200)]
     whole = answer({"choices": [{"message": {"content": "abc " * 5 * MB}, "finish_reason": "stop"}]})
-    weir = await rig.weir(
-        raw(*pieces, HANG) if streamed else whole, timeouts={"client": 0.4}, kind="openai", model="gpt-4o"
-    )
+    weir = await rig.weir(raw(*pieces, HANG) if streamed else whole, timeouts={"client": 0.4}, **UNREPAIRED)
     _, writer = await connect(rig, weir)
     body = json.dumps({"model": "m", "messages": HI, "stream": streamed}).encode()
     writer.write(HEAD % len(body) + body)
@@ -87,7 +86,7 @@ async def test_a_client_that_stops_reading_is_dropped_and_gives_its_memory_back(
 @pytest.mark.slow
 async def test_a_client_that_reads_slowly_is_not(rig):
     whole = answer({"choices": [{"message": {"content": "abc " * 3 * MB}, "finish_reason": "stop"}]})
-    weir = await rig.weir(whole, timeouts={"client": 1}, kind="openai", model="gpt-4o")
+    weir = await rig.weir(whole, timeouts={"client": 1}, **UNREPAIRED)
     async with weir.http.post(weir.url + PATH, json={"model": "m", "messages": HI}) as response:
         start = b""
         for _ in range(25):
