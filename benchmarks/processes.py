@@ -44,11 +44,12 @@ class Server:
         return self._mib("VmHWM:")
 
     def forget_peak(self) -> None:
-        Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
+        for pid in self._tree():
+            Path(f"/proc/{pid}/clear_refs").write_text("5")
 
     def sockets(self) -> int:
         count = 0
-        for descriptor in Path(f"/proc/{self.process.pid}/fd").iterdir():
+        for descriptor in (each for pid in self._tree() for each in Path(f"/proc/{pid}/fd").iterdir()):
             with suppress(FileNotFoundError):
                 count += descriptor.readlink().name.startswith("socket:")
         return count

@@ -18,7 +18,7 @@ from gateway.access.meter import Meter
 from gateway.backends.backend import Backend
 from gateway.backends.queue import Queues
 from gateway.config.schema import Config, StoreSettings
-from gateway.memory import MemoryBudget, container_limit
+from gateway.memory import MemoryBudget, container_limit, give_large_buffers_back
 from gateway.record import Record
 from gateway.serving.cache import Cache
 from gateway.serving.context import RequestContext
@@ -51,6 +51,7 @@ class Service:
         """Done when no backend can ever answer."""
         self.started, self.stopping = int(time.time()), False
         self._snapshots: list[Snapshot] = []
+        give_large_buffers_back()
         self.memory = MemoryBudget()
         self.telemetry = Telemetry(config, self)
         self.store = self._open_store(config.store)

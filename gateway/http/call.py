@@ -10,6 +10,7 @@ import structlog
 from aiohttp import web
 
 from gateway.access.keys import Caller
+from gateway.access.other_models import check_other_models
 from gateway.http.body import parse_body, read_body
 from gateway.http.stream import ClientGoneError
 from gateway.record import Record
@@ -54,7 +55,14 @@ class HttpCall:
         return self.context.caller
 
     async def body(self) -> Json:
-        return await parse_body(await self.read(), self.snapshot.config.limits, self.context.memory)
+        return await self.parse(await self.read())
+
+    async def parse(self, data: bytes) -> Json:
+        config, key = self.snapshot.config, self.caller.key
+        body = await parse_body(data, config.limits, self.context.memory)
+        if key and "*" not in key.models:
+            await self.work(check_other_models, body, key, config)
+        return body
 
     async def read(self) -> bytes:
         """The body as it came. It has room in the memory budget until the response has been sent."""

@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from gateway.access.allowance import Allowance
 from gateway.access.keys import ANYONE, Caller
 from gateway.access.meter import Meter
 from gateway.backends.deployment import Deployment
@@ -30,6 +31,10 @@ class RequestContext:
     may_cache: bool = True
     client_headers: Mapping[str, str] = field(default_factory=dict)
     """Looked up without regard to case."""
+    keeps_text: bool = False
+    """Its front keeps a stream's text, to say it again at the end."""
+    allowance: Allowance | None = None
+    """What it may spend, if its key has a budget."""
     pinned: Deployment | None = None
     """The only deployment that may answer, for a command that examines it."""
 

@@ -12,12 +12,14 @@ async def serve(context: RequestContext, operation: Operation[Result], reply: Re
         await context.memory.work(operation.admit, context, route)  # 400. Nothing has been spent yet.
         await reply.begin()  # A stream's pings start here. Its headers wait for content.
         async with (
-            context.meter.charge(context.caller, operation.expected_usage, route, context.record),  # 429.
+            context.meter.charge(context.caller, operation.expected_usage, route, context.record) as allowance,  # 429.
             context.cache_entry(operation.cache_key(context, route), route) as entry,  # No key, no cache.
         ):
+            context.allowance = allowance
             if entry.value:
                 result = operation.unpack(entry.value)
             else:
                 result = await operation.run(Failover(context, route, operation.request), reply.deliver)
-                await entry.save(operation.pack, result)
+                if not (allowance and allowance.shortened):
+                    await entry.save(operation.pack, result)
         await reply.finish(result)  # The lease is settled before the last bytes leave.

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol, get_args
 
 from gateway.backends.backend import Backend, State
+from gateway.memory import MemoryBudget
 from gateway.telemetry.instruments import Labels, Observable, Points
 
 Combine = Callable[[Iterable[float]], float]
@@ -26,6 +27,9 @@ class Subject(Protocol):
 
     @property
     def open_leases(self) -> int: ...
+
+    @property
+    def memory(self) -> MemoryBudget: ...
 
 
 def _resident() -> Points:
@@ -81,6 +85,8 @@ def state_metrics(subject: Subject, open_requests: Callable[[], int]) -> list[Ob
     return [
         single("weir.open_requests", "{request}", "Clients' requests in progress.", open_requests),
         single("weir.open_leases", "{lease}", "This replica's holds on keys' limits.", lambda: subject.open_leases),
+        single("weir.memory.held", "By", "What bodies and replies hold.", lambda: subject.memory.held),
+        single("weir.memory.budget", "By", "What they may hold.", lambda: subject.memory.size),
         single("weir.tasks", "{task}", "The event loop's tasks.", lambda: len(asyncio.all_tasks(loop))),
         single("weir.store.up", "", "0 while Redis does not answer.", lambda: int(subject.store_up), min),
         *process_metrics(),

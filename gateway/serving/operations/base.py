@@ -1,6 +1,8 @@
 """What `serve` asks of every kind of request."""
 
+import re
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from typing import Generic
 
 from msgspec.structs import replace
@@ -11,15 +13,20 @@ from gateway.serving.context import RequestContext
 from gateway.serving.failover import Failover, Result
 from gateway.serving.reply import Deliver
 from normalizers.codec import Json
-from normalizers.errors import invalid
+from normalizers.errors import GatewayError, invalid
 from normalizers.events import Usage
 from normalizers.request.admit import AnyRequest, admit
 from normalizers.request.kinds import Generation, Request
 from normalizers.request.presets import Presets
 from normalizers.request.shapes import missing
-from normalizers.usage import expected_usage
+from normalizers.usage import expected_usage, sequences, stated_limit
 
 _LONGEST_USER = 200
+_ABOUT_LIMIT = re.compile(r"max(imum)?[_ ]?(completion|output|new)?[_ ]?tokens|in the completion", re.IGNORECASE)
+
+
+def _refuses_limit(error: GatewayError) -> bool:
+    return error.clients_fault and bool(_ABOUT_LIMIT.search(f"{error.param} {error.message}"))
 
 
 def _user(body: Json) -> str | None:
@@ -35,6 +42,7 @@ class Operation(ABC, Generic[Result]):
         """As the client sent it; after `admit`, in good order."""
         self._given = request.body
         self._route: Route | None = None
+        self._budget_presets = Presets()
 
     @property
     def generates(self) -> bool:
@@ -67,9 +75,31 @@ class Operation(ABC, Generic[Result]):
         assert route is not None
         while route.on_overflow and all(each.target is not target for each in route.deployments):
             route = route.on_overflow
-        if not target.presets:
-            return route.settings.presets
-        return route.settings.presets.refined_by(target.presets)
+        presets = route.settings.presets
+        for closer in filter(None, (target.presets, self._budget_presets)):
+            presets = presets.refined_by(closer)
+        return presets
+
+    async def within_budget(self, attempt: Attempt, ask: Callable[[], Awaitable[Result]]) -> Result:
+        """For a reply that weir cannot watch and end: it is asked for with a limit that the key's budget covers."""
+        allowance = attempt.context.allowance
+        if allowance is None:
+            return await ask()
+        request = self.for_target(self.request, attempt)
+        limit = await allowance.output_limit(stated_limit(request), sequences(request))
+        if limit is None:
+            return await ask()
+        self._budget_presets = Presets(drop=["max_tokens"], overrides={"max_tokens": limit})
+        try:
+            result = await ask()
+            allowance.shortened = "length" in attempt.context.record.finish_reasons
+            return result
+        except GatewayError as error:
+            if stated_limit(request) or not _refuses_limit(error):
+                raise
+        finally:
+            self._budget_presets = Presets()
+        return await ask()  # The model's own limit is lower.
 
     def for_target(self, request: AnyRequest, attempt: Attempt) -> AnyRequest:
         """An admitted request, with this attempt's presets in place of the model's."""

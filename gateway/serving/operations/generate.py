@@ -1,6 +1,7 @@
 """A chat or a completion, in any of the clients' APIs."""
 
 import asyncio
+import time
 from collections.abc import Awaitable
 from functools import partial
 
@@ -17,13 +18,15 @@ from gateway.serving.reader import ReplyReader
 from gateway.serving.reply import Deliver
 from gateway.serving.resume import Resumption
 from normalizers.errors import GatewayError
-from normalizers.events import Event, Verbatim
+from normalizers.events import Event, Usage, Verbatim
 from normalizers.repairs import Repair
 from normalizers.reply.doubts import Doubt
 from normalizers.reply.pipeline import Pipeline
 from normalizers.request.admit import settle_search
 from normalizers.request.kinds import ChatRequest, Generation
 from normalizers.usage import rough_usage
+
+_TOKENS_A_SECOND = 50
 
 
 class Generate(Operation[list[Event]]):
@@ -47,6 +50,7 @@ class Generate(Operation[list[Event]]):
         record.stream, self._streams_calls = self.request.stream, route.settings.stream_text_calls
         if self._native:
             self._native.admit(route, record.repairs)
+            context.keeps_text = True
             if self.request.stream:  # These APIs always tell the usage.
                 self.request = self.request.changed(stream_options={"include_usage": True})
         self._asked = settle_search(self.request, route.settings.simulate_stream, record.repairs)
@@ -103,6 +107,17 @@ class Generate(Operation[list[Event]]):
     async def _attempt(self, deliver: Deliver | None, attempt: Attempt) -> list[Event]:
         if self._doubt:
             asking_again.prepare(attempt, self._doubt)
+        if attempt.context.allowance and not self._can_be_watched(attempt):
+            return await self.within_budget(attempt, partial(self._ask, deliver, attempt))
+        return await self._ask(deliver, attempt)
+
+    def _can_be_watched(self, attempt: Attempt) -> bool:
+        """Whether weir sees each token as it is made. A closed model's reasoning is billed but not sent."""
+        if self._asked.search_field or (self._native and self._native.is_spoken_by(attempt.deployment)):
+            return False
+        return attempt.adapter.self_hosted or (self._asked.stream and not attempt.traits.profile.closed)
+
+    async def _ask(self, deliver: Deliver | None, attempt: Attempt) -> list[Event]:
         exchange = self.for_attempt(attempt)
         exchange.streams_calls = self._streams_calls
         await exchange.prepare()
@@ -127,12 +142,15 @@ class Generate(Operation[list[Event]]):
             events += stages.close()
         except BaseException as error:
             if record.first_content or _is_clients_doing(error):
-                record.usage = rough_usage(stages.usage, exchange.sent, stages.output)
+                unseen = None if stages.streamed or stages.output else _unseen_output(attempt, exchange.sent)
+                record.usage = rough_usage(stages.usage or unseen, exchange.sent, stages.output)
             if isinstance(error, GatewayError):
                 exchange.reconsider(error)
             raise
         if isinstance(stages, Pipeline) and not (self._doubt or record.first_content):
-            self._doubt = stages.doubt(events)
+            doubt = stages.doubt(events)
+            if doubt and await _affords_another(attempt, sent, stages):
+                self._doubt = doubt
         return await exchange.conclude(events)
 
     def _keep(self, events: list[Event]) -> None:
@@ -144,6 +162,17 @@ class Generate(Operation[list[Event]]):
     def _keep_and_deliver(self, deliver: Deliver, events: list[Event]) -> Awaitable[None] | None:
         self._keep(events)
         return deliver(events)
+
+
+async def _affords_another(attempt: Attempt, sent: Generation, stages: Pipeline) -> bool:
+    allowance = attempt.context.allowance
+    return not allowance or await allowance.covers_another(rough_usage(stages.usage, sent, stages.output).completion)
+
+
+def _unseen_output(attempt: Attempt, sent: Generation) -> Usage:
+    """Of an unstreamed reply nothing arrives before its end, but the model has been writing."""
+    tokens = int(time.monotonic() - attempt.record.began) * _TOKENS_A_SECOND
+    return Usage(0, min(tokens, sent.max_tokens or tokens) * sent.choices)
 
 
 def _is_clients_doing(error: BaseException) -> bool:
