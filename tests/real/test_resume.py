@@ -8,6 +8,8 @@ from aiohttp import web
 
 from tests.harness import WEATHER
 
+pytestmark = [pytest.mark.real, pytest.mark.slow]
+
 STORY = [{"role": "user", "content": "Write a story about a river."}]
 CALL = '<tool_call>\n{"name": "get_weather", "arguments": {"city": "Oslo"}}\n</tool_call>'
 
