@@ -6,6 +6,9 @@ from adapters.openai.host import Host
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
 
+DEFAULT_TAG = ":latest"
+"""Some servers and clients add it to a name, and take the name with it or without."""
+
 
 def is_vendor(adapter: Adapter) -> bool:
     """Whether it is a public API, and not a server that the operator runs."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import structlog
 
-from adapters.listing import is_vendor, read_listing
+from adapters.listing import DEFAULT_TAG, is_vendor, read_listing
 from adapters.lookup import text_at
 from gateway.backends.backend import Backend
 from gateway.backends.deployment import Deployment
@@ -40,6 +40,10 @@ class _Listing:
     trouble: GatewayError | None = None
     asked: float = -inf
     asking: asyncio.Task[None] | None = None
+
+    def card(self, model: str) -> Json:
+        """Empty if the server does not list the model."""
+        return self.cards.get(model) or self.cards.get(model + DEFAULT_TAG, {})
 
     def refresh(self, max_age: float, vendors_too: bool) -> asyncio.Task[None] | None:
         """Returns the look-up that is under way, if one is."""
@@ -123,7 +127,7 @@ class Catalog:
         passing = [each for each in route.deployments if each.model == served]
 
         def check(_: object = None) -> None:
-            listed = any(served in self._listing(each).cards for each in passing)
+            listed = any(self._listing(each).card(served) for each in passing)
             if listed and len(self._labels) < _MOST_LABELS and name.isprintable():
                 self._labels.add(name)
                 use(name)
@@ -173,7 +177,7 @@ class Catalog:
 
     def _card(self, deployment: Deployment) -> Json:
         """Of a model that the config names, and that so has no parent among the clients' names."""
-        card = self._listing(deployment).cards.get(deployment.model, {})
+        card = self._listing(deployment).card(deployment.model)
         return card | {"parent": None} if card.get("parent") else card
 
     def _adapters_of(self, name: str) -> Iterator[Entry]:

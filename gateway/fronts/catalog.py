@@ -6,6 +6,9 @@ from gateway.fronts.messages import endpoints as messages
 from gateway.fronts.ollama import endpoints as ollama
 from gateway.fronts.openai import endpoints as openai
 from gateway.fronts.responses import endpoints as responses
+from gateway.fronts.ollama.reply import error_body as ollama_error
+from gateway.fronts.openai.bodies import error_body as openai_error
+from gateway.http.call import ErrorBody
 
 ENDPOINTS = (
     *map(messages.sharing, openai.ENDPOINTS),
@@ -15,3 +18,8 @@ ENDPOINTS = (
     *forward.ENDPOINTS,
     *usage.ENDPOINTS,
 )
+
+
+def error_body_at(path: str) -> ErrorBody:
+    """For a path that is not among the routes."""
+    return ollama_error if path.startswith("/api/") else openai_error

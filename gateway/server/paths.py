@@ -69,5 +69,6 @@ class Paths:
         return None
 
     def unknown(self, path: str) -> GatewayError:
-        message = f"There is no route {quoted(path)}.{near_miss(path, list(self._exact))}"
+        closed = "Those that administer a server are closed, unless a backend's `routes` lists them."
+        message = f"There is no route {quoted(path)}.{near_miss(path, list(self._exact))} {closed}"
         return GatewayError(404, message, code="unknown_url")

@@ -5,6 +5,7 @@ from functools import partial
 
 from aiohttp import web
 
+from adapters.listing import DEFAULT_TAG
 from adapters.ollama.adapter import Ollama
 from gateway.backends.catalog import Entry
 from gateway.fronts.forward.endpoints import forward
@@ -12,7 +13,7 @@ from gateway.fronts.ollama import models, request
 from gateway.fronts.ollama.operations import OllamaEmbed, OllamaGenerate
 from gateway.fronts.ollama.reply import OllamaReply, error_body, nanoseconds, now
 from gateway.fronts.shared.field import JsonField
-from gateway.fronts.shared.naming import DEFAULT_TAG, listed_models, with_model
+from gateway.fronts.shared.naming import listed_models, with_model
 from gateway.http.call import Endpoint, HttpCall
 from gateway.http.reply import JsonReply
 from gateway.serving.operations.embed import Embedded
@@ -118,6 +119,10 @@ async def _tags(call: HttpCall) -> web.StreamResponse:
     return call.json({"models": [models.tag(entry, call.service.started) for entry in await listed_models(call)]})
 
 
+async def _running(call: HttpCall) -> web.StreamResponse:
+    return call.json({"models": [models.running(entry, call.service.started) for entry in await listed_models(call)]})
+
+
 async def _show(call: HttpCall) -> web.StreamResponse:
     body, _ = await _read(call)
     body.pop("name", None)
@@ -138,6 +143,6 @@ ENDPOINTS = (
     Endpoint("POST", "/api/embeddings", _embed_one, error_body),
     Endpoint("POST", "/api/show", _show, error_body),
     Endpoint("GET", "/api/tags", _tags, error_body),
-    Endpoint("GET", "/api/ps", _tags, error_body),
+    Endpoint("GET", "/api/ps", _running, error_body),
     Endpoint("GET", "/api/version", _version, error_body),
 )

@@ -13,6 +13,7 @@ _DETAILS: Json = {
     "families": [],
 }
 _ARCHITECTURE = "unknown"
+_NEVER = "2200-01-01T00:00:00Z"
 
 
 def tag(entry: Entry, started: int) -> Json:
@@ -25,6 +26,11 @@ def tag(entry: Entry, started: int) -> Json:
     }
     known = {name: entry.card[name] for name in blank if name in entry.card}
     return {"name": entry.name, "model": entry.name} | blank | known
+
+
+def running(entry: Entry, started: int) -> Json:
+    """One entry of `/api/ps`. To weir's clients, a model is always there."""
+    return tag(entry, started) | {"expires_at": _NEVER, "context_length": context_length(entry.card)}
 
 
 def shown(entry: Entry, started: int) -> Json:

@@ -1,5 +1,6 @@
 """Which model a request is for: the one in its path, its body or its query, or else the only one."""
 
+from adapters.listing import DEFAULT_TAG
 from gateway.backends.catalog import Entry
 from gateway.backends.routing import unknown_model
 from gateway.http.call import HttpCall
@@ -7,8 +8,6 @@ from normalizers.codec import Json
 from normalizers.errors import invalid, quoted
 
 _MOST_SHOWN = 5
-DEFAULT_TAG = ":latest"
-"""Some servers and clients add it to a name, and take the name with it or without."""
 
 
 async def named_body(call: HttpCall) -> Json:

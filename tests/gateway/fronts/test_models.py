@@ -70,6 +70,8 @@ async def test_a_dead_backend_is_an_error_or_its_last_list(rig, log):
 async def test_a_name_is_found_without_its_default_tag(rig):
     weir = await rig.weir(kind="ollama", models=WILD, probes={"/api/tags": {"models": [{"name": "smol:latest"}]}})
     assert (await weir.send("GET", "/v1/models/smol")).json["id"] == "smol"
+    probes = {"/api/tags": {"models": [{"name": "smol:latest", "size": 5}]}}
+    assert (await cards(await rig.weir(kind="ollama", model="smol", probes=probes)))["m"]["size"] == 5
 
 
 async def test_metrics_name_only_listed_models_and_only_so_many(rig, monkeypatch):

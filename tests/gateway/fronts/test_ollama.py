@@ -111,6 +111,7 @@ async def test_embeddings_on_both_routes(connect):
 async def test_models_are_listed_shown_and_loaded(connect):
     client, weir = await connect(model="base", probes={"/v1/models": {"data": [{"id": "base", "max_model_len": 99}]}})
     assert [each.model for each in (await client.list()).models] == ["m"]
+    assert [(each.model, each.context_length) for each in (await client.ps()).models] == [("m", 99)]
     assert (await client.show("m")).modelinfo["unknown.context_length"] == 99
     assert ((await client.generate("m")).done_reason, weir.backend.requests) == ("load", [])
 
@@ -157,6 +158,7 @@ async def test_a_silence_is_filled_with_lines_that_the_client_can_read(connect):
         ("generate", {"model": "x"}, 404, "does not exist"),
         ("embed", {"input": {}}, 400, "`input`"),
         ("embeddings", {"prompt": [1]}, 400, "`prompt`"),
+        ("pull", {}, 404, "unless a backend's `routes`"),
         ("show", {"model": "x"}, 404, "does not exist"),
     ],
 )
