@@ -5,11 +5,14 @@ from gateway.fronts.ollama.request import OWN_FIELDS
 from gateway.serving.attempt import Attempt
 from gateway.serving.operations.embed import Embed
 from gateway.serving.operations.generate import Generate
+from normalizers.codec import Json
 from normalizers.repairs import Repair
 from normalizers.request.admit import AnyRequest
-from normalizers.request.kinds import ChatRequest
+from normalizers.request.kinds import ChatRequest, EmbeddingRequest
 
 _EFFORTS = {True: "medium", False: "none"}
+_CUT: Json = {"truncate_prompt_tokens": -1}
+_UNCUT: Json = {"truncate": False}
 
 
 class OllamaGenerate(Generate):
@@ -36,4 +39,8 @@ def _fitted(request: AnyRequest, attempt: Attempt) -> AnyRequest:
     if isinstance(request, ChatRequest) and isinstance(think, bool | str):
         effort = _EFFORTS[think] if isinstance(think, bool) else think
         request = request.with_defaults(reasoning_effort=effort)
-    return request.changed(*OWN_FIELDS)
+    request = request.changed(*OWN_FIELDS)
+    if isinstance(request, EmbeddingRequest) and attempt.adapter.self_hosted:
+        # Such a server ignores the word that it does not know.
+        return request.with_defaults(**(_CUT if body.get("truncate") else _UNCUT))
+    return request

@@ -104,7 +104,10 @@ async def test_logprobs_come_with_their_text(connect):
 async def test_embeddings_on_both_routes(connect):
     client, weir = await connect(answer({"data": [{"embedding": [0.5]}], "usage": {"prompt_tokens": 4}}))
     reply = await client.embed("m", "Hi", keep_alive="1m")
-    assert (reply.embeddings, reply.prompt_eval_count, weir.backend.body.keys()) == ([[0.5]], 4, {"model", "input"})
+    assert (reply.embeddings, reply.prompt_eval_count) == ([[0.5]], 4)
+    assert weir.backend.body.keys() == {"model", "input", "truncate_prompt_tokens"}
+    await client.embed("m", "Hi", truncate=False)
+    assert (weir.backend.body["truncate"], "truncate_prompt_tokens" in weir.backend.body) == (False, False)
     assert (await client.embeddings("m", "Hi")).embedding == [0.5]
 
 
