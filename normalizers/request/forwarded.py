@@ -16,6 +16,8 @@ class ForwardedRequest(Request, frozen=True, kw_only=True):
     """The route, as a server would have it at its root."""
     query: str = ""
     content_type: str = "application/json"
+    uploads: tuple[int, ...] = ()
+    """The size of each file in its form."""
     write: Callable[[Json], bytes]
     """Makes the bytes to send from `body`, which by then names the backend's model."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from aiohttp import web
 
@@ -9,7 +10,6 @@ from gateway.fronts.forward.form import Form
 from gateway.fronts.forward.reply import ForwardReply
 from gateway.fronts.openai.bodies import error_body
 from gateway.fronts.shared.naming import with_model
-from gateway.http.body import parse_body
 from gateway.http.call import Endpoint, HttpCall
 from gateway.serving.operations.forward import Forward, Terms
 from gateway.serving.serve import serve
@@ -55,31 +55,40 @@ async def forward(call: HttpCall, request: ForwardedRequest, terms: Terms) -> we
     return reply.response
 
 
-async def _read(call: HttpCall) -> tuple[Json, str, Callable[[Json], bytes]]:
-    """The body's fields, its content type, and the way to write it again."""
+class _Body(NamedTuple):
+    """A request's JSON or form."""
+
+    fields: Json
+    write: Callable[[Json], bytes]
+    content_type: str = "application/json"
+    uploads: tuple[int, ...] = ()
+
+
+async def _read(call: HttpCall) -> _Body:
     if call.http.method != "POST":
-        return {}, "application/json", lambda _: b""
+        return _Body({}, lambda _: b"")
     data = await call.read()
-    if call.http.content_type == "multipart/form-data":
-        content_type = call.http.headers["Content-Type"]
-        await call.context.memory.body.add(len(data))  # For the copy that is sent.
-        form = await call.work(Form, content_type, data)
-        return form.fields, content_type, form.write
-    return await parse_body(data, call.snapshot.config.limits, call.context.memory), "application/json", dumps
+    if call.http.content_type != "multipart/form-data":
+        return _Body(await call.parse(data), dumps)
+    content_type = call.http.headers["Content-Type"]
+    await call.context.memory.body.add(len(data))  # For the copy that is sent.
+    form = await call.work(Form, content_type, data)
+    return _Body(form.fields, form.write, content_type, form.uploads)
 
 
 async def _forward(method: str, route: str, terms: Terms, call: HttpCall) -> web.StreamResponse:
     if route.endswith("*") and not _is_plain(call.name):
         raise GatewayError(404, f"There is no route {quoted(call.http.path)}.", code="unknown_url")
-    fields, content_type, write = await _read(call)
+    body = await _read(call)
     request = ForwardedRequest(
-        await with_model(call, fields),
+        await with_model(call, body.fields),
         operation=terms.operation,
         method=method,
         path=route.replace("*", call.name),
         query=query_for_backend(call),
-        content_type=content_type,
-        write=write,
+        content_type=body.content_type,
+        write=body.write,
+        uploads=body.uploads,
     )
     return await forward(call, request, terms)
 

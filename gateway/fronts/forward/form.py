@@ -39,6 +39,7 @@ class Form:
         self._boundary = b"\r\n--" + boundary.encode(errors="replace")
         self._parts = list(self._split(data))
         self.fields: Json = {part.name: part.text for part in self._parts if part.text is not None}
+        self.uploads = tuple(len(part.data) for part in self._parts if part.text is None)
 
     def write(self, fields: Json) -> bytes:
         """The form with these text fields. Parts whose value is unchanged are copied as they are."""

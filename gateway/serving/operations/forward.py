@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 from typing import NamedTuple
 
 import aiohttp
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from adapters import forwarding
 from adapters.client import BackendResponse, unreachable
-from adapters.lookup import count_at
+from gateway.access.meter import past_budget
 from gateway.serving.attempt import Attempt, timed_out
 from gateway.serving.context import RequestContext
 from gateway.serving.failover import Failover
@@ -21,10 +22,8 @@ from normalizers.errors import GatewayError, quoted
 from normalizers.events import Usage, Verbatim
 from normalizers.request.admit import AnyRequest
 from normalizers.request.forwarded import ForwardedRequest
-from normalizers.usage import rough_usage
+from normalizers.request.forwarded_usage import forwarded_usage
 
-_OUTPUT_LIMITS = ("n_predict", "max_completion_tokens", "max_tokens")
-_UNSTATED_OUTPUT = 256
 _PASSED_HEADERS = ("Content-Type", "Content-Disposition", "metadata")
 """`metadata` describes a reply of raw vectors."""
 
@@ -69,21 +68,22 @@ class Forward(Operation[bytes]):
     def expected_usage(self) -> Usage:
         if not self._terms.metered:
             return Usage(0, 0)
-        prompt = rough_usage(None, self.request, b"").prompt
-        if not self._terms.generates:
-            return Usage(prompt, 0)
-        stated = max(count_at(self.request.body, name) for name in _OUTPUT_LIMITS)
-        return Usage(prompt, stated or _UNSTATED_OUTPUT)
+        return forwarded_usage(self.request, self.generates)
 
     async def run(self, failover: Failover, deliver: Deliver | None) -> bytes:
         async def ask(attempt: Attempt) -> bytes:
             try:
+                if self.generates:
+                    return await self.within_budget(attempt, partial(self._attempt, attempt, deliver))
                 return await self._attempt(attempt, deliver)
             except GatewayError as error:
                 error.cure = None  # weir does not know the fields, so it cannot change them.
                 error.retryable &= not self._terms.administers
                 raise
 
+        allowance = failover.context.allowance
+        if allowance and not self.generates and not await allowance.covers(self.expected_usage().completion):
+            raise past_budget()  # Pictures and speech cannot be cut short.
         return await failover.run(ask)
 
     async def _attempt(self, attempt: Attempt, deliver: Deliver | None) -> bytes:
@@ -113,8 +113,9 @@ class Forward(Operation[bytes]):
             return None
         if reader.usage:
             return reader.usage
-        prompt = rough_usage(None, self.request, b"").prompt
-        return Usage(prompt, reader.events, extra={"estimated": True})
+        expected = self.expected_usage()
+        output = reader.events if self.generates else expected.completion
+        return Usage(expected.prompt, output, extra={"estimated": True})
 
     async def _send(self, attempt: Attempt, request: ForwardedRequest) -> BackendResponse:
         said = ""
