@@ -15,7 +15,6 @@ from gateway.capture import Capture
 from gateway.dashboard import endpoints as dashboard
 from gateway.fronts import catalog as fronts
 from gateway.fronts.forward.listed import listed_endpoints
-from gateway.fronts.openai.bodies import error_body
 from gateway.http.call import Audience, HttpCall
 from gateway.record import CLIENT_GONE, Record
 from gateway.server import probes
@@ -78,7 +77,9 @@ class RequestHandler:
             response = await self._dispatch(call, match, audience)
         except (Exception, asyncio.CancelledError) as error:
             if not call.left(error):
-                response = call.refuse(call.explain(error), known.error_body if known else error_body)
+                response = call.refuse(
+                    call.explain(error), known.error_body if known else fronts.error_body_at(http.path)
+                )
             else:
                 record.status, response = CLIENT_GONE, web.Response(status=CLIENT_GONE)
                 if isinstance(error, asyncio.CancelledError):
