@@ -4,16 +4,20 @@ import re
 from collections.abc import Sequence
 from statistics import fmean
 
+from msgspec.structs import replace
+
 from adapters.base import Load
 from adapters.lookup import list_at, text_at
 from adapters.replicas.base import Continuation, PartialReply, Prompt, Replica
 from normalizers.errors import broken
 from normalizers.events import Extra
 from normalizers.profiles.profile import Thinking
+from normalizers.request import bypass
 from normalizers.request.kinds import ChatRequest, CompletionRequest, Generation
 
 _UNFINISHED = re.compile("[<\\[{\ufffd]")
 """The start of a parser's markup, or part of a character. A second server would not know that it had begun."""
+_CALL_MARKER = re.compile(r"[<\[][^<>\[\]\s]{0,20}(tool|function)", re.IGNORECASE)
 
 
 class VLLMReplica(Replica):
@@ -77,7 +81,7 @@ class VLLMReplica(Replica):
             longer = request.changed(prompt=prompt)
         elif chat := self._lengthened(request, written, said):
             # A release that does not know this field renders the messages, which often gives the same ids.
-            longer = chat.changed(kv_transfer_params={"prompt_token_ids": prompt})
+            longer = _past_parsers(chat, said).changed(kv_transfer_params={"prompt_token_ids": prompt})
         else:
             return None
         return Continuation(self._with_less_output(longer, len(ids)), len(ids), missed, prompt_ids=prompt)
@@ -93,3 +97,16 @@ class VLLMReplica(Replica):
 
     async def _detokenize(self, request: Generation, ids: list[int]) -> str:
         return text_at(await self._ask("/detokenize", {"model": request.model, "tokens": ids}), "prompt")
+
+
+def _past_parsers(chat: Generation, said: PartialReply) -> Generation:
+    """A tool parser takes a continuation for a reply's start, where a brace opens a call. So it is used only if needed.
+
+    It is not, once the answer has begun, if no tool may be called or if the first server passed a call on as text.
+    """
+    if not isinstance(chat, ChatRequest) or chat.bypasses_parser or not said.text or not bypass.is_possible(chat):
+        return chat
+    if chat.chosen_tools and not _CALL_MARKER.search("".join(said.text)):
+        return chat
+    chat = chat.with_defaults(skip_special_tokens=not chat.tools_in_prompt)  # As in the first part.
+    return replace(chat, bypasses_parser=True)

@@ -65,7 +65,7 @@ async def test_each_way_to_be_cut(rig, log, monkeypatch, how):
     second = Replica()
     weir = await fleet(rig, Replica(cut_after=2, how=how), second, model=RESUME)
     assert (await ask(weir)).content == STORY
-    assert second.bodies[0]["kv_transfer_params"] == {"prompt_token_ids": encode(f"Hi.{TURN}One two")}
+    assert second.bodies[0]["prompt"] == encode(f"Hi.{TURN}One two")
     (line,) = (line for line in log if line["event"] == "request")
     assert (line["backend"], line["attempts"], line["repairs"], len(line["failures"])) == ("b", 2, ["resume"], 1)
 
@@ -93,7 +93,7 @@ async def test_a_reply_that_had_used_up_its_limit_gets_no_more(rig):
 async def test_min_tokens_counts_both_parts(rig):
     second = Replica()
     await ask(await fleet(rig, Replica(cut_after=2), second, model=RESUME), min_tokens=5, max_completion_tokens=9)
-    assert (second.bodies[0]["min_tokens"], second.bodies[0]["max_completion_tokens"]) == (3, 7)
+    assert (second.bodies[0]["min_tokens"], second.bodies[0]["max_tokens"]) == (3, 7)
 
 
 @pytest.mark.parametrize("server", SERVERS.values(), ids=SERVERS)
@@ -148,7 +148,7 @@ async def test_where_it_cannot_be_exact_the_stream_ends_in_an_error(rig, body, s
 
 async def test_ids_that_a_server_ignores_are_not_trusted(rig):
     first, second = Replica(cut_after=2, how="silence"), Replica(takes_ids=False, after_turn="<think></think>")
-    reply = await ask(await fleet(rig, first, second, model=RESUME, timeouts={"idle": 0.2}))
+    reply = await ask(await fleet(rig, first, second, model=RESUME, timeouts={"idle": 0.2}), tools=[WEATHER])
     assert (reply.content, reply.error["code"]) == ("One two", "backend_timeout")
 
 
