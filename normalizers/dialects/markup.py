@@ -2,8 +2,9 @@
 
 import re
 
-_SYMBOL = r"[^\w\s\x00-\x7f]"
-_BODY = r"[\w\x20-\x7e]{1,80}?"
+_BRACKETS = "⟦⟧⟪⟫⟨⟩«»‹›【】〔〕〖〗《》〈〉「」『』⦃⦄⌈⌉⌊⌋◁▷◀▶⁅⁆❮❯⟬⟭"  # noqa: RUF001 - pairs, not lookalikes.
+_SYMBOL = rf"[^\w\s\x00-\x7f｜▁{_BRACKETS}]"
+_BODY = r"[\w\x20-\x7e｜▁]{1,80}?"
 MARKER = re.compile(
     "|".join(
         (
@@ -11,6 +12,7 @@ MARKER = re.compile(
             r"""\[{1,3}[^\[\]{}<>"\n]{1,60}\]{1,3}""",
             r"""\{[{%|][^{}"\n]{1,60}[}%|]\}""",
             r"\(\([^()\n]{1,60}\)\)",
+            rf"[{_BRACKETS[::2]}]{{1,3}}[^{_BRACKETS}\n]{{1,80}}[{_BRACKETS[1::2]}]{{1,3}}",
             f"{_SYMBOL}{{2}}{_BODY}{_SYMBOL}{{2}}",
             f"{_SYMBOL}{_BODY}{_SYMBOL}",
             r"(?P<fence>[@%$#*=~^&!+|:;-]{2,4}) ?/?\w[\w:./| -]{0,60}?(?P=fence)",

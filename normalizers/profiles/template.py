@@ -6,7 +6,7 @@ Whatever stands there beside the probe's own words is markup. `dialects.derive` 
 
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from normalizers.codec import Json
 from normalizers.dialects import markup
@@ -50,14 +50,11 @@ class TemplateFormat:
         def added(ours: Iterable[str], theirs: Iterable[str]) -> tuple[str, ...]:
             return tuple(dict.fromkeys([*theirs, *(marker for marker in ours if marker not in known)]))
 
-        thinking = profile.thinking
-        if self.thinking and all(block.opener != self.thinking.opener for block in thinking):
-            thinking = (self.thinking, *thinking)
         # A template may refuse a message that holds its own section markers, so such a form is read but not taught.
         first, rest = ((), self.dialects) if sections and self.thinking else (self.dialects, ())
         return profile.but(
             dialects=tuple(dict.fromkeys((*first, *profile.dialects[:1], *rest, *profile.dialects))),
-            thinking=thinking,
+            thinking=self._blocks_before(profile.thinking),
             thinks=profile.thinks or self.thinking is not None,
             headers=added(self.headers, profile.headers),
             bare_headers=added(self.bare_headers, profile.bare_headers),
@@ -67,6 +64,14 @@ class TemplateFormat:
             result=self.result or profile.result,
             needs=profile.needs | {Need.SINGLE_CALLS} if self.drops_second_call else profile.needs,
         )
+
+    def _blocks_before(self, known: tuple[Thinking, ...]) -> tuple[Thinking, ...]:
+        ours = self.thinking
+        if ours is None:
+            return known
+        same = next((block for block in known if block.opener == ours.opener), ours)
+        merged = replace(same, closers=tuple(dict.fromkeys(ours.closers + same.closers)))
+        return (merged, *(block for block in known if block is not same))
 
 
 async def learn(render: Render, profile: Profile) -> TemplateFormat | None:
@@ -128,7 +133,7 @@ def _shown_thinking(turns: _Turns) -> Thinking | None:
     for name in ("thought, call", "thought, answer", "switched thought, call", "switched thought, answer"):
         lead = turns.lead(name, THOUGHT)
         gap = markup.atoms(turns.between(name, THOUGHT, ANSWER, FIRST).strip())
-        if lead is None or not gap or (name.endswith("call") and not markup.is_marker(gap[0])):
+        if lead is None or not gap:
             continue
         before = markup.atoms(turns.texts[name].partition(THOUGHT)[0].rstrip().rpartition("\n")[2].strip())
         compound = len(gap) > 2 and len(before) > 2 and gap[1].isidentifier() and gap[1] == before[-2]
@@ -139,6 +144,8 @@ def _shown_thinking(turns: _Turns) -> Thinking | None:
         closer = "".join(gap[: 3 if compound else 1])
         if not markup.is_marker(gap[0]):
             closer = "".join(gap).partition("\n")[0]
+            if name.endswith("call") and turns.turn("strings").lstrip().startswith(closer):
+                continue  # Those words open the call.
         if opener and not turns.texts["answer"].partition(ANSWER)[0].rstrip().endswith(opener):
             return Thinking(opener, (closer,))
     return None

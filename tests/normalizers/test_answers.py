@@ -1,6 +1,7 @@
 """JSON in a wrapping, replies that run away, and replies that are worth asking for again."""
 
 import json
+import socket
 
 import pytest
 
@@ -177,3 +178,11 @@ DOUBLING = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in ran
 )
 def test_a_faulty_or_costly_schema_proves_nothing(faulty):
     assert not breaks("a" * 60 + "!", faulty)
+
+
+def test_a_schemas_reference_is_never_fetched():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setblocking(False)
+        assert not breaks(1, {"$ref": f"http://127.0.0.1:{server.getsockname()[1]}/schema.json"})
+        with pytest.raises(BlockingIOError):
+            server.accept()
