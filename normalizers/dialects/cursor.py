@@ -12,6 +12,8 @@ MAX_MARKUP = 1 << 20
 MAX_READS = 100_000
 """Runs of characters that one reader may take, since each costs a microsecond or two of the event loop."""
 MAX_DEPTH = 64
+_CHARACTERS_A_READ = 64
+"""Searching so many costs about as much as one read."""
 
 _SPACE = re.compile(r"\s*")
 
@@ -59,6 +61,7 @@ class Cursor:
 
     def exhausted(self) -> Mismatch:
         """The error for something that never closes."""
+        self.reads += (self.end - self.pos) // _CHARACTERS_A_READ
         self.run_out()
         self.pos = self.end
         return Mismatch()

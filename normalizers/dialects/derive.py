@@ -32,10 +32,11 @@ _NUMBERS = dict(zip(("zqb", "zqy"), (73519, 86427), strict=True))
 _AWKWARD = {"zqa": 'a < b & "c"\nd', "zqb": 7, "zqc": True, "zqd": {"list": ["x", "y"]}, "zqz": "zqworth"}
 _TYPES = {"zqa": "string", "zqb": "integer", "zqc": "boolean", "zqy": "integer", "zqz": "string"}
 _LIST = {"type": "array", "items": {"type": "string"}, "description": "A list."}
+_OBJECT = {"type": "object", "properties": {"list": _LIST}, "additionalProperties": True, "description": "An object."}
+"""Some templates fail on a schema that leaves out a description or `additionalProperties`."""
 SCHEMA: Json = {
     "type": "object",
-    "properties": {key: {"type": kind, "description": "A value."} for key, kind in _TYPES.items()}
-    | {"zqd": {"type": "object", "properties": {"list": _LIST}, "description": "An object."}},
+    "properties": {key: {"type": kind, "description": "A value."} for key, kind in _TYPES.items()} | {"zqd": _OBJECT},
     "required": [],
 }
 PROBES = {

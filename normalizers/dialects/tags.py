@@ -166,7 +166,7 @@ class Tags(Part):
             return text
         start = cursor.pos
         for ending in self._endings.finditer(cursor.text, start, cursor.end):
-            cursor.pos = ending.end()
+            cursor.pos, cursor.reads = ending.end(), cursor.reads + 1
             if ending["closer"] is None:
                 ends = self._ends_unclosed(cursor)
             else:
@@ -175,6 +175,7 @@ class Tags(Part):
             if ends:
                 text = self._unpadded(cursor.text[start : ending.start()])
                 return html.unescape(text) if self.escapes == "entities" else text
+        cursor.pos = start
         raise cursor.exhausted()
 
     def _unpadded(self, text: str) -> str:
@@ -207,7 +208,7 @@ class Tags(Part):
 
     def _split_swallowed(self, arguments: Json, key: str, schema: Schema) -> None:
         """A value that lacks its closer has swallowed the next argument, if that is declared and is nowhere else."""
-        if self.syntax or self.escapes or not any(map(str.isalpha, self.before)):
+        if self.syntax or self.escapes or len(arguments) > MAX_DEPTH or not any(map(str.isalpha, self.before)):
             return
         text = arguments[key]
         heads = self._head.finditer(text) if isinstance(text, str) else ()
@@ -215,14 +216,13 @@ class Tags(Part):
         if not head:
             return
         other = head["key"]
-        arguments[other] = text[head.end() :].removeprefix(self._padding[0])
-        self._split_swallowed(arguments, other, schema)
-        if isinstance(arguments[other], str):
-            arguments[other] = convert(arguments[other], schema.member(other))
-        if schema.member(other).admits(arguments[other]):
-            arguments[key] = convert(text[: head.start()].removesuffix(self._padding[1]), schema.member(key))
-        else:
-            del arguments[other]
+        split = arguments | {other: text[head.end() :].removeprefix(self._padding[0])}
+        self._split_swallowed(split, other, schema)
+        if isinstance(split[other], str):
+            split[other] = convert(split[other], schema.member(other))
+        if schema.member(other).admits(split[other]):
+            split[key] = convert(text[: head.start()].removesuffix(self._padding[1]), schema.member(key))
+            arguments.update(split)
 
     def _begun(self, text: str) -> str:
         """The part of an unfinished value that is sure to be data."""

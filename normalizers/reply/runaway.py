@@ -12,7 +12,7 @@ _WINDOW = 20_000
 _FEWEST_REPEATS = 4
 _STRIDE = 4096
 """Characters from one look at the window to the next."""
-_SPACE = re.compile(r"\s+")
+_GAP = re.compile(rf"\S\s{{{MAX_GAP}}}")
 
 
 class Runaway:
@@ -40,13 +40,12 @@ class Runaway:
         return gap_end if loop_end is None else loop_end
 
     def _find_gap(self, text: str) -> int | None:
-        carried, self._gap = self._gap, 0
-        for space in _SPACE.finditer(text):
-            start = space.start() or -carried
-            if space.end() - start >= MAX_GAP:
-                return start + MAX_GAP
-            self._gap = space.end() - start if space.end() == len(text) else 0
-        return None
+        leading = len(text) - len(text.lstrip())
+        if self._gap + leading >= MAX_GAP:
+            return MAX_GAP - self._gap
+        self._gap = self._gap + leading if leading == len(text) else len(text) - len(text.rstrip())
+        gap = _GAP.search(text) if len(text) > MAX_GAP else None
+        return gap.end() if gap else None
 
     def _find_loop(self, text: str) -> int | None:
         start = 0

@@ -17,8 +17,10 @@ from normalizers.reply.marker_set import MarkerSet
 from normalizers.reply.text_output import TextOutput
 from normalizers.request.reply_plan import ReplyPlan
 
-_BLANK_LINE = re.compile(r"\n[ \t\r]*\n")
-_SPAN_END = re.compile(rf"{_BLANK_LINE.pattern}|`+")
+MAX_CONSIDERED = 64
+"""Markers in one choice's reasoning that are tried as the start of its last calls. Each try may read to the end."""
+_LONGEST_PARAGRAPH = 4096
+_SPAN_END = re.compile(r"\n[ \t\r]*+\n|`+")
 
 
 class Reading(NamedTuple):
@@ -37,6 +39,7 @@ class TextCalls:
         self.streaming: list[PartialCall] = []
         """Calls that have begun, and whose markup has not ended."""
         self.last_reads = 0
+        self._considered = 0
         self.last_closer = ""
         """Of the call that was read last. A model may write it twice."""
         self._tools, self._repairs, self._markers, self._out, self._calls = (
@@ -64,6 +67,11 @@ class TextCalls:
 
     def lift_last(self, place: Cursor, closers: tuple[str, ...]) -> int | None:
         """In reasoning: takes out calls with which the model ends its reply, and returns where they end."""
+        end = self._lift_last(place, closers) if self._considered < MAX_CONSIDERED else None
+        self._considered += 1
+        return end
+
+    def _lift_last(self, place: Cursor, closers: tuple[str, ...]) -> int | None:
         work = self.work
         try:
             calls, end = self._read_run(place)
@@ -119,7 +127,9 @@ class TextCalls:
     def _closes_span(self, cursor: Cursor, backticks: str) -> bool:
         """Whether inline code that was left open before the markup closes after it, in the same paragraph."""
         try:
-            for sign in _SPAN_END.finditer(cursor.text, self._read_run(cursor).end, cursor.end):
+            start = self._read_run(cursor).end
+            cursor.end = min(cursor.end, start + _LONGEST_PARAGRAPH)
+            for sign in _SPAN_END.finditer(cursor.text, start, cursor.end):
                 if not sign[0].startswith("`"):
                     return False
                 if sign.end() == cursor.end:

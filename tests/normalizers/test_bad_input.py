@@ -64,6 +64,17 @@ def test_ten_megabytes_of_openers_are_not_each_tried(monkeypatch):
     assert len(tried) < 20_000
 
 
+@pytest.mark.parametrize(
+    ("profile", "beginning", "unit"),
+    [("chatml", "<think>", OPEN_VALUE), ("glm", "", "<tool_call>wx<arg_key>city</arg_key><arg_value>a</tool_call>")],
+)
+def test_markup_that_is_searched_to_the_end_is_not_searched_often(profile, beginning, unit, monkeypatch):
+    searched, exhausted = [], cursor.Cursor.exhausted
+    monkeypatch.setattr(cursor.Cursor, "exhausted", lambda self: searched.append(1) or exhausted(self))
+    run(framed([beginning + unit * 5000]), profile=profile, tools=TOOLS)
+    assert len(searched) < 300
+
+
 def test_costly_markup_is_read_only_so_far(monkeypatch):
     monkeypatch.setattr(cursor, "MAX_READS", 500)
     monkeypatch.setattr(scanner, "MAX_WORK", 2000)

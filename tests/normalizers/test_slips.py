@@ -68,6 +68,12 @@ def test_a_tag_in_a_value_is_data_unless_it_begins_a_missing_argument(value):
     assert hear(text, profile="qwen3.5", tools=TOOLS).calls == [("write", {"text": value, "path": "p"})]
 
 
+def test_a_tag_that_is_data_begins_no_further_argument():
+    value = "Use <parameter=append> and <parameter=path>b"
+    text = f"<function=write><parameter=text>{value}</parameter></function>"
+    assert hear(text, profile="qwen3.5", tools=TOOLS).calls == [("write", {"text": value})]
+
+
 class TestUnclosedReasoning:
     @pytest.mark.parametrize("ending", ["", "\n", "<|im_end|>"])
     def test_calls_that_end_the_reply_count(self, ending):
