@@ -55,6 +55,12 @@ class Allowance:
         ahead = output + max(output // 4, _LEAST_STEP)
         return await self._grow(self._rates.cost(ahead)) or await self._grow(self._rates.cost(output))
 
+    async def covers_another(self, output: int) -> bool:
+        """Sets aside what a first reply of so many tokens has cost. Says whether a second like it is covered."""
+        rates = self._rates
+        self._rates = Rates(rates.cost(output) + rates.prompt, rates.output)
+        return await self.covers(output)
+
     async def output_limit(self, stated: int | None, choices: int) -> int | None:
         """For a reply that weir cannot watch: the most tokens for a choice, or None if the request needs no change."""
         rates = self._rates
