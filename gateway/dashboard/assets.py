@@ -24,7 +24,8 @@ HEADERS = {
 
 
 def asset(name: str, status: int = 200) -> web.Response:
-    if not ((match := _NAME.fullmatch(name)) and (file := _FOLDER / name).is_file()):
+    match, file = _NAME.fullmatch(name), _FOLDER / name
+    if not (match and file.is_file()):
         raise GatewayError(404, f"The dashboard has no file {quoted(name)}.", code="unknown_url")
     kind = _TYPES[match[1]]
     return web.Response(body=file.read_bytes(), status=status, headers=HEADERS, content_type=kind, charset="utf-8")

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from gateway.history.captures import SAID_BYTES, Call, Kept
-from gateway.history.excerpts import Excerpt, said
+from gateway.history.captures import REPLY_BYTES, SAID_BYTES, Call, Kept
+from gateway.history.excerpts import Excerpt, first_bytes, said
+from gateway.history.summaries import RequestSummary
 from gateway.recording.secrets import Secrets
 from normalizers.codec import Json, loads
 from normalizers.errors import GatewayError
@@ -15,19 +16,43 @@ from normalizers.request.kinds import Generation
 _SLICE = 16 << 10
 
 
-def words(kept: Kept) -> Json:
-    """The reply before and after its repairs. `before` is None where weir had no chat or completion to repair."""
-    last = kept.calls[-1] if kept.calls and kept.calls[-1].attempt == len(kept.attempt_errors) - 1 else None
-    before = last and _before(last)
+def words(kept: Kept, request: RequestSummary) -> Json:
+    """The reply before and after its repairs. `before` is None where weir had no chat or completion to repair.
+
+    A resumed stream also has `parts`: what each attempt said. `before` is then all of them as one.
+    """
     secrets, in_failure = Secrets(kept.secrets), Secrets(kept.secrets, short_too=True)
+    excerpts = {call.attempt: _before(call) for call in _calls_that_spoke(kept, request)}
+    parts = {attempt: loads(excerpt.data) for attempt, excerpt in excerpts.items() if excerpt}
+    raw = list(parts.values())
+    joined = _as_one(raw) if len(raw) > 1 else next(iter(raw), None)
+    before = secrets.out_of(joined)
+    has_parts = len(raw) > 1 and before == joined  # A secret could lie across a cut.
     return {
-        "before": secrets.out_of(loads(before.data)) if before else None,
+        "before": before,
         "after": secrets.out_of(loads(kept.said.data)),
-        "whole": kept.said.whole and (not before or before.whole),
+        "parts": [
+            {"attempt": attempt, "said": in_failure.out_of(part[0])} for attempt, part in parts.items() if has_parts
+        ],
+        "whole": kept.said.whole and all(excerpt.whole for excerpt in excerpts.values() if excerpt),
         "relayed": kept.relayed,
         "error": in_failure.out_of(kept.error),
         "attempt_errors": in_failure.out_of(kept.attempt_errors),
+        "has_recording": kept.recording is not None,
     }
+
+
+def _calls_that_spoke(kept: Kept, request: RequestSummary) -> list[Call]:
+    """The last call of the last attempt, and before it those of any attempts that it went on from."""
+    speakers = request.speakers or request.attempts[-1:]
+    last_calls = {call.attempt: call for call in kept.calls}
+    return [call for attempt, call in last_calls.items() if request.attempts[attempt] in speakers]
+
+
+def _as_one(parts: list[list[Json]]) -> list[Json]:
+    """Only a reply with one choice is resumed. A call that was cut is written again, so the last part has them all."""
+    choices = [part[0] for part in parts]
+    return [choices[-1] | {kind: "".join(choice[kind] for choice in choices) for kind in ("reasoning", "content")}]
 
 
 def wire(kept: Kept) -> Json:
@@ -38,15 +63,20 @@ def wire(kept: Kept) -> Json:
         return {"text": secrets.out_of(excerpt.data.decode(errors="backslashreplace")), "whole": excerpt.whole}
 
     def reply(excerpt: Excerpt, error: str | None) -> Json:
-        (data,) = (secrets if error is None else in_failure).out_of_reply([excerpt.data])
-        return {"text": data.decode(errors="backslashreplace"), "whole": excerpt.whole}
+        shown = first_bytes([excerpt.data], REPLY_BYTES)
+        (data,) = (secrets if error is None else in_failure).out_of_reply([shown.data])
+        return {"text": data.decode(errors="backslashreplace"), "whole": excerpt.whole and shown.whole}
 
     def describe(call: Call) -> Json:
         head = {"attempt": call.attempt, "path": secrets.out_of(call.path), "status": call.status}
         return head | {"sent": request(call.sent), "received": reply(call.received, kept.attempt_errors[call.attempt])}
 
-    calls = list(map(describe, kept.calls))
-    return {"body": request(kept.body), "written": reply(kept.written, kept.error), "calls": calls}
+    return {
+        "path": secrets.out_of(kept.path),
+        "body": request(kept.body),
+        "written": reply(kept.written, kept.error),
+        "calls": list(map(describe, kept.calls)),
+    }
 
 
 def _before(call: Call) -> Excerpt | None:

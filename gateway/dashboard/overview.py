@@ -1,26 +1,13 @@
 """The gateway and its backends over one span of time."""
 
 import time
-from collections import ChainMap, defaultdict
+from collections import ChainMap
 from typing import NamedTuple
 
-from gateway.backends.backend import Backend
+from gateway.dashboard.health import ReplicaView, health_by_backend, replica_views
 from gateway.history.timeline import SPANS, Step, Tally, total
 from gateway.service import Service
 from normalizers.codec import Json
-
-_STATES = ("down", "starting", "breaker_open", "unhealthy", "healthy")
-"""Worst first."""
-
-
-class BackendState(NamedTuple):
-    """One process or replica of a backend, as one worker sees it."""
-
-    name: str
-    type: str
-    state: str
-    active: int
-    queued: int
 
 
 class WorkerView(NamedTuple):
@@ -28,13 +15,14 @@ class WorkerView(NamedTuple):
 
     open_requests: int
     steps: list[Step]
-    backends: list[BackendState]
+    replicas: list[ReplicaView]
     last_faults: dict[str, str]
 
 
 async def _view(service: Service, span: str, now: float) -> WorkerView:
-    journal, backends = service.telemetry.journal, list(map(_describe, service.backends))
-    return WorkerView(service.telemetry.open_requests, journal.timeline.steps(span, now), backends, journal.last_faults)
+    journal = service.telemetry.journal
+    steps = journal.timeline.steps(span, now)
+    return WorkerView(service.telemetry.open_requests, steps, replica_views(service), journal.last_faults)
 
 
 async def overview(service: Service, span: str) -> Json:
@@ -43,33 +31,26 @@ async def overview(service: Service, span: str) -> Json:
     steps = [total(same_time) for same_time in zip(*(view.steps for view in views), strict=True)]
     sums = total(steps)
     last_faults = ChainMap(*(view.last_faults for view in views))
-    states: dict[str, list[BackendState]] = defaultdict(list)
-    for view in views:
-        for backend in view.backends:
-            states[backend.name].append(backend)
+    backends = health_by_backend(replica for view in views for replica in view.replicas)
     return {
         "step": SPANS[span],
         "last_step_at": round(time.time() - now % SPANS[span], 1),
         "open_requests": sum(view.open_requests for view in views),
         "store_up": service.store_up,
         "total": sums[None].describe(),
-        "steps": [_of(step, None).describe() for step in steps],
+        "steps": [step[None].describe() for step in steps],
         "backends": [
-            _health(each)
+            health
             | _traffic(name, sums[name], steps)
             | {"models": _models(service, name), "engine": _engine(service, name), "last_fault": last_faults.get(name)}
-            for name, each in states.items()
+            for name, health in backends.items()
         ],
         "repairs": [
             {"name": name, "mode": mode, "backend": backend, "model": model, "count": count}
-            for backend, tally in sums.items()
+            for backend, tally in sums.tallies.items()
             for (name, mode, model), count in tally.repairs.items()
         ],
     }
-
-
-def _of(step: Step, name: str | None) -> Tally:
-    return step.get(name) or Tally()
 
 
 def _models(service: Service, backend: str) -> list[str]:
@@ -78,21 +59,11 @@ def _models(service: Service, backend: str) -> list[str]:
 
 
 def _traffic(name: str, tally: Tally, steps: list[Step]) -> Json:
-    sums = [_of(step, name).sums for step in steps]
+    sums = [step[name].sums for step in steps]
     return {
         "total": tally.describe(),
         "faults": tally.faults,
         "steps": [{"count": each.get("count", 0), "failed": each.get("failed", 0)} for each in sums],
-    }
-
-
-def _health(states: list[BackendState]) -> Json:
-    return {
-        "name": states[0].name,
-        "type": states[0].type,
-        "state": min((each.state for each in states), key=_STATES.index),
-        "active": sum(each.active for each in states),
-        "queued": sum(each.queued for each in states),
     }
 
 
@@ -106,14 +77,3 @@ def _engine(service: Service, name: str) -> Json | None:
         "waiting": sum(load.waiting for load in loads),
         "kv_usage": max(load.kv_usage for load in loads),
     }
-
-
-def _describe(backend: Backend) -> BackendState:
-    name, settings, *_ = backend.identity
-    return BackendState(name, settings.type, _state(backend), backend.queue.inside, backend.queue.waiting)
-
-
-def _state(backend: Backend) -> str:
-    if not backend.adapter.up:
-        return "down" if backend.fatal_error else "starting"
-    return "breaker_open" if backend.breaker.open else "healthy" if backend.healthy else "unhealthy"

@@ -10,6 +10,7 @@ from gateway.access.meter import period
 from gateway.config.schema import Budget
 from gateway.fronts.openai.bodies import error_body
 from gateway.http.call import Endpoint, HttpCall
+from gateway.store.base import Store
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
 
@@ -21,22 +22,22 @@ async def _usage(call: HttpCall) -> web.StreamResponse:
     if caller.key is None:
         raise GatewayError(404, "Usage is counted by key, and this gateway asks for none.", code="unknown_url")
     days = await call.service.ledger.month(caller.name, now)
-    budget = await _budget(call, caller.key.budget, now) if caller.key.budget else None
+    budget = await budget_of(call.service.store, caller.name, caller.key.budget, now) if caller.key.budget else None
     if not call.service.store.up:
         raise GatewayError(503, "This key's usage cannot be read just now.", code="store_unavailable", retry_after=1)
     return call.json(
         {
             "object": "usage",
             "key": caller.name,
-            "month": {"start": f"{now:%Y-%m}-01"} | _totals(sum(days.values(), Counter())),
-            "days": [{"date": date} | _totals(totals) for date, totals in sorted(days.items())],
+            "month": {"start": f"{now:%Y-%m}-01"} | totals_of(sum(days.values(), Counter())),
+            "days": [{"date": date} | totals_of(totals) for date, totals in sorted(days.items())],
             "budget": budget,
             "limits": caller.key.model_dump(mode="json", include=_LIMITS, exclude_none=True),
         }
     )
 
 
-def _totals(totals: Counter[str]) -> Json:
+def totals_of(totals: Counter[str]) -> Json:
     return {
         "requests": totals["requests"],
         "prompt_tokens": totals["prompt_tokens"],
@@ -46,10 +47,10 @@ def _totals(totals: Counter[str]) -> Json:
     }
 
 
-async def _budget(call: HttpCall, budget: Budget, now: datetime) -> Json:
+async def budget_of(store: Store, key: str, budget: Budget, now: datetime) -> Json:
     """From the counter that requests are refused on, which holds money in millionths."""
     counter, ends = period(budget, now)
-    spent: float = await call.service.store.spent(call.caller.name, counter)
+    spent: float = await store.spent(key, counter)
     unit, limit = "tokens", budget.tokens or budget.money or 0
     if budget.money:
         unit, spent = "money", spent / 1e6

@@ -1,1 +1,1 @@
-"""Recent requests, kept in memory for the dashboard."""
+"""Requests in flight and recent ones, kept in memory for the dashboard."""

@@ -12,10 +12,12 @@ from normalizers.events import CallDelta, Event
 
 # A cut moves back to the start of its word: half a secret would no longer be recognised and removed.
 _WORD, _LONGEST_WORD = ascii_letters + digits + "-_.+/=~", 256
-_MOST_EVENTS, _MOST_CALLS = 16_384, 128
+_MOST_EVENTS, _MOST_CALLS = 65_536, 128
 
 
 class Excerpt(NamedTuple):
+    """The start or the gist of something, and whether that is all of it."""
+
     data: bytes
     whole: bool
 
@@ -24,7 +26,8 @@ def first_bytes(pieces: Iterable[bytes], limit: int) -> Excerpt:
     kept, room = [], limit
     for piece in pieces:
         kept.append(piece[:room])
-        if (room := room - len(piece)) < 0:
+        room -= len(piece)
+        if room < 0:
             data = b"".join(kept)
             return Excerpt(data[:-_LONGEST_WORD] + data[-_LONGEST_WORD:].rstrip(_WORD.encode()), False)
     return Excerpt(b"".join(kept), True)
@@ -67,7 +70,7 @@ def _few_calls(events: Iterator[Event]) -> Iterator[Event]:
 
 
 class _Abridger:
-    """Every value takes some of the room, so the work is bounded too."""
+    """Shortens a JSON value. Every value takes some of the room, so the work is bounded too."""
 
     _VALUE, _DEEPEST = 32, 40
 

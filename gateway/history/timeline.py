@@ -4,10 +4,10 @@ A request is counted once, in `Timeline.at`. Every few seconds those counts are 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from math import log2
-from typing import Any
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 from normalizers.codec import Json
 
@@ -34,7 +34,8 @@ def quantile(bins: Counts, share: float) -> float | None:
     """In seconds, as if each bin's values were spread evenly over it."""
     left = sum(bins.values()) * share
     for index in sorted(bins):
-        if (left := left - bins[index]) <= 0:
+        left -= bins[index]
+        if left <= 0:
             return round(float(_UNIT * 2 ** ((index + 1 + left / bins[index]) / _BINS_PER_DOUBLING)), 5)
     return None
 
@@ -67,44 +68,64 @@ class Tally:
         }
 
 
-Step = defaultdict[str | None, Tally]
-"""By backend. The gateway's own is under None."""
+class Step:
+    """The tallies of one step of time, by backend. The gateway's own is under None."""
+
+    def __init__(self) -> None:
+        self.tallies: dict[str | None, Tally] = defaultdict(Tally)
+
+    def __getitem__(self, backend: str | None) -> Tally:
+        return self.tallies[backend]
+
+    def add(self, other: "Step") -> None:
+        for backend, tally in other.tallies.items():
+            self.tallies[backend].add(tally)
 
 
 def total(steps: Iterable[Step]) -> Step:
-    result: Step = defaultdict(Tally)
+    result = Step()
     for step in steps:
-        _add(result, step)
+        result.add(step)
     return result
 
 
-def _add(step: Step, more: Step) -> None:
-    for name, tally in more.items():
-        step[name].add(tally)
+def start_of(span: str, now: float) -> float:
+    """When the oldest of a span's steps began."""
+    return (now // SPANS[span] - STEPS + 1) * SPANS[span]
 
 
-class Timeline:
-    def __init__(self) -> None:
-        self._spans: dict[int, dict[int, Step]] = {seconds: {} for seconds in SPANS.values()}
-        self._fresh: Step = defaultdict(Tally)
+class _Summable(Protocol):
+    def add(self, other: Self) -> None: ...
+
+
+_Step = TypeVar("_Step", bound=_Summable)
+
+
+class Timeline(Generic[_Step]):
+    """The last steps of every span."""
+
+    def __init__(self, new_step: Callable[[], _Step]) -> None:
+        self._new_step = new_step
+        self._spans: dict[int, dict[int, _Step]] = {seconds: {} for seconds in SPANS.values()}
+        self._fresh = new_step()
         self._fresh_until = 0.0
 
-    def at(self, now: float) -> Step:
+    def at(self, now: float) -> _Step:
         """Where to count what has just ended."""
         if now >= self._fresh_until:
             self._file(now)
         return self._fresh
 
-    def steps(self, span: str, now: float) -> list[Step]:
+    def steps(self, span: str, now: float) -> list[_Step]:
         """Oldest first. The last is still filling."""
         self._file(now)
         steps, last = self._spans[SPANS[span]], int(now // SPANS[span])
-        return [steps.get(index) or defaultdict(Tally) for index in range(last - STEPS + 1, last + 1)]
+        return [steps.get(index) or self._new_step() for index in range(last - STEPS + 1, last + 1)]
 
     def _file(self, now: float) -> None:
         for seconds, steps in self._spans.items():
             index = int((self._fresh_until - _TICK) // seconds)
-            _add(steps.setdefault(index, defaultdict(Tally)), self._fresh)
+            steps.setdefault(index, self._new_step()).add(self._fresh)
             for old in [each for each in steps if each <= index - STEPS]:
                 del steps[old]
-        self._fresh, self._fresh_until = defaultdict(Tally), (now // _TICK + 1) * _TICK
+        self._fresh, self._fresh_until = self._new_step(), (now // _TICK + 1) * _TICK

@@ -1,6 +1,8 @@
 // Shows the view that the address names, and keeps it fresh.
-// A view is a function from a route to { title, node }, and may add `refresh` (polled) or `load` (run until it works).
+// A view is a function from a route to { title, node }. It may add `refresh`, which is polled, and `isHeld`, which says
+// that it keeps still for a reader.
 
+import { about, learnAbout } from "./lib/about.js";
 import { ApiError, get, setKey } from "./lib/api.js";
 import { h } from "./lib/dom.js";
 import { listenForKeys } from "./lib/keys.js";
@@ -13,9 +15,10 @@ import { repairs } from "./views/repairs.js";
 import { request } from "./views/request.js";
 import { requests } from "./views/requests.js";
 import { signIn } from "./views/signin.js";
+import { usage } from "./views/usage.js";
 
 const PERIOD = 2000;
-const VIEWS = new Map(Object.entries({ repairs, requests, playground }));
+const VIEWS = new Map(Object.entries({ repairs, requests, usage, playground }));
 const [main, nav, live, signOut, trouble] = ["main", "nav", "#live", "#sign-out", "#trouble"].map((selector) =>
   document.querySelector(selector),
 );
@@ -37,15 +40,15 @@ function navigate() {
   const route = currentRoute();
   const page = VIEWS.has(route.page) ? route.page : "";
   for (const link of nav.children) link.ariaCurrent = link.hash === `#/${page}` ? "page" : null;
-  show((page === "requests" && route.item ? request : (VIEWS.get(page) ?? overview))(route, update));
+  const open = page === "requests" && route.item ? request : (VIEWS.get(page) ?? overview);
+  show(open(route, update));
   update();
 }
 
 async function admit() {
-  const about = await get("about");
-  learnRepairs(about.repairs);
+  await learnAbout();
+  learnRepairs(await get("explanations"));
   admitted = true;
-  signOut.hidden = !about.user;
   navigate();
 }
 
@@ -57,12 +60,18 @@ function shutOut(error) {
   main.querySelector("input[type=password]")?.focus();
 }
 
+/** Every page asks weir about itself, so every page notices a lost connection, a removed key or a new config. */
+async function refresh(shown) {
+  await learnAbout();
+  signOut.hidden = !about.user;
+  await shown.refresh?.();
+}
+
 async function update() {
   const updated = view;
   try {
     if (!updated) await admit();
-    else if (updated.load) await updated.load().then(() => delete updated.load);
-    else await updated.refresh?.();
+    else if (admitted) await refresh(updated);
     report("");
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
@@ -81,16 +90,18 @@ function schedule() {
 
 function report(problem) {
   if (trouble.textContent !== problem) trouble.replaceChildren(problem && h("p", problem));
-  live.textContent = paused ? "Paused" : problem ? "Offline" : "Live";
+  if (problem) live.textContent = "Offline";
+  else live.textContent = paused || view?.isHeld?.() ? "Paused" : "Live";
   live.dataset.state = live.textContent.toLowerCase();
 }
 
 live.addEventListener("click", () => {
-  paused = !paused;
+  paused = live.textContent === "Live";
+  if (!paused && view.isHeld?.()) scrollTo(0, 0);
   report(trouble.textContent);
 });
 signOut.addEventListener("click", () => {
-  setKey("");
+  sessionStorage.clear(); // The key, and the playground's conversation.
   location.reload();
 });
 addEventListener("hashchange", () => {

@@ -9,18 +9,23 @@ from gateway.access.keys import Keys
 from gateway.access.operators import admit_operator
 from gateway.config import load
 from gateway.dashboard.endpoints import ENDPOINTS
+from gateway.record import Record
 from normalizers.errors import GatewayError
-from tests.gateway.dashboard.reading import ADMIN, CAPTURE, KEYS, USER, bearer, data
+from normalizers.repairs import Repairs
+from tests.gateway.dashboard.reading import ADMIN, CAPTURE, KEYS, USER, bearer, data, numbers
 from tests.harness import HI
 
-GUARDED = [(each.method, each.path.replace("*", "1")) for each in ENDPOINTS if each.path != "/ui/static/*"]
+GUARDED = [each for each in ENDPOINTS if each.path not in ("/", "/ui/static/*")]
 CHAT = json.dumps({"model": "m", "messages": HI})
 
 
 async def statuses(weir, headers=None, url=None):
     """Of every route that needs a key."""
-    found = set()
-    for method, path in GUARDED:
+    found, (ended,) = set(), numbers(weir)[:1]
+    pending = Record("pending", Repairs({}))
+    weir.service.telemetry.journal.begin(pending, lambda: None)
+    for method, path, *_ in GUARDED:
+        path = path.replace("*", str(pending.number if "cancel" in path else ended))
         body = CHAT if method == "POST" else None
         async with weir.http.request(method, (url or weir.admin_url) + path, data=body, headers=headers) as response:
             found.add(response.status)
@@ -94,7 +99,7 @@ async def test_only_the_playground_is_logged_counted_and_limited(rig, log):
 async def test_the_playground_is_no_way_around_the_keys(rig):
     weir = await rig.weir(keys={"app": KEYS["app"]})
     replies = [await weir.post("/ui/playground", headers, messages=HI) for headers in (None, bearer(USER))]
-    assert ([reply.status for reply in replies], (await data(weir, "models"))["needs_key"]) == ([401, 200], True)
+    assert ([reply.status for reply in replies], (await data(weir, "about"))["asks_for_keys"]) == ([401, 200], True)
 
 
 @pytest.mark.parametrize("name", ["../assets.py", "%2e%2e/static/app.js", "lib", "none.js", "app.js%00"])
@@ -108,3 +113,12 @@ async def test_a_closing_slash_leads_to_the_page(rig):
     weir = await rig.weir()
     async with weir.http.get(f"{weir.url}/ui/") as response:
         assert (response.status, response.url.path) == (200, "/ui")
+
+
+@pytest.mark.parametrize("admin", [{}, {"listen": "127.0.0.1:0"}], ids=["one port", "two ports"])
+async def test_the_root_answers_a_probe_and_points_only_to_a_page_that_is_there(rig, admin):
+    weir = await rig.weir(keys=KEYS, admin=admin)
+    for url in (weir.url, weir.admin_url):
+        async with weir.http.get(url, headers={"Accept": "text/html"}, allow_redirects=False) as response:
+            assert (response.status, (await response.text()).startswith("weir is running")) == (200, True)
+            assert ("Refresh" in response.headers) == (url == weir.admin_url)

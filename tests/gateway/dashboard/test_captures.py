@@ -5,21 +5,33 @@ from urllib.parse import quote
 
 import pytest
 
-from gateway.config import load
 from gateway.history.excerpts import first_bytes, first_characters, json_bytes
-from tests.gateway.dashboard.reading import ADMIN, CAPTURE, KEYS, LEAKY, USER, bearer, data, pair
+from tests.gateway.dashboard.reading import (
+    ADMIN,
+    CAPTURE,
+    KEYS,
+    LEAKY,
+    USER,
+    bearer,
+    bodies,
+    data,
+    detail,
+    numbers,
+    pair,
+    reconfigure,
+)
 from tests.harness import HI, WEATHER, Reply, answer, fail, raw, say
 
 
 async def test_a_reply_shows_before_and_after_its_repairs(rig, stream):
     weir = await rig.weir(say(LEAKY), admin=CAPTURE)
     reply = await weir.chat(tools=[WEATHER], stream=stream)
-    capture = (await data(weir, "requests/1"))["capture"]
+    capture = (await detail(weir))["capture"]
     (before,), (after,) = capture["before"], capture["after"]
     assert (before["content"], before["calls"], before["finish_reason"], capture["whole"]) == (LEAKY, [], "stop", True)
     assert (after["reasoning"], after["content"], after["finish_reason"]) == ("Hm.", "", "tool_calls")
     assert [(call["name"], json.loads(call["arguments"])) for call in after["calls"]] == reply.calls != []
-    wire = await data(weir, "wire/1")
+    wire = await bodies(weir)
     assert wire["written"] == {"text": reply.text, "whole": True}
     assert json.loads(wire["body"]["text"])["model"] == "m"
     assert json.loads(wire["calls"][0]["sent"]["text"]) == weir.backend.body
@@ -29,14 +41,14 @@ async def test_another_protocol_is_read_by_its_own_decoder(rig):
     line = {"message": {"role": "assistant", "content": "Four.<|im_end|>"}, "done": True, "done_reason": "stop"}
     weir = await rig.weir(raw(json.dumps(line).encode() + b"\n"), kind="ollama", admin=CAPTURE)
     await weir.chat(stream=True)
-    capture = (await data(weir, "requests/1"))["capture"]
+    capture = (await detail(weir))["capture"]
     assert [capture[side][0]["content"] for side in ("before", "after")] == ["Four.<|im_end|>", "Four."]
 
 
 async def test_a_failed_attempt_keeps_its_words_and_bytes(rig):
     weir = await pair(rig, raw(b"<html>Bad \xff gateway</html>", status=502), say("Hello."), admin=CAPTURE)
     await weir.chat()
-    capture, (failed, answered) = (await data(weir, "requests/1"))["capture"], (await data(weir, "wire/1"))["calls"]
+    capture, (failed, answered) = (await detail(weir))["capture"], (await bodies(weir))["calls"]
     assert ("502" in capture["attempt_errors"][0], capture["attempt_errors"][1]) == (True, None)
     assert (failed["status"], failed["received"]["text"]) == (502, "<html>Bad \\xff gateway</html>")
     assert (answered["attempt"], capture["before"][0]["content"]) == (1, "Hello.")
@@ -45,16 +57,16 @@ async def test_a_failed_attempt_keeps_its_words_and_bytes(rig):
 async def test_embeddings_have_only_their_bytes(rig):
     weir = await rig.weir(answer({"data": [{"index": 0, "embedding": [0.25]}]}), admin=CAPTURE)
     await weir.post("/v1/embeddings", input="Hi")
-    capture = (await data(weir, "requests/1"))["capture"]
+    capture = (await detail(weir))["capture"]
     assert (capture["before"], capture["after"]) == (None, [])
-    assert "[0.25]" in (await data(weir, "wire/1"))["calls"][0]["received"]["text"]
+    assert "[0.25]" in (await bodies(weir))["calls"][0]["received"]["text"]
 
 
 async def test_a_relayed_request_has_its_bytes_and_nothing_to_compare(rig):
     message = {"type": "message", "content": [{"type": "text", "text": "Four."}], "stop_reason": "end_turn"}
     weir = await rig.weir(answer(message), kind="anthropic", model="claude-sonnet-4-5", admin=CAPTURE)
     reply = await weir.post("/v1/messages", messages=HI, max_tokens=9)
-    capture, wire = (await data(weir, "requests/1"))["capture"], await data(weir, "wire/1")
+    capture, wire = (await detail(weir))["capture"], await bodies(weir)
     assert (capture["relayed"], capture["before"], capture["after"][0]["content"]) == (True, None, "Four.")
     assert wire["calls"][0]["received"]["text"] == wire["written"]["text"] == reply.text
 
@@ -64,8 +76,8 @@ async def test_secrets_are_removed(rig, reply):
     both = f"backend-key-0123456789 and {USER}"
     weir = await rig.weir(reply(both), settings={"api_key": "backend-key-0123456789"}, keys=KEYS, admin=CAPTURE)
     await weir.post("/v1/chat/completions", bearer(USER), messages=[{"role": "user", "content": both}])
-    for path in ("requests/1", "wire/1"):
-        shown = json.dumps(await data(weir, path, ADMIN))
+    for part in ("requests", "wire", "recording"):
+        shown = json.dumps(await data(weir, f"{part}/{numbers(weir)[0]}", ADMIN))
         assert ("[secret] and [secret]" in shown, "key-0123" in shown) == (True, False)
 
 
@@ -76,9 +88,9 @@ async def test_a_secret_is_removed_however_it_was_written_and_after_it_was_repla
     await weir.chat()
     await weir.chat(stream=True)
     weir.service.backends[0].adapter.client._secrets.clear()  # As a cloud's token is forgotten.
-    shown = [await data(weir, path) for path in ("requests/1", "wire/1", "requests/2")]
+    shown = [await detail(weir), await bodies(weir), await detail(weir, 2)]
     assert "456789" not in json.dumps(shown)
-    wire = await data(weir, "wire/2")
+    wire = await bodies(weir, 2)
     for text in (wire["written"]["text"], wire["calls"][0]["received"]["text"]):
         assert Reply(200, {"Content-Type": "text/event-stream"}, text).content == "[secret]********"
 
@@ -87,8 +99,8 @@ async def test_a_placeholder_key_is_an_ordinary_word_but_in_a_failure(rig):
     weir = await rig.weir(say("A test."), fail(401, "Not test."), settings={"api_key": "test"}, admin=CAPTURE)
     await weir.chat()
     await weir.chat()
-    assert (await data(weir, "requests/1"))["capture"]["after"][0]["content"] == "A test."
-    assert "Not ****." in (await data(weir, "wire/2"))["calls"][0]["received"]["text"]
+    assert (await detail(weir))["capture"]["after"][0]["content"] == "A test."
+    assert "Not ****." in (await bodies(weir, 2))["calls"][0]["received"]["text"]
 
 
 def test_a_cut_leaves_no_half_of_a_secret():
@@ -110,14 +122,13 @@ def test_an_abridged_request_is_still_json_with_its_small_fields():
 async def test_recording_alone_shows_no_words(rig, tmp_path):
     weir = await rig.weir(fail(400, "Cannot read: my plan", code="my plan"), recording={"folder": str(tmp_path)})
     assert "my plan" in (await weir.chat(messages=[{"role": "user", "content": "my plan"}])).text
-    shown = [await data(weir, path) for path in ("overview", "requests", "requests/1")]
+    shown = [await data(weir, "overview"), await data(weir, "requests"), await detail(weir)]
     assert ("my plan" in json.dumps(shown), shown[-1]["captures"], shown[-1]["capture"]) == (False, False, None)
 
 
 async def test_turning_capture_off_forgets_the_captures(rig):
     weir = await rig.weir(admin=CAPTURE)
     await weir.chat(messages=HI)
-    assert (await data(weir, "requests/1"))["capture"]
-    backends = {"b": {"type": "vllm", "url": weir.backend.url}}
-    weir.service.load(load.from_data({"backends": backends, "models": {"m": {"targets": [{"backend": "b"}]}}}))
-    assert (await data(weir, "requests/1"))["capture"] is None
+    assert (await detail(weir))["capture"]
+    reconfigure(weir)
+    assert (await detail(weir))["capture"] is None

@@ -6,17 +6,19 @@ import json
 import pytest
 
 from adapters.base import Load
-from gateway.dashboard.explanations import EXPLANATIONS
+from gateway.dashboard.explanations import EXPLANATIONS, TO_REPLIES
 from gateway.history.journal import RECENT
-from gateway.history.timeline import Tally, Timeline, bin_of, quantile, total
+from gateway.history.summaries import REPLY_REPAIRS
+from gateway.history.timeline import Step, Tally, Timeline, bin_of, quantile, total
 from gateway.record import Record
 from normalizers.repairs import Repair, Repairs
-from tests.gateway.dashboard.reading import LEAKY, data, pair
+from tests.gateway.dashboard.reading import LEAKY, data, detail, numbers, pair
 from tests.harness import DONE, HANG, HI, RESET, WEATHER, chunk, fail, raw, say
 
 
 def test_every_repair_has_a_sentence():
     assert set(EXPLANATIONS) == set(Repair)
+    assert set(TO_REPLIES) == REPLY_REPAIRS
     assert all(each["text"].endswith(".") and each["text"].count("`") % 2 == 0 for each in EXPLANATIONS.values())
 
 
@@ -32,7 +34,7 @@ async def test_a_failover_counts_against_one_backend_and_its_repairs_against_the
     assert (first["total"]["p50"], second["total"]["count"], second["total"]["repaired"]) == (None, 1, 1)
     assert bool(second["total"]["first_p50"]) == stream
     assert seen["repairs"] == [{"name": "end_of_turn", "mode": "on", "backend": "second", "model": "m", "count": 1}]
-    request = await data(weir, "requests/1")
+    request = await detail(weir)
     failed, answered = request["attempts"]
     assert (failed["backend"], failed["error"], answered["error"]) == ("first", "backend_error", "")
     assert 0 <= failed["began"] < failed["ended"] <= answered["began"] < answered["ended"] <= request["ended"]
@@ -61,7 +63,7 @@ async def test_an_open_breaker_a_queue_and_an_engines_load_show(rig):
     async with asyncio.timeout(10):
         while (backend := (await data(weir, "overview"))["backends"][0])["queued"] < 2:
             continue
-    assert (backend["state"], backend["active"]) == ("breaker_open", 1)
+    assert (backend["state"], backend["active"]) == ("out_of_turn", 1)
     assert backend["engine"] == {"running": 4, "waiting": 2, "kv_usage": 0.5}
     for task in waiting:
         task.cancel()
@@ -70,11 +72,11 @@ async def test_an_open_breaker_a_queue_and_an_engines_load_show(rig):
 async def test_a_stream_that_broke_has_failed_whatever_its_status(rig):
     weir = await rig.weir(raw(chunk(role="assistant", content="Hel"), RESET))
     await weir.chat(stream=True)
-    assert (await data(weir, "requests/1")).items() >= {"status": 200, "outcome": "failed"}.items()
+    assert (await detail(weir)).items() >= {"status": 200, "outcome": "failed"}.items()
 
 
 @pytest.mark.parametrize(
-    ("query", "numbers"),
+    ("query", "places"),
     [
         ({}, [3, 2, 1]),
         ({"show": "errors"}, [3]),
@@ -83,27 +85,32 @@ async def test_a_stream_that_broke_has_failed_whatever_its_status(rig):
         ({"repair": "text_tool_call"}, [2]),
         ({"repair": "text"}, []),
         ({"q": "404 NOBODY"}, [3]),
+        ({"repair": "text_tool_call", "mode": "observe"}, []),
+        ({"model": "m", "key": "", "span": "5m"}, [2, 1]),
+        ({"user": "ann"}, []),
         ({"q": "same-id"}, [2, 1]),
         ({"q": "same-id", "show": "errors"}, []),
     ],
 )
-async def test_requests_can_be_filtered(rig, query, numbers):
+async def test_requests_can_be_filtered(rig, query, places):
     weir = await rig.weir(say("Hello."), say(LEAKY))
     for _ in range(2):
         await weir.post("/v1/chat/completions", {"x-request-id": "same-id"}, messages=HI, tools=[WEATHER])
     await weir.chat(model="nobody")
-    assert [each["number"] for each in (await data(weir, "requests", **query))["requests"]] == numbers
+    listed = (await data(weir, "requests", **query))["requests"]
+    assert [numbers(weir).index(each["number"]) + 1 for each in listed] == places
 
 
 async def test_an_error_outlasts_a_busy_minute(rig):
     weir = await rig.weir()
     await weir.chat()
     await weir.chat(model="nobody")
-    for _ in range(RECENT):
-        weir.service.telemetry.journal.add(Record("id", Repairs({})))
+    first = numbers(weir)[0]
+    for number in range(RECENT):
+        weir.service.telemetry.journal.add(Record("id", Repairs({}), number=number, ended=1))
     listed = await data(weir, "requests", show="errors")
     assert (listed["kept"], [each["model"] for each in listed["requests"]]) == (RECENT + 1, ["nobody"])
-    assert (await weir.send("GET", "/ui/data/requests/1")).error["code"] == "not_kept"
+    assert (await weir.send("GET", f"/ui/data/requests/{first}")).error["code"] == "not_kept"
 
 
 async def test_a_wildcards_models_are_told_apart_up_to_a_point(rig):
@@ -116,18 +123,25 @@ async def test_a_wildcards_models_are_told_apart_up_to_a_point(rig):
 
 @pytest.mark.parametrize(
     ("path", "status"),
-    [("overview?span=week", 400), ("requests/x", 404), (f"requests/{'9' * 5000}", 404), ("wire/1", 404)],
-    ids=["span", "word", "huge", "uncaptured"],
+    [
+        ("overview?span=week", 400),
+        ("requests?before=then", 400),
+        ("requests/x", 404),
+        (f"requests/{'9' * 5000}", 404),
+        ("wire/{}", 404),
+        ("recording/{}", 404),
+    ],
+    ids=["span", "page", "word", "huge", "uncaptured", "unrecorded"],
 )
 async def test_a_bad_question_gets_a_plain_error(rig, path, status):
     weir = await rig.weir()
     await weir.chat()
-    reply = await weir.send("GET", f"/ui/data/{path}")
+    reply = await weir.send("GET", f"/ui/data/{path.format(*numbers(weir))}")
     assert (reply.status, len(json.dumps(reply.error)) < 300) == (status, True)
 
 
 def test_each_span_forgets_what_is_older_than_it():
-    timeline = Timeline()
+    timeline = Timeline(Step)
     for second in range(0, 2 * 86400, 20):
         timeline.at(second)[None].sums["ok"] += 1
 

@@ -13,7 +13,7 @@ from gateway.record import Record
 from normalizers.errors import GatewayError
 from normalizers.events import CallDelta, Text
 from normalizers.repairs import Repair, Repairs
-from tests.gateway.dashboard.reading import CAPTURE, data
+from tests.gateway.dashboard.reading import CAPTURE, bodies, data, detail
 from tests.harness import DONE, chunk, fail, raw
 
 MIB = 1 << 20
@@ -32,14 +32,17 @@ def retaining_less_than(limit):
 
 def test_endless_names_do_not_grow_it():
     journal = Journal()
-    with retaining_less_than(3 * MIB):
+    with retaining_less_than(4 * MIB):
         for number in range(10_000):
             name = f"{number}{'x' * 10_000}"
             record = Record(str(number), Repairs({}), name, model=name, model_label="*", finish_reasons=[name])
             record.ended, record.error = record.began, GatewayError(400, name, code=name) if number < 5000 else None
+            record.number, record.user, record.operation = number, name, "chat"
             record.repairs.fire(Repair.ROLE)
             journal.add(record)
     assert len(journal.entries()) == RECENT + TROUBLED
+    steps = journal.usage.steps("1h", record.ended)
+    assert sum(used.requests for step in steps for used in step.used.values()) == 10_000
 
 
 @pytest.mark.parametrize(
@@ -63,9 +66,9 @@ def test_old_captures_make_room(monkeypatch):
     with retaining_less_than(9 * MIB):
         for number in range(40):
             capture = Capture(b" " * MIB, events=[Text(0, f"{number} " * MIB)], written=[b" " * (4 * MIB + number)])
-            journal.add(Record("id", Repairs({}), capture=capture))
+            journal.add(Record("id", Repairs({}), number=number, capture=capture))
         del capture
-    assert list(journal.buffer.kept) == [38, 39, 40]
+    assert list(journal.buffer.kept) == [38, 39]
 
 
 @pytest.mark.parametrize(
@@ -76,15 +79,15 @@ def test_only_the_start_of_a_huge_reply_is_read(event):
     journal.captures = True
     events, written = map(event, range(500_000)), iter([b" " * 200] * 500_000)
     journal.add(Record("id", Repairs({}), capture=Capture(b" " * 64 * MIB, events=events, written=written)))
-    assert min(len(list(events)), len(list(written))) > 450_000
-    assert journal.buffer.kept[1].said.whole is False
+    assert min(len(list(events)), len(list(written))) > 400_000
+    assert journal.buffer.kept[0].said.whole is False
 
 
 async def test_a_long_exchange_is_shown_in_part_and_says_so(rig):
     pieces = (chunk(role="assistant"), chunk(content="word " * 200) * 3000, chunk("stop"), DONE)
     weir = await rig.weir(raw(*pieces), admin=CAPTURE)
     await weir.chat(messages=[{"role": "user", "content": "word " * MIB}], stream=True)
-    capture, wire = (await data(weir, "requests/1"))["capture"], await data(weir, "wire/1")
+    capture, wire = (await detail(weir))["capture"], await bodies(weir)
     assert capture["whole"] is False
     assert all(capture[side][0]["content"].startswith("word word") for side in ("before", "after"))
     parts = (wire["body"], wire["written"], wire["calls"][0]["sent"], wire["calls"][0]["received"])

@@ -27,6 +27,8 @@ export async function get(path, query = {}) {
   return response.json().catch(unreachable);
 }
 
+export const post = (path) => call(`data/${path}`, { method: "POST", signal: AbortSignal.timeout(PATIENCE) });
+
 /** The values of a stream of server-sent events. */
 export async function* events(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();

@@ -43,5 +43,18 @@ function mend(node, wanted) {
   merge(node, wanted);
 }
 
+/** Sets a form's fields from `values`, by name. */
+export function fillIn(form, values) {
+  for (const field of form.querySelectorAll("[name]")) {
+    if (field.name in values) field[field.type === "checkbox" ? "checked" : "value"] = values[field.name];
+  }
+}
+
+/** The values of the named fields inside `form`. */
+export function valuesOf(form) {
+  const fields = [...form.querySelectorAll("[name]")];
+  return Object.fromEntries(fields.map((field) => [field.name, field.type === "checkbox" ? field.checked : field.value]));
+}
+
 /** One of weir's own sentences, with `code` in backticks. */
 export const prose = (text) => text.split("`").map((part, at) => (at % 2 ? h("code", part) : part));

@@ -3,11 +3,12 @@
 const NONE = "–";
 const whole = new Intl.NumberFormat("en");
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const cents = new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const rounded = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 
 export const count = (value) => (value == null ? NONE : (value < 10_000 ? whole : compact).format(Math.round(value)));
 export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
-export const money = (value) => rounded.format(value);
+export const money = (value) => (value < 1 ? rounded : cents).format(value);
 export const clock = (seconds) => new Date(seconds * 1000).toLocaleTimeString("en-GB");
 export const words = (name) => name.replaceAll("_", " ");
 export const sum = (values) => values.reduce((total, value) => total + (value ?? 0), 0);

@@ -5,7 +5,8 @@ export function currentRoute() {
   return { page, item, query: Object.fromEntries(new URLSearchParams(query)) };
 }
 
+/** A field that is null is left out. An empty one stays: `key=` asks for the requests that had no key. */
 export function link(path, query = {}) {
-  const fields = new URLSearchParams(Object.entries(query).filter(([, value]) => value)).toString();
+  const fields = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null)).toString();
   return `#/${path}${fields && `?${fields}`}`;
 }

@@ -9,6 +9,13 @@ export const section = (title, aside, ...contents) =>
 
 export const empty = (title, advice, ...more) => h("div.card.empty", h("h3", title), h("p", prose(advice)), more);
 
+/** A name that a user or a config chose. It wraps, so all of it can be read, and it keeps its own direction. */
+export const name = (text) => h("bdi.name", text);
+
+export const note = (...contents) => h("small.name", contents);
+
+export const field = (label, control) => h("label.field", h("span", label), control);
+
 /** `tone` is good, warn, bad, repair or idle. */
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
 
@@ -19,11 +26,11 @@ export const bar = (tone, start, end) =>
 export const track = (...bars) => svg("svg.track", { "aria-hidden": "true" }, bars);
 
 /** A column is `[title, classes]`. On a narrow screen each row becomes a card, with the titles as labels. */
-export function table(name, columns, rows) {
+export function table(kind, columns, rows) {
   const cell = (content, at) => h("td", { class: columns[at][1], "data-label": columns[at][0] }, h("div", content));
   const titles = columns.map(([title, classes]) => h("th", { class: classes, scope: "col" }, title));
   const body = rows.map((row) => h("tr", row.map(cell)));
-  return h("div.card", h(`table.${name}`, h("thead", h("tr", titles)), h("tbody", body)));
+  return h("div.card", h(`table.${kind}`, h("thead", h("tr", titles)), h("tbody", body)));
 }
 
 export function choice(label, options, chosen, choose) {

@@ -3,13 +3,15 @@
 
 import { shared } from "../lib/diff.js";
 import { h } from "../lib/dom.js";
+import { count } from "../lib/format.js";
 import { fieldList, fieldsOf } from "./reply.js";
 
 const TOKEN = /<[^<>\s]{1,40}>|[\p{L}\p{N}_]+|\s+|[^]/gu;
 const INDIVISIBLE = new Set(["id", "finish", "error"]);
 const TAGS = { removed: "del", added: "ins", moved: "mark" };
 const MOST_CHOICES = 16;
-const CONTEXT = 4;
+const CONTEXT_LINES = 4;
+const CONTEXT_CHARACTERS = 300;
 
 /** What the marks in a comparison mean. */
 export function legend(compared) {
@@ -47,7 +49,9 @@ function highlight(sent, got) {
   for (const [x, y] of shared(...[left, right].map((side) => side.map((token) => token.key)))) {
     left[x].change = right[y].change = left[x].field.kind === right[y].field.kind ? null : "moved";
   }
-  for (const [field, own] of Map.groupBy([...left, ...right], (token) => token.field)) field.shown = marked(own);
+  for (const [field, own] of Map.groupBy([...left, ...right], (token) => token.field)) {
+    field.shown = marked(own).map(foldedText);
+  }
 }
 
 function tokens(fields, change) {
@@ -75,18 +79,27 @@ export function markedLines(before, after) {
   for (const [x, y] of shared(...[left, right].map((side) => side.map(({ text }) => text.replace(",\n", "\n"))))) {
     left[x].change = right[y].change = null;
   }
-  return [marked(left), marked(right)].map((runs) => (runs.length > 1 ? runs.map(folded) : runs));
+  return [marked(left), marked(right)].map((runs) => (runs.length > 1 ? runs.map(foldedLines) : runs));
 }
 
-/** Hides the middle of a long unchanged run, so that every change is in sight. */
-function folded(run) {
+// These two hide the middle of a long unchanged run, so that every change is in sight.
+
+function foldedLines(run) {
   const lines = typeof run === "string" ? run.split(/(?<=\n)/) : [];
-  if (lines.length < 4 * CONTEXT) return run;
-  const middle = lines.slice(CONTEXT, -CONTEXT);
+  return folded(lines, CONTEXT_LINES, "lines") ?? run;
+}
+
+function foldedText(run) {
+  return folded(typeof run === "string" ? [...run] : [], CONTEXT_CHARACTERS, "characters") ?? run;
+}
+
+function folded(items, context, noun) {
+  if (items.length < 4 * context) return null;
+  const middle = items.slice(context, -context);
   function onclick({ target }) {
     target.parentNode.focus();
     target.replaceWith(middle.join(""));
   }
-  const button = h("button", { type: "button", onclick }, `Show ${middle.length} unchanged lines`);
-  return [lines.slice(0, CONTEXT), button, lines.slice(-CONTEXT)];
+  const button = h("button.unfold", { type: "button", onclick }, `Show ${count(middle.length)} unchanged ${noun}`);
+  return [items.slice(0, context).join(""), button, items.slice(-context).join("")];
 }

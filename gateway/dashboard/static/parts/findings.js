@@ -1,10 +1,11 @@
 // The three questions that an operator comes with, each answered by a backend's name.
 
-import { h } from "../lib/dom.js";
+import { h, prose } from "../lib/dom.js";
 import { duration, percent } from "../lib/format.js";
 import { link } from "../lib/route.js";
-import { stateOf } from "./backends.js";
-import { ranked } from "./repair.js";
+import { inTrouble, stateOf, waits } from "./backends.js";
+import { catalog, ranked } from "./repair.js";
+import { currentSpan } from "./span.js";
 
 export const findings = (overview) => [slowest(overview), failing(overview), repaired(overview)];
 
@@ -15,9 +16,9 @@ function worst(backends, score) {
 const finding = (tone, question, answer, detail, query) =>
   h(
     `a.card.finding.${tone}`,
-    { href: link("requests", query) },
+    { href: link("requests", { ...query, span: currentSpan() }) },
     h("h2", question),
-    h("b.clip", answer),
+    h("b.name", answer),
     h("p", detail),
   );
 
@@ -30,26 +31,29 @@ function slowest({ backends }) {
 }
 
 function failing({ backends }) {
-  const backend = worst(backends, ({ state, total }) => (state !== "healthy") + (total.failed / total.count || 0));
+  const backend = worst(backends, (each) => inTrouble(each) + (each.total.failed / each.total.count || 0));
   if (!backend) return finding("good", "Failing most", "None", "No attempt has failed.", { show: "errors" });
-  const { name, state, total, last_fault: fault } = backend;
+  const { name, total, waiting, last_fault: fault } = backend;
   const detail = [
-    state !== "healthy" && `${stateOf(backend)[1]}. `,
-    total.failed && `${percent(total.failed, total.count)} of attempts failed. `,
-    fault && `Last: ${fault}.`,
+    inTrouble(backend) && `${stateOf(backend)[1]}. `,
+    inTrouble(backend) && waiting > 0 && `${waits(backend)}. `,
+    total.failed > 0 && `${percent(total.failed, total.count)} of attempts failed. `,
+    fault && prose(`Last: ${fault}.`),
   ];
-  return finding("bad", "Failing most", name, detail, { backend: name, show: "errors" });
+  return finding("bad", "Failing most", name, detail, { backend: name, show: total.failed ? "errors" : null });
 }
 
+/** Only repairs that were made to its replies count against a backend. */
 function repaired({ backends, repairs }) {
+  const query = { show: "repaired", of: "reply" };
   const backend = worst(backends, ({ total }) => total.repaired / total.answered);
-  if (!backend) return finding("good", "Repaired most", "None", "No reply has needed a repair.", { show: "repaired" });
+  if (!backend) return finding("good", "Repaired most", "None", "No reply has been repaired.", query);
   const { name, total } = backend;
-  const [commonest] = ranked(repairs.filter((each) => each.backend === name));
+  const [commonest] = ranked(repairs.filter((each) => each.backend === name && catalog.get(each.name)?.of === "reply"));
   const detail = [
-    `${percent(total.repaired, total.answered)} of its replies, most often `,
-    h("code", commonest.name),
+    `${percent(total.repaired, total.answered)} of its replies`,
+    commonest && [", most often ", h("code", commonest.name)],
     ".",
   ];
-  return finding("repair", "Repaired most", name, detail, { backend: name, show: "repaired" });
+  return finding("repair", "Repaired most", name, detail, { ...query, backend: name });
 }

@@ -4,6 +4,7 @@ import { h, prose } from "../lib/dom.js";
 import { count, sum } from "../lib/format.js";
 import { link } from "../lib/route.js";
 import { bar, track } from "./blocks.js";
+import { currentSpan } from "./span.js";
 
 export const catalog = new Map();
 
@@ -25,10 +26,10 @@ export const explained = (repairs) =>
     Object.entries(repairs).map(([name, mode]) => h("div", h("dt", chip(name, mode)), h("dd", explain(name)))),
   );
 
-/** The overview's counts, gathered by repair, the most frequent first. */
-export function ranked(counts) {
+/** The overview's counts in one mode, gathered by repair, the most frequent first. */
+export function ranked(counts, mode = "on") {
   const groups = Map.groupBy(
-    counts.toSorted((a, b) => b.count - a.count),
+    counts.filter((each) => each.mode === mode).sort((a, b) => b.count - a.count),
     (each) => each.name,
   );
   const totals = [...groups].map(([name, places]) => ({ name, places, total: sum(places.map((each) => each.count)) }));
@@ -40,12 +41,12 @@ export function ranking(repairs) {
   const place = ({ name, mode, backend, model, count: times }) =>
     h(
       "a.place.row-link",
-      { href: link("requests", { repair: name, backend }) },
-      h("span.clip", h("b", backend ?? "no backend"), " ", h("bdi", model), mode === "observe" && " · only observed"),
+      { href: link("requests", { repair: name, mode, backend: backend ?? "", model, span: currentSpan() }) },
+      h("span.name", h("b", backend ?? "no backend"), " ", h("bdi", model)),
       track(bar(mode === "on" ? "repair" : "idle", 0, times / most)),
       h("span.number", count(times)),
     );
   const row = ({ name, places }) =>
-    h("li", h("div", chip(name), h("p", explain(name))), h("div.places", places.map(place)));
+    h("li", h("div", chip(name, places[0].mode), h("p", explain(name))), h("div.places", places.map(place)));
   return h("ul.card.ranking", repairs.map(row));
 }

@@ -1,4 +1,4 @@
-// The stretch of time that the overview and the repairs cover.
+// The stretch of time that the overview, the repairs and the usage cover.
 
 import { get } from "../lib/api.js";
 import { choice } from "./blocks.js";
@@ -11,7 +11,9 @@ const SPANS = [
 
 let span = "5m";
 
-export const spanInWords = () => `the last ${new Map(SPANS).get(span).replace(/^1 /, "")}`;
+export const currentSpan = () => span;
+
+export const spanInWords = (which = span) => `the last ${new Map(SPANS).get(which)?.replace(/^1 /, "") ?? which}`;
 
 export const spanChoice = (update) =>
   choice("Time span", SPANS, span, (chosen) => {
@@ -19,8 +21,9 @@ export const spanChoice = (update) =>
     update();
   });
 
-export async function getOverview() {
+/** The data at `path`, for the span that is chosen by the time that it arrives. */
+export async function getForSpan(path) {
   const asked = span;
-  const overview = await get("overview", { span });
-  return asked === span ? overview : getOverview();
+  const data = await get(path, { span });
+  return asked === span ? data : getForSpan(path);
 }

@@ -1,11 +1,12 @@
 import { h, patch } from "../lib/dom.js";
 import { count, duration, money, sum } from "../lib/format.js";
-import { backendTable } from "../parts/backends.js";
-import { empty, heading, section } from "../parts/blocks.js";
+import { backendTable, inTrouble, replicaTable } from "../parts/backends.js";
+import { heading, section } from "../parts/blocks.js";
 import { chart } from "../parts/chart.js";
 import { findings } from "../parts/findings.js";
 import { ranked, ranking } from "../parts/repair.js";
-import { getOverview, spanChoice, spanInWords } from "../parts/span.js";
+import { getForSpan, spanChoice, spanInWords } from "../parts/span.js";
+import { welcome } from "../parts/welcome.js";
 
 const TOP_REPAIRS = 4;
 const requestsIn = (step) => sum([step.ok, step.repaired, step.refused, step.left, step.failed]);
@@ -47,44 +48,35 @@ const CHARTS = [
 
 export function overview(route, update) {
   const charts = CHARTS.map(chart);
-  const [top, plots, rest] = [
-    h("div"),
-    h(
-      "div.thirds",
-      { hidden: true },
-      charts.map((each) => each.node),
-    ),
-    h("div"),
-  ];
+  const plots = h(
+    "div.thirds",
+    { hidden: true },
+    charts.map((each) => each.node),
+  );
+  const [top, rest, start] = [h("div"), h("div"), welcome()];
 
   async function refresh() {
-    const data = await getOverview();
-    const repairs = ranked(data.repairs);
+    const data = await getForSpan("overview");
+    const [repairs, replicas] = [ranked(data.repairs), replicaTable(data.backends)];
     plots.hidden = !requestsIn(data.total);
     charts.forEach((each) => each.show(data));
+    const hasFindings = !plots.hidden || data.backends.some(inTrouble);
+    const inFlight = h("a", { href: "#/requests" }, `${count(data.open_requests)} in flight`);
+    const allRepairs = h("a", { href: "#/repairs" }, "All repairs");
     patch(
       top,
       !data.store_up && h("p.notice.bad", "Redis is not answering, so limits and the cache are not shared."),
-      plots.hidden ? noTraffic() : h("div.thirds", findings(data)),
+      hasFindings && h("div.thirds", findings(data)),
     );
     patch(
       rest,
-      section("Backends", h("span", `${count(data.open_requests)} in progress`), backendTable(data.backends)),
-      repairs.length > 0 &&
-        section(
-          "Commonest repairs",
-          h("a", { href: "#/repairs" }, "All repairs"),
-          ranking(repairs.slice(0, TOP_REPAIRS)),
-        ),
+      section("Backends", inFlight, backendTable(data.backends)),
+      replicas && section("Replicas", null, replicas),
+      repairs.length > 0 && section("Commonest repairs", allRepairs, ranking(repairs.slice(0, TOP_REPAIRS))),
     );
+    start.show(plots.hidden && !data.open_requests && `No requests in ${spanInWords()}`);
   }
 
-  return { title: "Overview", node: h("div", heading("Overview", spanChoice(update)), top, plots, rest), refresh };
+  const node = h("div", heading("Overview", spanChoice(update)), top, start.node, plots, rest);
+  return { title: "Overview", node, refresh };
 }
-
-const noTraffic = () =>
-  empty(
-    `No requests in ${spanInWords()}`,
-    "Point a client's `base_url` at weir, and its traffic, latency and repairs will show here.",
-    h("a.button.primary", { href: "#/playground" }, "Send one from the playground"),
-  );

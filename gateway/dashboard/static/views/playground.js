@@ -1,99 +1,125 @@
-import { get } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { heading } from "../parts/blocks.js";
-import { trial } from "../parts/trial.js";
+import { fillIn, h, patch, valuesOf } from "../lib/dom.js";
+import { field, heading, name } from "../parts/blocks.js";
+import { settings } from "../parts/settings.js";
+import { ask, callsOf, drawTurn, findReport, isAnswered, messagesOf, newTurn } from "../parts/turn.js";
 
-const WEATHER = {
-  type: "function",
-  function: {
-    name: "get_weather",
-    description: "Current weather in a city.",
-    parameters: { type: "object", properties: { city: { type: "string" } }, required: ["city"] },
-  },
-};
-
-const STREAMED = { stream: true, stream_options: { include_usage: true } };
+const STORED = "weir-playground";
+const FRESH = { turns: [], settings: {}, draft: { message: "What is the weather in Lisbon?" } };
 
 let kept = null;
 
-/** It is built once, so a draft and its reply are still there after a look at the request. */
+/** It is built once, so a reply goes on streaming during a look at another page. The tab's storage outlasts a reload. */
 export function playground() {
-  kept ??= build();
-  return { title: "Playground", ...kept };
+  kept ??= build(JSON.parse(sessionStorage.getItem(STORED)) ?? FRESH);
+  let isNewVisit = true;
+  async function refresh() {
+    await kept.setup.refresh(isNewVisit);
+    isNewVisit = false;
+  }
+  return { title: "Playground", node: kept.node, refresh };
 }
 
-const field = (label, control) => h("label.field", h("span", label), control);
-
-function build() {
-  const model = h("select", { onchange: () => (other.hidden = Boolean(model.value)) });
-  const other = h("input", { "aria-label": "Another name", spellcheck: "false", hidden: true });
-  const key = h("input", {
-    type: "password",
-    autocomplete: "one-time-code",
-    placeholder: "Any of this gateway's keys",
-  });
-  const system = h("textarea", { rows: 2, placeholder: "Optional" });
-  const message = h("textarea", { rows: 4, required: true }, "What is the weather in Lisbon?");
-  const tools = h("textarea.code", { rows: 12, spellcheck: "false", "aria-label": "Tools, as JSON", hidden: true });
-  const offer = h("input", { type: "checkbox", onchange: () => (tools.hidden = !offer.checked) });
+function build(stored) {
+  const setup = settings(stored.settings);
+  const [thread, results] = [h("ol.thread", { "aria-live": "polite" }), h("div.results")];
+  const message = h("textarea", { name: "message", dir: "auto", rows: 2, "aria-label": "Message" });
   const send = h("button.primary", "Send");
-  const keyField = field("Key", key);
-  const card = h("div.card.answer", h("p.none", "The reply streams in here, followed by the repairs that it needed."));
+  const stop = h("button.plain", { type: "button", onclick: stopReply }, "Stop");
+  const again = h("button.plain", { type: "button", onclick: askAgain }, "Try again");
+  const clear = h("button.plain", { type: "button", onclick: startAnew }, "New chat");
+  const keys = h("small", h("kbd", "Ctrl"), " ", h("kbd", "Enter"));
+  const form = h("form.card.form.composer", { onsubmit }, results, message, h("div.actions", send, keys, again, stop));
+  let turns = stored.turns;
   let running = null;
 
-  async function onsubmit(event) {
-    event.preventDefault();
-    if (running) return running.abort();
-    const offered = offer.checked ? readTools(tools) : undefined;
-    if (offered === null) return;
-    const turns = [
-      { role: "system", content: system.value },
-      { role: "user", content: message.value },
-    ];
-    const messages = turns.filter((turn) => turn.content);
-    const body = { model: model.value || other.value, messages, tools: offered, ...STREAMED };
-    [running, send.textContent, card.ariaBusy] = [new AbortController(), "Stop", true];
-    card.scrollIntoView({ block: "nearest" });
+  const answered = () => turns.filter(isAnswered);
+  const openCalls = () => (answered().length ? callsOf(answered().at(-1)) : []);
+
+  function store() {
     try {
-      await trial(card, body, { signal: running.signal, key: key.value.trim() || undefined });
-    } finally {
-      [running, send.textContent, card.ariaBusy] = [null, "Send", false];
+      sessionStorage.setItem(STORED, JSON.stringify({ turns, settings: setup.values(), draft: valuesOf(form) }));
+    } catch (error) {
+      if (error.name !== "QuotaExceededError") throw error;
     }
   }
 
-  async function load() {
-    const known = await get("models");
-    const chosen = model.length ? model.value : null;
-    const option = (value, text = value) => h("option", { value, selected: value === chosen }, text);
-    model.replaceChildren(...known.models.map((name) => option(name)), option("", "Another name…"));
-    other.hidden = Boolean(model.value);
-    keyField.hidden = !known.needs_key;
+  function drawThread() {
+    const follows = form.getBoundingClientRect().bottom < innerHeight + 80;
+    const drawn = turns.map((turn) => drawTurn(turn, running && turn === turns.at(-1)));
+    patch(thread, drawn.length ? drawn : h("li.none", "Each reply streams in here, with the repairs that it needed."));
+    if (running && follows) form.scrollIntoView({ block: "nearest" });
   }
 
-  tools.value = JSON.stringify([WEATHER], null, 2);
-  tools.addEventListener("input", () => tools.setCustomValidity(""));
-  offer.addEventListener("change", () => tools.setCustomValidity(""));
-  keyField.hidden = true;
-  card.ariaLive = "polite";
-  const form = h(
-    "form.card.composer",
-    {
-      onsubmit,
-      onkeydown: (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit(),
-    },
-    [field("Model", model), other, keyField, field("System", system), field("Message", message)],
-    [h("label.check", offer, "Offer tools"), tools],
-    h("div.actions", send, h("small", h("kbd", "Ctrl"), " ", h("kbd", "Enter"))),
-  );
-  return { node: h("div", heading("Playground"), h("div.playground", form, card)), load };
+  function draw() {
+    const calls = running ? [] : openCalls();
+    const result = (call) => h("textarea.code", { name: `result ${call.id}`, rows: 2, required: true });
+    patch(
+      results,
+      calls.map((call) => field(["Result of ", h("code", name(call.name))], result(call))),
+    );
+    message.required = !calls.length;
+    message.placeholder = calls.length ? "A message to go with it, if you like" : "Message";
+    send.disabled = Boolean(running);
+    stop.hidden = !running;
+    again.hidden = clear.hidden = Boolean(running) || !turns.length;
+    drawThread();
+  }
+
+  /** A turn that got no answer is left out of the conversation, and goes back into the form. */
+  async function run(earlier, sent) {
+    const body = setup.body([...earlier.flatMap(messagesOf), ...sent]);
+    if (!body) return;
+    const turn = newTurn(sent);
+    if (message.value === draftOf(sent).message) message.value = "";
+    [turns, running] = [[...earlier, turn], new AbortController()];
+    draw();
+    store();
+    form.scrollIntoView({ block: "nearest" });
+    await ask(turn, body, { signal: running.signal, key: setup.key() }, drawThread);
+    await findReport(turn);
+    running = null;
+    draw();
+    if (!isAnswered(turn) && !message.value) fillIn(form, draftOf(sent));
+    form.scrollIntoView({ block: "nearest" });
+    store();
+  }
+
+  function onsubmit(event) {
+    event.preventDefault();
+    if (running) return;
+    const values = valuesOf(form);
+    const sent = openCalls().map(({ id }) => ({ role: "tool", tool_call_id: id, content: values[`result ${id}`] }));
+    if (message.value) sent.push({ role: "user", content: message.value });
+    run(answered(), sent);
+  }
+
+  // Try again and Stop take each other's place, so a double click must not reach the second.
+  function askAgain({ detail: clicks }) {
+    if (clicks < 2) run(turns.slice(0, -1), turns.at(-1).sent);
+  }
+
+  function stopReply({ detail: clicks }) {
+    if (clicks < 2) running?.abort();
+  }
+
+  function startAnew() {
+    turns = [];
+    draw();
+    store();
+    message.focus();
+  }
+
+  function onkeydown({ key, ctrlKey, metaKey }) {
+    if (key === "Enter" && (ctrlKey || metaKey) && !running) form.requestSubmit();
+  }
+
+  const chat = h("div.chat", thread, form);
+  const node = h("div", { oninput: store, onkeydown }, heading("Playground", clear), h("div.playground", setup.node, chat));
+  draw();
+  fillIn(form, stored.draft);
+  return { node, setup };
 }
 
-function readTools(textarea) {
-  try {
-    return JSON.parse(textarea.value) ?? [];
-  } catch (error) {
-    textarea.setCustomValidity(`This is not JSON: ${error.message}`);
-    textarea.reportValidity();
-    return null;
-  }
-}
+/** The form's fields that would send these messages. */
+const draftOf = (sent) =>
+  Object.fromEntries(sent.map(({ tool_call_id: id, content }) => [id ? `result ${id}` : "message", content]));

@@ -1,6 +1,6 @@
 import { ApiError, setKey } from "../lib/api.js";
 import { h, prose } from "../lib/dom.js";
-import { empty } from "../parts/blocks.js";
+import { empty, field } from "../parts/blocks.js";
 
 const COMMAND = "`weir keys new NAME --admin`";
 
@@ -26,11 +26,11 @@ export function signIn(refusal, admit) {
   }
 
   const form = h(
-    "form.card.composer",
+    "form.card.form",
     { onsubmit },
     h("h1", "Sign in"),
     h("input", { hidden: true, autocomplete: "username", value: "admin" }), // For password managers.
-    h("label.field", h("span", "Admin key"), key),
+    field("Admin key", key),
     complaint,
     h("button.primary", "Sign in"),
     h("small", prose(`This tab keeps the key until you close it. To make one, run ${COMMAND}.`)),

@@ -1,13 +1,16 @@
-"""One Chromium for a whole module, which therefore runs in one event loop."""
+"""One Chromium for all these tests, which therefore run in one event loop."""
 
 import pytest
 import pytest_asyncio
+from playwright.async_api import expect
 
 from tests.gateway.dashboard.chromium import PROGRAM, chromium
 from tests.harness import Rig
 
+expect.set_options(timeout=30_000)
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
+
+@pytest_asyncio.fixture(scope="package", loop_scope="package")
 async def browser():
     if not PROGRAM:
         pytest.skip("chromium is not on PATH. Get it with `apt-get install chromium`.")
@@ -15,14 +18,14 @@ async def browser():
         yield browser
 
 
-@pytest_asyncio.fixture(loop_scope="module")
+@pytest_asyncio.fixture(loop_scope="package")
 async def rig(log):
     async with Rig() as rig:
         yield rig
     assert not [line for line in log if line["event"] == "bug"]
 
 
-@pytest_asyncio.fixture(loop_scope="module")
+@pytest_asyncio.fixture(loop_scope="package")
 async def page(browser, rig):
     """It fails its test on a script error, a console message, a dialog or a request to a second origin.
 

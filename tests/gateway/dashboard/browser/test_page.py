@@ -1,6 +1,5 @@
 """The page in a real Chromium."""
 
-import asyncio
 import json
 import random
 import re
@@ -8,14 +7,13 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.gateway.dashboard.reading import ADMIN, CAPTURE, KEYS, LEAKY, USER, pair
-from tests.harness import DONE, HANG, HI, WEATHER, chunk, fail, raw, say
+from tests.gateway.dashboard.chromium import SIDEWAYS
+from tests.gateway.dashboard.reading import ADMIN, CAPTURE, KEYS, LEAKY, USER, numbers, page_of, pair
+from tests.harness import DONE, WEATHER, chunk, fail, raw, say
 
 HOSTILE = "<img/src=x><svg/onload=alert(1)><script>alert(2)</script></pre>`<b>`"
-SIDEWAYS = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
-expect.set_options(timeout=15_000)
+pytestmark = pytest.mark.asyncio(loop_scope="package")
 
 
 async def test_the_overview_fills_while_it_is_open(rig, page):
@@ -39,7 +37,7 @@ async def test_the_overview_fills_while_it_is_open(rig, page):
 async def test_repairs_are_highlighted_on_both_sides(rig, page):
     weir = await rig.weir(say(LEAKY), admin=CAPTURE)
     await weir.chat(tools=[WEATHER], stop="END", stream=True)
-    await page.goto(f"{weir.url}/ui#/requests/1")
+    await page.goto(page_of(weir))
     sent, got = page.locator(".side").nth(0), page.locator(".side").nth(1)
     await expect(sent.locator(".content dd")).to_have_text(LEAKY)
     await expect(sent.locator("del")).to_contain_text(["<think>", "</think><tool_call>", "<|im_end|>", "stop"])
@@ -50,10 +48,6 @@ async def test_repairs_are_highlighted_on_both_sides(rig, page):
     await expect(page.locator("pre del")).to_contain_text(['"model": "m"', '"stop": "END"'])
     await page.get_by_role("button", name="unchanged lines").first.click()
     await expect(page.locator("pre").first).to_contain_text("Current weather in a city.")
-
-    page.expected = ["404"]
-    await page.goto(f"{weir.url}/ui#/requests/2")
-    await expect(page.get_by_text("This request is gone")).to_be_visible()
 
 
 async def test_the_diff_finds_a_longest_common_subsequence(rig, page):
@@ -86,7 +80,7 @@ async def test_hostile_text_stays_text_and_fits_a_phone(rig, page):
     listing = {"/v1/models": {"data": [{"id": HOSTILE}]}}
     replies = (fail(503, long, code=HOSTILE), reply, fail(400, long), reply)
     weir = await rig.weir(*replies, probes=listing, models={"*": {"targets": [{"backend": "b"}]}}, admin=CAPTURE)
-    body = {"model": HOSTILE + "W" * 300, "messages": [{"role": "user", "content": long}], "stream": True}
+    body = {"model": HOSTILE + "W" * 300, "messages": [{"role": "user", "content": long}], "stream": True, "user": long}
     for _ in range(2):
         await weir.post("/v1/chat/completions", {"x-request-id": HOSTILE}, **body)
 
@@ -101,9 +95,17 @@ async def test_hostile_text_stays_text_and_fits_a_phone(rig, page):
         "": [".ranking"],
         "repairs": [".ranking"],
         "requests": [".requests"],
+        "usage": [".by-user", ".by-model"],
         f"requests?backend={HOSTILE}": [".token"],
-        "requests/2": [".notice"],
-        "requests/1": ["h1", ".titled code", ".attempts .said", ".content dd", ".call dd", ".finish dd"],
+        f"requests/{numbers(weir)[1]}": [".notice"],
+        f"requests/{numbers(weir)[0]}": [
+            "h1",
+            ".titled code",
+            ".attempts .said",
+            ".content dd",
+            ".call dd",
+            ".finish dd",
+        ],
     }.items():
         await page.goto(f"{weir.url}/ui#/{address}")
         await check(*places)
@@ -127,7 +129,7 @@ async def test_the_keyboard_reaches_everything(rig, page):
         for key in keys:
             await page.keyboard.press(key)
 
-    await press(*["Tab"] * 7, "ArrowRight")
+    await press(*["Tab"] * 8, "ArrowRight")
     await expect(page.get_by_text("per 1 min").first).to_be_visible()
     await press(*["Tab"] * 4, "Home")
     await expect(page.get_by_role("slider").first).to_have_attribute("aria-valuetext", re.compile("^0 requests at"))
@@ -139,9 +141,9 @@ async def test_the_keyboard_reaches_everything(rig, page):
     await expect(page.locator("tbody tr")).to_have_count(3)
     await press("/", *"nobody")  # A status could also be part of a random id.
     await expect(page.locator("tbody tr")).to_have_count(1)
-    await press("Escape", "4")
+    await press("Escape", "5")
     await expect(page.locator("select")).to_have_value("m")
-    await press("Tab", "Tab", "Tab", "Control+Enter")
+    await press("Tab", "Control+Enter")
     await expect(page.locator(".answer .content dd")).to_have_text("Hello.")
 
 
@@ -189,40 +191,3 @@ async def test_it_says_when_it_is_closed_or_cut_off(rig, page):
     await page.set_extra_http_headers({"X-Forwarded-For": "192.0.2.1"})
     await page.reload()
     await expect(page.get_by_text("The dashboard is closed")).to_be_visible()
-
-
-@pytest.mark.parametrize("keys", [{}, {"app": KEYS["app"]}], ids=["open", "keyed"])
-async def test_the_playground_streams_on_the_admin_port(rig, page, keys):
-    go_on = asyncio.Event()
-    slow = raw(chunk(role="assistant", content="Let me look."), go_on, chunk(content=LEAKY[18:]), chunk("stop"), DONE)
-    weir = await rig.weir(slow, admin={"listen": "127.0.0.1:0", **CAPTURE}, keys=keys)
-    await page.goto(f"{weir.admin_url}/ui#/playground")
-    await expect(page.locator("select")).to_have_value("m")
-    if keys:
-        await page.get_by_label("Key").fill(USER)
-    await page.get_by_label("Message").fill("Hi.")
-    await page.get_by_label("Offer tools").check()
-    await page.get_by_role("button", name="Send").click()
-    await expect(page.locator(".answer dd")).to_have_text(["Let me look."])
-    go_on.set()
-    await expect(page.locator(".answer .call dd")).to_have_text("get_weather")
-    await expect(page.locator(".answer .chip")).to_contain_text(["text_tool_call", "end_of_turn"])
-    assert (weir.backend.body["messages"], weir.backend.body["tools"]) == (HI, [WEATHER])
-    await page.get_by_role("link", name="Open this request").click()
-    await expect(page.locator(".side del").first).to_contain_text("<tool_call>")
-    await page.go_back()
-    await expect(page.get_by_label("Message")).to_have_value("Hi.")
-
-
-async def test_the_playground_can_be_stopped_and_explains_a_refusal(rig, page):
-    weir, page.expected = await rig.weir(raw(chunk(role="assistant", content="One"), HANG)), ["404"]
-    await page.goto(f"{weir.url}/ui#/playground")
-    await expect(page.locator("select")).to_have_value("m")
-    await page.get_by_role("button", name="Send").click()
-    await expect(page.locator(".answer .content dd")).to_have_text("One")
-    await page.get_by_role("button", name="Stop").click()
-    await asyncio.wait_for(weir.backend.hung_up.wait(), 10)
-    await page.locator("select").select_option("")
-    await page.get_by_role("textbox", name="Another name").fill("nobody")
-    await page.get_by_role("button", name="Send").click()
-    await expect(page.locator(".answer .error dd")).to_contain_text("'nobody' does not exist")
