@@ -32,6 +32,8 @@ tests:
         values: 0+4x20
       - series: weir_requests_total{gen_ai_request_model="good", http_response_status_code="499", error_type="left"}
         values: 0+900x20
+      - series: weir_requests_total{gen_ai_request_model="good", http_response_status_code="200", error_type="cancelled_by_admin"}
+        values: 0+10x20
     alert_rule_test:
       - alertname: WeirRequestsFailing
         eval_time: 15m
@@ -53,12 +55,45 @@ tests:
         eval_time: 11m
         exp_alerts:
           - exp_labels: {severity: warning, weir_backend: bad}
-            exp_annotations: {summary: "The backend bad fails its health check, or its breaker is open."}
+            exp_annotations:
+              summary: The backend bad has a server that is stalled, fails its health check or has its breaker open.
       - alertname: WeirBackendQueueing
         eval_time: 11m
         exp_alerts:
           - exp_labels: {severity: warning, weir_backend: bad}
             exp_annotations: {summary: "7 requests wait for bad, and its queue has not emptied in 10 minutes."}
+
+  - name: a stalled replica, but not a busy one or one that woke up
+    interval: 1m
+    input_series:
+      - {series: 'weir_backend_state{weir_backend="pods", weir_replica="10.0.0.1", weir_state="stalled"}', values: 1x5}
+      - {series: 'weir_backend_state{weir_backend="pods", weir_replica="10.0.0.2", weir_state="stalled"}', values: 0x5}
+      - {series: 'weir_backend_state{weir_backend="pods", weir_replica="10.0.0.2", weir_state="busy"}', values: 1x5}
+      - {series: 'weir_backend_state{weir_backend="bad", weir_state="stalled"}', values: 1x5}
+      - {series: 'weir_backend_state{weir_backend="good", weir_state="stalled"}', values: 1 1 0 0 1}
+    alert_rule_test:
+      - alertname: WeirReplicaStalled
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, weir_backend: pods, weir_replica: 10.0.0.1}
+            exp_annotations: {summary: pods at 10.0.0.1 accepts requests and answers none.}
+          - exp_labels: {severity: warning, weir_backend: bad}
+            exp_annotations: {summary: bad accepts requests and answers none.}
+
+  - name: a backend that answers nothing, but not one long reply among others
+    interval: 1m
+    input_series:
+      - {series: 'weir_backend_longest_wait_seconds{weir_backend="bad"}', values: 0+60x10}
+      - {series: 'gen_ai_client_operation_duration_seconds_count{weir_backend="bad"}', values: 7x10}
+      - {series: 'gen_ai_client_operation_duration_seconds_count{weir_backend="bad", error_type="cancelled"}', values: 0+5x10}
+      - {series: 'weir_backend_longest_wait_seconds{weir_backend="good"}', values: 0+60x10}
+      - {series: 'gen_ai_client_operation_duration_seconds_count{weir_backend="good"}', values: 0+1x10}
+    alert_rule_test:
+      - alertname: WeirBackendSilent
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, weir_backend: bad}
+            exp_annotations: {summary: "A request has waited 6m 0s for bad, which has answered none in 5 minutes."}
 
   - name: failures that failover hides
     interval: 1m

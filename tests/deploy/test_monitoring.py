@@ -15,6 +15,7 @@ import pytest
 import yaml
 
 from tests.deploy.manifests import CHART
+from tests.gateway.backends.replica import MODEL, Replica
 from tests.gateway.store.servers import Redis
 from tests.harness import HANG, HI, RESET, Client, chunk, fail, raw, say
 from tests.processes import ROOT, free_port, running, weir
@@ -30,6 +31,7 @@ EXPECTED_ALERTS = {
     ("WeirBackendDown", "failing"),
     ("WeirBackendFlaky", "failing"),
     ("WeirBackendQueueing", "stuck"),
+    ("WeirReplicaStalled", "hung"),
     ("WeirBudgetSpent", "poor"),
     ("WeirEnginePreempting", "engine"),
 }
@@ -60,6 +62,8 @@ async def config_for(rig, model, store):
     backends = {name: {"type": "vllm", "url": (await rig.backend(reply)).url} for name, reply in replies.items()}
     backends["failing"] |= {"breaker_failures": 2, "breaker_cooldown": 0.1}
     backends["stuck"]["concurrency"] = 1
+    hung = await Replica(gate=asyncio.Event()).start(rig)
+    backends["hung"] = {"type": "vllm", "url": f"http://localhost:{hung.port}", "discover": "dns"}
     # A cache too small for the batch, so that sequences wait and are preempted.
     backends["engine"] = {"type": "local", "dtype": "float32", "threads": 1, "cache_mib": 1, "max_batch": 4}
     qwen = {"model": "Qwen/Qwen2.5-7B-Instruct", "price": {"input": 1, "output": 3}}
@@ -73,6 +77,7 @@ async def config_for(rig, model, store):
             "cached": {"targets": [{"backend": "leaky", **qwen}], "cache_ttl": 60},
             "breaking": {"targets": [{"backend": "breaking"}]},
             "stuck": {"targets": [{"backend": "stuck"}]},
+            "moved": {"targets": [{"backend": "hung", "model": MODEL}, {"backend": "leaky", **qwen}]},
             "local": {"targets": [{"backend": "engine", "model": str(model)}]},
         },
         "keys": {
@@ -100,6 +105,7 @@ async def send_traffic(client):
         repeat("cached", "hasty"),
         repeat("chat", "poor"),
         repeat("breaking", stream=True),
+        repeat("moved", stream=True),
         repeat("unknown"),
         *(repeat("stuck", patience=1, stream=True) for _ in range(3)),
         repeat("local", stream=True, n=6, max_tokens=300, ignore_eos=True),

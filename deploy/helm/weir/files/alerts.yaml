@@ -9,11 +9,12 @@ groups:
         annotations:
           summary: "weir at {{ $labels.instance }} does not answer Prometheus."
 
-      # A stream that breaks has status 200 and an error type. A client's own mistakes and its leaving do not count.
+      # A stream that breaks has status 200 and an error type. A client's own mistakes, its leaving and an admin's
+      # cancelling do not count.
       - alert: WeirRequestsFailing
         expr: |
           sum by (namespace, job, gen_ai_request_model) (
-            rate(weir_requests_total{http_response_status_code=~"200|5..", error_type!=""}[5m])
+            rate(weir_requests_total{http_response_status_code=~"200|5..", error_type!~"|cancelled_by_admin"}[5m])
           )
           / sum by (namespace, job, gen_ai_request_model) (
             rate(weir_requests_total{http_response_status_code!~"4.."}[5m])
@@ -28,7 +29,26 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The backend {{ $labels.weir_backend }} fails its health check, or its breaker is open."
+          summary: "The backend {{ $labels.weir_backend }} has a server that is stalled, fails its health check or has its breaker open."
+
+      - alert: WeirReplicaStalled
+        expr: max by (namespace, job, weir_backend, weir_replica) (weir_backend_state{weir_state="stalled"}) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.weir_backend }}{{ with $labels.weir_replica }} at {{ . }}{{ end }} accepts requests and answers none."
+
+      # weir gives no verdict on a backend that no other could stand in for, so this asks what it has produced.
+      - alert: WeirBackendSilent
+        expr: |
+          max by (namespace, job, weir_backend) (weir_backend_longest_wait_seconds) > 120
+          unless sum by (namespace, job, weir_backend) (
+            rate(gen_ai_client_operation_duration_seconds_count{error_type=""}[5m])
+          ) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A request has waited {{ $value | humanizeDuration }} for {{ $labels.weir_backend }}, which has answered none in 5 minutes."
 
       # Failover hides these from clients, and so from WeirRequestsFailing.
       - alert: WeirBackendFlaky
