@@ -90,6 +90,8 @@ class Record:
     """The client's text."""
     route: str = ""
     """The endpoint's path."""
+    number: int = 0
+    """The journal's. Clients choose ids, so only this is unique."""
     began: float = field(default_factory=time.monotonic)
     ended: float = 0
     trace: Trace = UNTRACED

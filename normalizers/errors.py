@@ -12,7 +12,7 @@ _KINDS = frozenset(
     | {"context_length_exceeded", "model_not_found", "unsupported_parameter", "unsupported_value", "unknown_url"}
     | {"invalid_api_key", "rate_limit_exceeded", "insufficient_quota", "request_too_large", "request_timeout"}
     | {"gateway_overloaded", "shutting_down", "internal_error", "recording_not_found", "recording_unusable"}
-    | {"backend_stalled"}
+    | {"backend_stalled", "cancelled_by_admin"}
 )
 
 

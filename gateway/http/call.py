@@ -40,7 +40,8 @@ class HttpCall:
     model: str = ""
     """The one that the path names."""
     task: asyncio.Task[object] | None = None
-    out_of_time: bool = False
+    interruption: GatewayError | None = None
+    """Why weir itself has cancelled the task."""
 
     @property
     def record(self) -> Record:
@@ -99,25 +100,36 @@ class HttpCall:
 
     def cut_short(self) -> None:
         """Ends it with an error, because weir is stopping."""
-        self.out_of_time = True
-        if self.task:
+        message = "weir is stopping, and the reply did not finish in time (`shutdown.grace`)."
+        self._interrupt(GatewayError(503, message, code="shutting_down", retryable=True))
+
+    def cancel(self) -> None:
+        """Ends it at an admin's word, with a status that no client retries."""
+        if self.http.protocol.writing_paused and self.http.transport:
+            self.http.transport.abort()  # A client that does not read cannot be told.
+        else:
+            message = "An admin of this gateway cancelled the request."
+            self._interrupt(GatewayError(410, message, code="cancelled_by_admin"))
+
+    def _interrupt(self, error: GatewayError) -> None:
+        if self.task and not self.interruption:
+            self.interruption = error
             self.task.cancel()
 
     def left(self, error: BaseException) -> bool:
         """Whether `error` means that the client has gone."""
         if isinstance(error, asyncio.CancelledError):
-            return not self.out_of_time or self.http.transport is None
+            return not self.interruption or self.http.transport is None
         return isinstance(error, ClientGoneError | ConnectionError)
 
     def explain(self, error: BaseException) -> GatewayError:
         """What to tell a client that is still there."""
         if isinstance(error, GatewayError):
             return error
-        if isinstance(error, asyncio.CancelledError) and self.task:
+        if isinstance(error, asyncio.CancelledError) and self.task and self.interruption:
             self.task.uncancel()
-            self.out_of_time = False
-            message = "weir is stopping, and the reply did not finish in time (`shutdown.grace`)."
-            return GatewayError(503, message, code="shutting_down", retryable=True)
+            interruption, self.interruption = self.interruption, None
+            return interruption
         structlog.get_logger().exception("bug", request_id=self.record.id)
         message = f"weir failed. Its log has the details, under the id {self.record.id}."
         return GatewayError(500, message, code="internal_error")

@@ -71,7 +71,7 @@ class RequestHandler:
         self.open.add(call)
         reported = audience in _REPORTED
         if reported:
-            service.telemetry.began(record, http.method, http.headers)
+            service.telemetry.began(record, http.method, http.headers, call.cancel)
         response: web.StreamResponse | None = None
         try:
             response = await self._dispatch(call, match, audience)

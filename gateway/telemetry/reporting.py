@@ -3,13 +3,14 @@
 import asyncio
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import structlog
 
 from gateway.config.schema import Config
 from gateway.config.source import ConfigError
+from gateway.history.captures import Replayable, is_small_enough_to_replay
 from gateway.history.journal import Journal
 from gateway.record import Record
 from gateway.recording.recorder import Recorder
@@ -39,11 +40,21 @@ def _export(instruments: Sequence[AnyInstrument], worker: int) -> "Export | None
         raise ConfigError(f"An OTEL_ variable has a value that OpenTelemetry refuses: {error}") from None
 
 
+def _replayable(record: Record) -> Replayable | None:
+    """What the dashboard makes a download from."""
+    from gateway.recording.pending import PendingRecording, worth_recording  # Most gateways never need it.
+
+    capture = record.capture
+    if capture and capture.request and worth_recording(record) and is_small_enough_to_replay(record, capture):
+        return PendingRecording(record, capture.request, record.secrets())
+    return None
+
+
 class Telemetry:
     def __init__(self, config: Config, subject: Subject) -> None:
         self.open_requests, self._worker = 0, subject.worker
         self.metrics = Metrics(state_metrics(subject, lambda: self.open_requests))
-        self.journal, self.recorder = Journal(subject.worker), Recorder(config.recording)
+        self.journal, self.recorder = Journal(), Recorder(config.recording)
         self._log, self._loop = structlog.get_logger().bind(), asyncio.get_running_loop()
         self._export: Export | None = None
 
@@ -55,8 +66,9 @@ class Telemetry:
         self.journal.captures = config.admin.capture
         self.metrics.expect(config)
 
-    def began(self, record: Record, method: str, headers: Mapping[str, str]) -> None:
+    def began(self, record: Record, method: str, headers: Mapping[str, str], cancel: Callable[[], None]) -> None:
         self.open_requests += 1
+        self.journal.begin(record, cancel)
         tracer = self._export and self._export.tracer
         record.trace = tracer.begin(record, method, headers) if tracer else passed_on(headers)
 
@@ -70,7 +82,7 @@ class Telemetry:
         self._log.info("request", **record.fields())
         self.metrics.add(record)
         record.trace.end(record)
-        self.journal.add(record)
+        self.journal.add(record, _replayable(record) if self.journal.captures else None)
         if record.capture:
             self.recorder.add(record)
         record.let_go()
