@@ -20,6 +20,10 @@ UNIX = "unix:"
 FOREIGN_VARIABLE = "os.environ/"
 """Begins the name of a variable in LiteLLM's config."""
 _OWN_HEADERS = re.compile(r"host|connection|content-.*|transfer-encoding|accept-encoding|expect|te|upgrade|proxy-.*")
+_NEVER_TEXT = re.compile(
+    r"temperature|n|seed|dimensions|top_\w+|\w+_p|\w+_penalty|(max|min)_\w*tokens|num_\w+|n_predict"
+    r"|logprobs|parallel_tool_calls|ignore_eos|enable_thinking"
+)
 
 
 class Unquoted(str):
@@ -111,6 +115,17 @@ def as_json(value: Any) -> Any:
     return str(value)
 
 
+def typed_parameters(parameters: Any) -> Any:
+    """Quotes do not make text of a parameter that is known to be a number or a switch."""
+    if not isinstance(parameters, dict):
+        return parameters
+    typed = {}
+    for name, value in parameters.items():
+        is_scalar = isinstance(value, str) and _NEVER_TEXT.fullmatch(str(name))
+        typed[name] = as_json(Unquoted(value.strip())) if is_scalar else as_json(typed_parameters(value))
+    return typed
+
+
 def _parameter_name(name: str) -> str:
     if name in ("model", "messages", "stream", "stream_options"):
         raise ValueError(f"names `{name}`, which only the client can set.")
@@ -150,7 +165,7 @@ Origin = Annotated[str, AfterValidator(_origin)]
 KeyHash = Annotated[str, AfterValidator(_key_hash)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 ParameterName = Annotated[str, AfterValidator(_parameter_name)]
-Parameters = dict[ParameterName, Annotated[Any, BeforeValidator(as_json)]]
+Parameters = Annotated[dict[ParameterName, Any], BeforeValidator(typed_parameters)]
 ClientHeader = Annotated[str, AfterValidator(_client_header)]
 RoutePath = Annotated[str, AfterValidator(_route_path)]
 Moment = Annotated[datetime, BeforeValidator(_moment)]

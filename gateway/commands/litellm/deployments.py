@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from gateway.commands.litellm.entry import Entry, literal
+from gateway.config.values import typed_parameters
 from normalizers.codec import Json
 
 _TYPES = {
@@ -161,7 +162,7 @@ def _parameters(params: Entry) -> Json:
     defaults = {name: params[name].take() for name in _PARAMETERS if params[name]}
     defaults |= {name: value.take() for name, value in params["extra_body"].members().items()}
     drop = [name.text() for name in params["additional_drop_params"]]
-    return _filled({"defaults": defaults, "drop": drop})
+    return _filled({"defaults": typed_parameters(defaults), "drop": drop})
 
 
 def _price(params: Entry, info: Entry) -> Json:

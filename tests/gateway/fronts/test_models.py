@@ -144,6 +144,17 @@ def test_a_parameter_has_the_type_that_it_is_written_in(tmp_path):
     assert load.from_file(tmp_path / "shown.yaml").models["m"].defaults == wanted
 
 
+def test_quotes_round_a_known_number_or_switch_change_nothing(tmp_path):
+    config = from_text(
+        tmp_path, 'defaults: {top_p: "0.9", user: "7", chat_template_kwargs: {enable_thinking: "false"}}'
+    )
+    assert config.models["m"].defaults == {
+        "top_p": 0.9,
+        "user": "7",
+        "chat_template_kwargs": {"enable_thinking": False},
+    }
+
+
 @pytest.mark.parametrize(
     ("line", "words"),
     [("overrides: {stream: true}", "only the client can set"), ("defaults: {max_tokens: many}", "not valid in a req")],
