@@ -121,9 +121,16 @@ def typed_parameters(parameters: Any) -> Any:
         return parameters
     typed = {}
     for name, value in parameters.items():
+        if value is None:  # As everywhere in the config, that counts as left out.
+            continue
         is_scalar = isinstance(value, str) and _NEVER_TEXT.fullmatch(str(name))
-        typed[name] = as_json(Unquoted(value.strip())) if is_scalar else as_json(typed_parameters(value))
+        typed[name] = as_json(Unquoted(value.strip())) if is_scalar else as_json(_switches(value))
     return typed
+
+
+def _switches(value: Any) -> Any:
+    """A mapping with a `type`, such as a schema, is not a group of parameters."""
+    return typed_parameters(value) if isinstance(value, dict) and "type" not in value else value
 
 
 def _parameter_name(name: str) -> str:

@@ -137,7 +137,9 @@ def from_text(tmp_path, model="", more=""):
 
 
 def test_a_parameter_has_the_type_that_it_is_written_in(tmp_path):
-    config = from_text(tmp_path, 'defaults: {a: .5, b: 20, c: False, d: "20", e: no, f: [1e-5, "007"], g: {h: true}}')
+    config = from_text(
+        tmp_path, 'defaults: {a: .5, b: 20, c: False, d: "20", e: no, f: [1e-5, "007"], g: {h: true}, i: }'
+    )
     wanted = {"a": 0.5, "b": 20, "c": False, "d": "20", "e": "no", "f": [1e-5, "007"], "g": {"h": True}}
     assert config.models["m"].defaults == wanted
     (tmp_path / "shown.yaml").write_text(load.show(config))
@@ -145,12 +147,10 @@ def test_a_parameter_has_the_type_that_it_is_written_in(tmp_path):
 
 
 def test_quotes_round_a_known_number_or_switch_change_nothing(tmp_path):
-    config = from_text(
-        tmp_path, 'defaults: {top_p: "0.9", user: "7", chat_template_kwargs: {enable_thinking: "false"}}'
-    )
+    config = from_text(tmp_path, 'defaults: {top_p: "0.9", a: "7", chat_template_kwargs: {enable_thinking: "false"}}')
     assert config.models["m"].defaults == {
         "top_p": 0.9,
-        "user": "7",
+        "a": "7",
         "chat_template_kwargs": {"enable_thinking": False},
     }
 
