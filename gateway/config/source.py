@@ -22,6 +22,7 @@ _MAX_NODES = 1_000_000
 _SECRET_BYTES = 1 << 16
 _HINTS = {
     "\u00a0": "There is a non-breaking space here. Type a plain one.",
+    r"^```": "Remove the lines of backticks that came with it.",
     r"^\s*\t": "Indent with spaces, not tabs.",
     r"[{\[].*[^\"']\$\{": 'Inside braces, put a variable in quotes: "${NAME}".',
     r"(^|[\s{,])\*\s*:": 'Put the wildcard in quotes: "*".',
