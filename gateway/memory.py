@@ -4,7 +4,8 @@ Whoever keeps bytes first asks for room, and waits if there is none. Two rules k
 
 - Large holdings may fill only a part of the budget, so there is room for small ones beside them.
 - One request at a time may overdraw. So requests that each hold half of what they need cannot wait for each other
-  for ever, and one that is larger than the whole budget is still served. Only a container's limit bounds it.
+  for ever, and one that is larger than the whole budget is still served. Only a container's limit bounds it:
+  if that stops the overdraft too, the youngest requests give way.
 """
 
 import asyncio
@@ -100,7 +101,7 @@ class MemoryBudget:
         self.threads = ThreadPoolExecutor(2, "large")
         """Few, because their steps make copies that are not counted, and compete with the event loop."""
         self._overdrawn: Reservation | None = None
-        self._waiting: dict[asyncio.Future[None], tuple[Holding, int]] = {}
+        self._waiting: dict[asyncio.Future[bool], tuple[Holding, int]] = {}
         self._arrivals = count()
 
     def resize(self, size: int | None, container: float, workers: int = 1) -> None:
@@ -141,14 +142,15 @@ class MemoryBudget:
         """Like `grant`, with a little patience."""
         if len(self._waiting) >= _MOST_WAITING:
             return False
-        granted = asyncio.get_running_loop().create_future()
+        granted: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._waiting[granted] = holding, size
+        self._break_deadlock()
         patience = PATIENCE * _REPLY_PATIENCE if holding is holding.request.reply else PATIENCE
         try:
             await asyncio.wait([granted], timeout=patience)
         finally:
             self._waiting.pop(granted, None)
-        return granted.done()
+        return granted.done() and granted.result()
 
     def take_back(self, holding: "Holding", size: int) -> None:
         """Shrinks the holding to `size`."""
@@ -167,7 +169,25 @@ class MemoryBudget:
             holding, size = self._waiting[granted]
             if size <= holding.size or self.grant(holding, size):
                 del self._waiting[granted]
-                granted.set_result(None)
+                granted.set_result(True)
+        self._break_deadlock()
+
+    def _break_deadlock(self) -> None:
+        """Refuses the youngest waiter, if those who wait hold so much that not even the overdraft can go on.
+
+        When that one has let go, the question is asked again.
+        """
+        holders = {holding.request: granted for granted, (holding, _) in self._waiting.items() if holding.request.held}
+        if len(holders) < 2:
+            return
+        first = self._overdrawn or max(holders, key=lambda request: request.held)
+        if first not in holders:
+            return
+        holding, size = self._waiting[holders[first]]
+        if sum(request.held for request in holders) + size - holding.size > self.most_for_one:
+            granted = holders[max(holders.keys() - {first}, key=lambda request: request.arrival)]
+            del self._waiting[granted]
+            granted.set_result(False)
 
 
 class Holding:

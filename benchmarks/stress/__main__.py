@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import signal
 import sys
 import time
 
@@ -48,6 +49,7 @@ def main() -> int:
     options = parser.parse_args()
 
     allow_many_sockets()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that its servers are stopped too.
     report = uvloop.run(stress(options.parts, options.scale, options.sidecar))
     print(report.markdown())
     return bool(report.failed)

@@ -52,11 +52,13 @@ def _streamed(route: str, script: Script, words: list[str]) -> list[bytes]:
     return [*pieces, finish + ending]
 
 
-def _whole(route: str, script: Script, words: list[str]) -> list[bytes]:
+def _whole(route: str, script: Script, words: list[str], inputs: int) -> list[bytes]:
     """In as many pieces as a stream would have."""
     text = "".join(_texts(script, words))
     if route == "embeddings":
-        body = encode({"data": [{"index": 0, "embedding": list(map(float, map(ord, text)))}], "usage": USAGE})
+        parts = (text[len(text) * i // inputs : len(text) * (i + 1) // inputs] for i in range(inputs))
+        rows = [{"index": i, "embedding": list(map(float, map(ord, part)))} for i, part in enumerate(parts)]
+        body = encode({"data": rows, "usage": USAGE})
     elif route == "rerank":
         body = encode({"model": "own", "results": [{"index": 0, "document": {"text": text}}], "usage": USAGE})
     elif route == "audio/transcriptions":
@@ -150,7 +152,8 @@ class Backend:
             _reset(request, b"\x15\x03\x01\x00\x02\x02\x46\r\n\r\n")
             return web.Response()
         words = script.said(key=request.headers["X-Request-Id"].partition("-")[0])
-        pieces = (_streamed if body.get("stream") else _whole)(route, script, words)
+        inputs = len(given) if isinstance(given := body.get("input"), list) else 1
+        pieces = _streamed(route, script, words) if body.get("stream") else _whole(route, script, words, inputs)
         if fault in _SPOILERS:
             pieces[script.fault_at] = _SPOILERS[fault] + (DONE if script.fault_at == script.words else b"")
         elif fault:

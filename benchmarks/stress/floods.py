@@ -6,14 +6,14 @@ from dataclasses import replace
 from io import BytesIO
 
 from benchmarks import markdown
-from benchmarks.fronts import CHAT, EMBEDDINGS, MESSAGES, RESPONSES
+from benchmarks.fronts import CHAT, MESSAGES, RESPONSES
 from benchmarks.stress.client import Order, Tally, Verdict, ask
 from benchmarks.stress.report import Check
 from benchmarks.stress.rig import SIDECAR_MIB, Gateway, Rig, backend, eventually, route
-from benchmarks.stress.routes import OLLAMA, RERANK, TRANSCRIPTION
+from benchmarks.stress.routes import EMBEDDING_BATCH, OLLAMA, RERANK, TRANSCRIPTION
 from benchmarks.stress.script import Script
 
-_SIZE, _CLIENTS = 10_000_000, 40
+_SIZE, _CLIENTS = 10_000_000, 30
 _WHOLE_OR_REFUSED = frozenset({Verdict.WHOLE, Verdict.REFUSED})
 
 
@@ -22,6 +22,7 @@ def _floods(size: int) -> dict[str, Order]:
     brief = Script(1, words=4, gap=0.2, least_bytes=size)
     upload = Order(brief, CHAT, "large", history=["x" * size, "Yes."], expected=_WHOLE_OR_REFUSED)
     download = replace(upload, script=Script(1, words=4, gap=0.2, padding=size // 4), history=[], streamed=False)
+    numbers = Script(1, words=4, gap=0.2, padding=size // 24)
     return {
         "Chats": upload,
         "Chats, compressed": replace(upload, compressed=True),
@@ -32,7 +33,7 @@ def _floods(size: int) -> dict[str, Order]:
         "Replies to chats": download,
         "Replies to Responses, streamed": replace(download, front=RESPONSES, streamed=True),
         "Replies to reranks": replace(download, front=RERANK),
-        "Embeddings": replace(download, front=EMBEDDINGS, script=Script(1, words=4, gap=0.2, padding=size // 24)),
+        "Embeddings": replace(download, front=EMBEDDING_BATCH, script=numbers, history=["x"] * (size // 10_000)),
     }
 
 

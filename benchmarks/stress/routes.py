@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.json import decode, encode
 
-from benchmarks.fronts import CHAT, Chat, Front, Reply
+from benchmarks.fronts import CHAT, Chat, Embeddings, Front, Reply
 from benchmarks.samples import Json
 
 _BOUNDARY = "f0rm"
@@ -34,6 +34,13 @@ class OllamaChat(Front):
             reply.arguments += encode(call["function"]["arguments"]).decode()
         if event["done"]:
             reply.endings.append(event["done_reason"])
+
+
+class EmbeddingBatch(Embeddings):
+    """Each turn is an input. The text is spread over the vectors."""
+
+    def body(self, turns: Sequence[str], tools: Sequence[Json]) -> Json:
+        return {"input": list(turns)}
 
 
 class Rerank(Chat):
@@ -94,7 +101,7 @@ class ServersCompletion(Chat):
 
 
 OLLAMA, RERANK, TRANSCRIPTION = OllamaChat(), Rerank(), Transcription()
-SPEECH, SERVERS_COMPLETION = Speech(), ServersCompletion()
+SPEECH, SERVERS_COMPLETION, EMBEDDING_BATCH = Speech(), ServersCompletion(), EmbeddingBatch()
 
 
 def content_type(front: Front) -> str:

@@ -48,6 +48,26 @@ async def test_requests_that_each_hold_half_of_what_they_need_all_finish():
     assert (budget.held, peak) == (0, (60 + 120) * MIB)
 
 
+async def test_in_a_container_the_youngest_give_way_at_once(monkeypatch):
+    monkeypatch.setattr("gateway.memory.PATIENCE", 3600)
+    budget = budget_of(None, container=512)
+
+    async def request():
+        memory = budget.reserve()
+        try:
+            await memory.body.hold(25 * MIB)
+            await asyncio.sleep(0)
+            await memory.reply.hold(190 * MIB)
+        except GatewayError as error:
+            return error.status
+        finally:
+            memory.release()
+        return 200
+
+    statuses = await asyncio.wait_for(asyncio.gather(*(request() for _ in range(6))), 30)
+    assert (statuses, budget.held) == ([200, 200, 200, 503, 503, 503], 0)
+
+
 async def test_a_request_that_finds_no_room_in_time_gets_a_503(monkeypatch):
     monkeypatch.setattr("gateway.memory.PATIENCE", 0.01)
     budget = budget_of(80)

@@ -2,14 +2,15 @@
 
 import asyncio
 import json
+from io import BytesIO
 
 import pytest
-from aiohttp import web
+from aiohttp import FormData, web
 
 from normalizers.request.kinds import ChatRequest, CompletionRequest
 from normalizers.usage import expected_usage
 from tests.gateway.store.servers import KEY, keys
-from tests.harness import DONE, HANG, HI, fail, raw, say, sse
+from tests.harness import DONE, HANG, HI, answer, fail, raw, say, sse
 
 HOSTED = {"kind": "openai", "model": "gpt-4o"}
 
@@ -161,3 +162,24 @@ def test_media_are_reserved(part, tokens):
 )
 def test_all_that_the_model_may_write_is_reserved(fields, tokens):
     assert expected_usage(CompletionRequest({"prompt": ["a", "b"], **fields})).completion == tokens
+
+
+async def test_pictures_are_paid_for_and_refused_where_the_budget_ends(rig, log):
+    weir = await rig.weir(answer({"data": [{"b64_json": "AAAA"}]}), keys=budget(4000))
+    replies = [await weir.post("/v1/images/generations", KEY, prompt="A weir.", n=n) for n in (10, 2, 2, 1)]
+    assert [reply.status for reply in replies] == [429, 200, 429, 200]
+    assert [line["completion_tokens"] for line in log if line.get("status") == 200] == [3000, 1500]
+
+
+async def test_uploaded_audio_is_paid_for_by_its_size(rig):
+    weir = await rig.weir(keys=budget(1000))
+    form = FormData({"model": "m", "file": BytesIO(bytes(1_000_000))})
+    refused = await weir.send("POST", "/v1/audio/transcriptions", data=form, headers=KEY)
+    assert (refused.status, refused.error["code"]) == (429, "insufficient_quota")
+
+
+async def test_a_forwarded_completion_gets_a_limit(rig):
+    weir = await rig.weir(answer({"content": "Hi."}), kind="llamacpp", keys=budget(1000))
+    await weir.post("/completion", KEY, prompt="Hi.", n_predict=-1)
+    assert "n_predict" not in weir.backend.body
+    assert 1400 < weir.backend.body["max_tokens"] < 1500

@@ -23,7 +23,7 @@ def naming(name):
     ]
 
 
-@pytest.mark.parametrize("path", ["/v1/chat/completions", "/v1/messages", "/v1/responses"])
+@pytest.mark.parametrize("path", ["/v1/chat/completions", "/v1/messages", "/v1/responses", "/v1/rerank"])
 async def test_a_model_that_the_key_may_not_use_is_refused_in_any_field(rig, path):
     weir = await rig.weir(models=MODELS, keys=keys(models=["m", "any/free*"]))
     for fields in naming("acme/large"):
