@@ -1,6 +1,6 @@
 """What clients see when each of two replicas in turn is frozen, stopped and killed under streaming load.
 
-python -m benchmarks.fleet.loss llama-server|vllm
+python -m benchmarks.fleet.loss llama-server|vllm [--tokens N]
 """
 
 import argparse
@@ -18,7 +18,7 @@ from benchmarks.fleet.streams import TOPICS, Stream, client_of, keep_streaming
 from tests.processes import Running, eventually, weir
 from tests.real import servers
 
-CLIENTS, TOKENS = 4, 40
+CLIENTS = 4
 _UNROUNDED = ("--flash-attn", "off", "--cache-type-k", "f32", "--cache-type-v", "f32")
 """With fewer bits, llama-server's greedy reply depends on what else is in its batch."""
 SERVERS: dict[str, Callable[[], AbstractContextManager[Running]]] = {
@@ -65,25 +65,25 @@ class Fleet(ExitStack):
             (os.kill if number is signal.SIGTERM else os.killpg)(self.replicas[name].process.pid, number)
 
 
-async def uninterrupted(url: str) -> dict[str, Stream]:
+async def uninterrupted(url: str, tokens: int) -> dict[str, Stream]:
     streams = {topic: Stream(topic) for topic in TOPICS}
     async with client_of(url) as client:
         for stream in streams.values():
-            await stream.run(client, TOKENS)
+            await stream.run(client, tokens)
     return streams
 
 
-async def under_load(fleet: Fleet, victim: str, number: signal.Signals | None) -> list[Stream]:
+async def under_load(fleet: Fleet, victim: str, number: signal.Signals | None, tokens: int) -> list[Stream]:
     """The signal comes when the victim is in the middle of a reply. The load goes on until that reply has ended."""
     streams: list[Stream] = []
     enough = asyncio.Event()
 
     def in_the_middle() -> list[Stream]:
-        return [each for each in streams if each.backend == victim and TOKENS / 4 <= len(each.arrivals) <= TOKENS / 2]
+        return [each for each in streams if each.backend == victim and tokens / 4 <= len(each.arrivals) <= tokens / 2]
 
     async with client_of(fleet.gateway.url) as client, asyncio.TaskGroup() as clients:
         for _ in range(CLIENTS):
-            clients.create_task(keep_streaming(client, TOKENS, streams, enough))
+            clients.create_task(keep_streaming(client, tokens, streams, enough))
         while not (struck := in_the_middle()):  # noqa: ASYNC110 - polling keeps the streams plain.
             await asyncio.sleep(0.01)
         if number:
@@ -94,11 +94,11 @@ async def under_load(fleet: Fleet, victim: str, number: signal.Signals | None) -
     return streams
 
 
-def measure(fleet: Fleet, number: signal.Signals | None, expected: dict[str, Stream]) -> None:
+def measure(fleet: Fleet, number: signal.Signals | None, expected: dict[str, Stream], tokens: int) -> None:
     streams, resumed = [], fleet.resumed()
     for victim in fleet.replicas:
         eventually(fleet.all_up)
-        streams += asyncio.run(under_load(fleet, victim, number))
+        streams += asyncio.run(under_load(fleet, victim, number, tokens))
         if number is signal.SIGSTOP:
             fleet.signal(victim, signal.SIGCONT)
         elif number:
@@ -116,14 +116,16 @@ def measure(fleet: Fleet, number: signal.Signals | None, expected: dict[str, Str
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("server", choices=SERVERS)
-    with Fleet(SERVERS[parser.parse_args().server]) as fleet:
+    parser.add_argument("--tokens", type=int, default=40, help="of each reply")
+    options = parser.parse_args()
+    with Fleet(SERVERS[options.server]) as fleet:
         fleet.start()
-        expected = asyncio.run(uninterrupted(fleet.gateway.url))
+        expected = asyncio.run(uninterrupted(fleet.gateway.url, options.tokens))
         print(
             "| Signal | Streams | Resumed | Errors | Same text | Same usage | Longest pause |\n|---" + "|--:" * 6 + "|"
         )
         for number in (None, signal.SIGSTOP, signal.SIGTERM, signal.SIGKILL):
-            measure(fleet, number, expected)
+            measure(fleet, number, expected, options.tokens)
 
 
 if __name__ == "__main__":
