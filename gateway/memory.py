@@ -9,6 +9,7 @@ Whoever keeps bytes first asks for room, and waits if there is none. Two rules k
 """
 
 import asyncio
+import gc
 import math
 import os
 import sys
@@ -32,7 +33,7 @@ _SMALL = _MIB // 4
 _LARGE = 4 * _MIB
 _PROCESS = 80 * _MIB
 """What a process takes before its first request."""
-_COUNTED_SHARE = 0.7
+_COUNTED_SHARE = 0.6
 """Of the rest of a container. The store, connections and short-lived copies are not counted, and need room too."""
 _LEAST_CEILING = 16 * _MIB
 _REQUEST = 48 << 10
@@ -98,6 +99,7 @@ class MemoryBudget:
         """What even an overdraft cannot pass."""
         self.held = 0
         self._holders = 0
+        self._uncollected = 0
         self.threads = ThreadPoolExecutor(2, "large")
         """Few, because their steps make copies that are not counted, and compete with the event loop."""
         self._overdrawn: Reservation | None = None
@@ -162,6 +164,13 @@ class MemoryBudget:
             self._overdrawn = None
         if self._waiting:
             self.wake()
+
+    def note_freed(self, size: int) -> None:
+        """A body in a cycle of references stays until the collector comes, and that counts objects, not bytes."""
+        self._uncollected += size
+        if self._uncollected > self.size:
+            self._uncollected = 0
+            gc.collect()
 
     def wake(self) -> None:
         """The oldest request is served first, so it is the next to overdraw, and none starves."""
@@ -257,5 +266,7 @@ class Reservation:
         return await asyncio.get_running_loop().run_in_executor(self.budget.threads, step, *given)
 
     def release(self) -> None:
+        if self.large:
+            self.budget.note_freed(self.held)
         self.reply.shrink()
         self.body.shrink()

@@ -55,9 +55,9 @@ async def test_in_a_container_the_youngest_give_way_at_once(monkeypatch):
     async def request():
         memory = budget.reserve()
         try:
-            await memory.body.hold(25 * MIB)
+            await memory.body.hold(22 * MIB)
             await asyncio.sleep(0)
-            await memory.reply.hold(190 * MIB)
+            await memory.reply.hold(150 * MIB)
         except GatewayError as error:
             return error.status
         finally:
