@@ -57,6 +57,7 @@ class HttpReply(ABC, Generic[Result]):
                 return False
             return await self._fail(error)
         finally:
+            self.deliver = None  # It may be a method of this reply, and that cycle would keep the request's body.
             if self._stream:
                 self._stream.close()
 
