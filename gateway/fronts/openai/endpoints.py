@@ -4,16 +4,19 @@ from functools import partial
 
 from aiohttp import web
 
+from gateway.fronts.forward.endpoints import forward
 from gateway.fronts.openai.bodies import embeddings_body, error_body, model_body, reply_body
 from gateway.fronts.openai.chunks import ChunkEncoder
 from gateway.fronts.shared.naming import listed_model, listed_models, named_body
 from gateway.http.call import Endpoint, HttpCall
 from gateway.http.reply import HttpReply, JsonReply
 from gateway.serving.operations.embed import Embed, Embedded
+from gateway.serving.operations.forward import Terms
 from gateway.serving.operations.generate import Generate
 from gateway.serving.serve import serve
-from normalizers.codec import dumps
+from normalizers.codec import Json, dumps
 from normalizers.events import Event
+from normalizers.request.forwarded import ForwardedRequest
 from normalizers.request.kinds import ChatRequest, CompletionRequest, EmbeddingRequest, Generation
 
 
@@ -45,8 +48,20 @@ async def generate(kind: type[Generation], call: HttpCall) -> web.StreamResponse
     return reply.response
 
 
+def _wants_raw_vectors(body: Json) -> bool:
+    """Some servers pack vectors in ways that OpenAI's API does not have, and that weir so cannot check."""
+    if body.get("encoding_format") in ("bytes", "bytes_only"):
+        return True
+    is_odd = body.get("embed_dtype") not in (None, "float32") or body.get("endianness") == "big"
+    return is_odd and body.get("encoding_format") == "base64"
+
+
 async def _embed(call: HttpCall) -> web.StreamResponse:
-    operation = Embed(EmbeddingRequest(await named_body(call)))
+    body = await named_body(call)
+    if _wants_raw_vectors(body):
+        request = ForwardedRequest(body, operation="embeddings", method="POST", path="/v1/embeddings", write=dumps)
+        return await forward(call, request, Terms("embeddings"))
+    operation = Embed(EmbeddingRequest(body))
     reply = JsonReply[Embedded](call, lambda embedded: embeddings_body(operation.model, embedded))
     await serve(call.context, operation, reply)
     return reply.response

@@ -179,6 +179,15 @@ async def test_sound_streams_and_a_cut_one_does_not_pass_as_whole(rig):
             await response.read()
 
 
+@pytest.mark.parametrize(
+    "asked", [{"encoding_format": "bytes"}, {"encoding_format": "base64", "embed_dtype": "float16"}]
+)
+async def test_vectors_in_a_servers_own_packing_pass_unread(rig, asked):
+    weir = await rig.weir(raw(b"\x00\x3c", headers={"Content-Type": "application/octet-stream", "metadata": "{}"}))
+    async with weir.http.post(f"{weir.url}/v1/embeddings", json={"input": "a", **asked}) as response:
+        assert (await response.read(), response.headers["metadata"]) == (b"\x00\x3c", "{}")
+
+
 async def test_a_budget_counts_an_estimate_where_the_server_counts_nothing(rig):
     keys = {"app": {"secret": "sk-app", "budget": {"tokens": 150, "per": "day"}}}
     weir = await rig.weir(document({"embedding": [1]}), keys=keys, probes={"/tokenize": {"tokens": [1]}})
