@@ -1,7 +1,6 @@
 """weir works when it is installed with no lock and no test tools, away from the checkout."""
 
 import asyncio
-import importlib.metadata
 import json
 import shutil
 import subprocess
@@ -20,9 +19,6 @@ pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(not shutil.which("git") or not (ROOT / ".git").exists(), reason="needs git, and a clone by it"),
 ]
-
-# The newest torch brings gigabytes of CUDA, so this one library is held at the version that the tests have.
-TORCH = f"torch=={importlib.metadata.version('torch').partition('+')[0]}"
 
 
 def call(*words, cwd=None):
@@ -80,7 +76,7 @@ def oldest_allowed():
         f"{requirement.name}=={bound.version}"
         for requirement in requirements
         for bound in requirement.specifier
-        if bound.operator == ">=" and requirement.name != "torch"
+        if bound.operator == ">="
     ]
 
 
@@ -100,11 +96,11 @@ async def test_the_gateway_alone_serves_and_says_how_to_get_the_engine(rig, envi
 
 
 def test_the_engine_answers_with_the_newest_libraries(environment, wheel, model):
-    environment.install(f"{wheel}[local]", TORCH)
+    environment.install(f"{wheel}[local]")
     assert environment.answer("--local", model).startswith("{")
 
 
 def test_the_engine_answers_from_a_git_url_with_the_oldest_libraries(environment, model):
     environment.pip("uninstall", "--yes", "weir-gateway")
-    environment.install(f"weir-gateway[local] @ git+file://localhost{ROOT.resolve()}", TORCH, *oldest_allowed())
+    environment.install(f"weir-gateway[local] @ git+file://localhost{ROOT.resolve()}", *oldest_allowed())
     assert environment.answer("--local", model).startswith("{")
