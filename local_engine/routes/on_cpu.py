@@ -18,7 +18,7 @@ from local_engine.model.checkpoint import Projection
 from local_engine.model.transformer import cache_shape, load_transformer
 from local_engine.routes.check import Probe
 from local_engine.routes.cpu.library import load_library
-from local_engine.routes.cpu.program import Int8Matrix, Program, check_shape
+from local_engine.routes.cpu.program import Int8Matrix, Program, WeightMemory, check_shape
 from local_engine.routes.matrices import DenseMatrix, PackedHalfMatrix, StreamedMatrix, TorchMatrix
 from local_engine.routes.route import FEWEST_BLOCKS, CacheRoom, Route, RouteSpec, RouteUnavailableError, require_memory
 from local_engine.routes.torch_ops import TorchOps, eagerly
@@ -66,7 +66,8 @@ def cannot_serve(dtype: str, error: RouteUnavailableError) -> SetupError:
 def int8_route(spec: RouteSpec, library: ctypes.CDLL) -> Route:
     check_shape(spec.config)
     kv_cache = _new_cache(spec, "int8", torch.float16)
-    model = load_transformer(spec.config, spec.checkpoint, partial(Int8Matrix.of, library), torch.float32)
+    prepare = partial(Int8Matrix.of, library, WeightMemory())
+    model = load_transformer(spec.config, spec.checkpoint, prepare, torch.float32)
     return Route("cpu int8", Program(library, spec, model, kv_cache, STEP_TOKENS), kv_cache, STEP_TOKENS)
 
 

@@ -21,17 +21,23 @@ typedef struct {
 
 INLINE void score(Tile *tile, int start, int length, const int count) {
     float scale = tile->scale;
+    int last_block = (tile->visible[count - 1] - 1) / BLOCK;
     for (int t = 0; t < length; t += LANES) {
         size_t page = tile->table[(start + t) / BLOCK] * tile->block_stride;
         const half *keys = tile->keys + page + t % BLOCK;
-        floats sums[QUERIES];
-        UNROLLED for (int q = 0; q < count; q++) sums[q] = splat(0);
-        for (int d = 0; d < tile->dim; d++) {
+        /* Blocks lie far apart, so the processor cannot guess the next one. */
+        int next_block = tile->table[least((start + t) / BLOCK + 1, last_block)];
+        const half *next_keys = tile->keys + next_block * tile->block_stride;
+        floats even[QUERIES], odd[QUERIES]; /* Two sums, so that a few queries keep the multipliers busy. */
+        UNROLLED for (int q = 0; q < count; q++) even[q] = odd[q] = splat(0);
+        for (int d = 0; d < tile->dim; d += 2) {
             __builtin_prefetch(tile->values + page + d * BLOCK);
-            floats key = load_half(keys + d * BLOCK);
-            UNROLLED for (int q = 0; q < count; q++) sums[q] += key * tile->query[q][d];
+            __builtin_prefetch(next_keys + d * BLOCK);
+            floats first = load_half(keys + d * BLOCK), second = load_half(keys + (d + 1) * BLOCK);
+            UNROLLED for (int q = 0; q < count; q++)
+                even[q] += first * tile->query[q][d], odd[q] += second * tile->query[q][d + 1];
         }
-        UNROLLED for (int q = 0; q < count; q++) AT(tile->weights[q] + t) = sums[q] * scale;
+        UNROLLED for (int q = 0; q < count; q++) AT(tile->weights[q] + t) = (even[q] + odd[q]) * scale;
     }
 }
 

@@ -10,15 +10,17 @@ from torch.nn import functional
 from local_engine.model.batch import Batch
 from local_engine.routes.attention import Attention
 from local_engine.routes.cpu.library import Instruction, Step, instruction, step_of
-from local_engine.routes.cpu.program import Int8Matrix
+from local_engine.routes.cpu.program import Int8Matrix, WeightMemory
 
 
 class Int8Linear:
     """`functional.linear` with one weight and bias, which it keeps in int8."""
 
-    def __init__(self, library: ctypes.CDLL, threads: int, weight: Tensor, bias: Tensor | None) -> None:
+    def __init__(
+        self, library: ctypes.CDLL, threads: int, memory: WeightMemory, weight: Tensor, bias: Tensor | None
+    ) -> None:
         self._columns, self._depth = weight.shape
-        self._matrix = matrix = Int8Matrix(library, [weight], bias)
+        self._matrix = matrix = Int8Matrix(library, memory, [weight], bias)
         self._instruction = instruction(
             library, "linear", in_width=matrix.depth, out_width=matrix.columns, weight=matrix.packed, bias=matrix.bias
         )

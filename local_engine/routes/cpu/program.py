@@ -3,7 +3,9 @@
 This keeps one definition of the model, and keeps Python and its lock out of the step.
 """
 
+import contextlib
 import ctypes
+import mmap
 from collections.abc import Sequence
 from typing import Self
 
@@ -20,6 +22,7 @@ from local_engine.routes.matrices import SLICE
 from local_engine.routes.route import RouteSpec, RouteUnavailableError
 
 GROUP, PANEL = 64, 32  # What a matrix's depth and columns must be multiples of, on the widest processor.
+REGION = 256 << 20
 
 
 def check_shape(config: ModelConfig) -> None:
@@ -28,16 +31,32 @@ def check_shape(config: ModelConfig) -> None:
         raise RouteUnavailableError(f"it needs widths in multiples of {GROUP}, and a head size in multiples of {PANEL}")
 
 
+class WeightMemory:
+    """Room for weights in huge pages, where the system has them. Decoding reads those about a quarter faster."""
+
+    def __init__(self) -> None:
+        self._rest = torch.empty(0, dtype=torch.uint8)
+
+    def take(self, size: int) -> Tensor:
+        if size > len(self._rest):
+            region = mmap.mmap(-1, max(size, REGION), mmap.MAP_PRIVATE)  # What is never written takes no memory.
+            with contextlib.suppress(AttributeError, OSError):
+                region.madvise(mmap.MADV_HUGEPAGE)
+            self._rest = torch.frombuffer(region, dtype=torch.uint8)
+        taken, self._rest = self._rest[:size], self._rest[size:]
+        return taken
+
+
 class Int8Matrix:
     """Weights in the kernel's order. `columns` and `depth` include the zeros that pad them to whole tiles."""
 
-    def __init__(self, library: ctypes.CDLL, weights: list[Tensor], bias: Tensor | None) -> None:
+    def __init__(self, library: ctypes.CDLL, memory: WeightMemory, weights: list[Tensor], bias: Tensor | None) -> None:
         """Of several weights, only the last may need more columns."""
         columns, depth = sum(map(len, weights)), weights[0].shape[1]
         self.columns = columns + -columns % PANEL
         self.depth = depth + -depth % GROUP
         self.bias = None if bias is None else functional.pad(bias.float(), (0, self.columns - columns))
-        self.packed = torch.empty(library.weir_matrix_bytes(self.columns, self.depth), dtype=torch.uint8)
+        self.packed = memory.take(library.weir_matrix_bytes(self.columns, self.depth))
         address = self.packed.data_ptr()
         for weight in weights:
             for part in torch.split(weight, SLICE):
@@ -47,8 +66,8 @@ class Int8Matrix:
                 address += library.weir_matrix_bytes(len(wide), self.depth)
 
     @classmethod
-    def of(cls, library: ctypes.CDLL, projection: Projection) -> Self:
-        return cls(library, projection.weights(), projection.bias())
+    def of(cls, library: ctypes.CDLL, memory: WeightMemory, projection: Projection) -> Self:
+        return cls(library, memory, projection.weights(), projection.bias())
 
 
 class Recorder:

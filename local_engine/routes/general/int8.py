@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from local_engine.routes.cpu.layers import Int8Linear
+from local_engine.routes.cpu.program import WeightMemory
 
 NARROWEST = 64  # Smaller layers gain nothing.
 ROUTER_NAMES = ("gate", "router")  # A small error in one of these would choose another expert.
@@ -31,7 +32,7 @@ def modules_called(model: nn.Module) -> Iterator[set[nn.Module]]:
 
 
 def quantize(model: nn.Module, called: set[nn.Module], library: ctypes.CDLL, threads: int) -> None:
-    make = partial(Int8Linear, library, threads)
+    make = partial(Int8Linear, library, threads, WeightMemory())
     module: Any
     for name, module in model.named_modules():
         if module not in called or set(name.split(".")[-2:]) & set(ROUTER_NAMES):
