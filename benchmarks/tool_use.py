@@ -75,12 +75,12 @@ NEEDING_NONE = [
 ]
 
 
-def calls_for(client, question):
+def calls_for(client, max_tokens, question):
     """Each call's name and values. None if the server refused."""
     messages = [{"role": "user", "content": question}]
     try:
         reply = client.chat.completions.create(
-            model="smollm2", messages=messages, tools=TOOLS, temperature=0, max_tokens=48
+            model="smollm2", messages=messages, tools=TOOLS, temperature=0, max_tokens=max_tokens
         ).choices[0]
     except openai.APIStatusError:
         return None
@@ -89,17 +89,21 @@ def calls_for(client, question):
         values = json.loads(call.function.arguments).values() if reply.finish_reason == "tool_calls" else ()
         calls.append((call.function.name, *(value.lower() if isinstance(value, str) else value for value in values)))
     print(f"  {question} -> {calls or reply.message.content!r}", file=sys.stderr, flush=True)
-    if not calls and any(sign in (reply.message.content or "") for sign in ("<tool_call>", '"arguments"')):
+    if not calls and any(sign in (reply.message.content or "") for sign in ("<tool", '{"')):
         return None  # A call that stayed text is no plain answer.
     return calls
 
 
-def score(url):
+def ask(url, questions, max_tokens):
     client = openai.OpenAI(base_url=f"{url}/v1", api_key="unused", max_retries=0, timeout=1800)
     with ThreadPoolExecutor(2) as pool:
-        ask = partial(pool.map, partial(calls_for, client))
-        right = sum(got == [wanted] for got, wanted in zip(ask(NEEDING_A_CALL), NEEDING_A_CALL.values(), strict=True))
-        plain = sum(got == [] for got in ask(NEEDING_NONE))
+        return list(pool.map(partial(calls_for, client, max_tokens), questions))
+
+
+def score(url):
+    replies = zip(ask(url, NEEDING_A_CALL, 48), NEEDING_A_CALL.values(), strict=True)
+    right = sum(got == [wanted] for got, wanted in replies)
+    plain = ask(url, NEEDING_NONE, 6).count([])  # A call shows in a reply's first tokens.
     return f"{right:8}/{len(NEEDING_A_CALL)}{plain:21}/{len(NEEDING_NONE)}"
 
 
