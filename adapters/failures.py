@@ -35,6 +35,7 @@ _BAD_ACCOUNT = re.compile(
     r"|organization_on_hold|cmek_(key_disabled|key_network_blocked|not_approved)",
     re.IGNORECASE,
 )
+_QUOTED = re.compile(r"(?<!\w)'.*'(?!\w)|`.*`")
 # A 429 that no wait will end.
 _SPENT = re.compile(r"insufficient_quota|credit_balance_exhausted|billing_not_active|spend_limit_(exceeded|reached)")
 # A 403 may be about one prompt or one model, and not about the key.
@@ -130,6 +131,11 @@ def own_words(said: BackendError) -> str:
     return f"{said.code} {said.kind} {template}{verdict[:_MAX_MESSAGE]}"
 
 
+def _blames_account(said: BackendError, words: str) -> bool:
+    """A client must not take a backend out of service by having its own text quoted back."""
+    return not said.param and bool(_BAD_ACCOUNT.search(_QUOTED.sub("", words)))
+
+
 def classify(said: BackendError, headers: Mapping[str, str], cure: AnyNeed | None = None) -> GatewayError:
     status, message = said.status, said.message[:_MAX_MESSAGE]
     words = own_words(said)
@@ -151,7 +157,7 @@ def classify(said: BackendError, headers: Mapping[str, str], cure: AnyNeed | Non
         blame_request(400, said.code or None)
     elif status == 403 and _FORBIDDEN_MODEL.search(words):
         error.code = "backend_not_found"
-    elif status in (401, 402, 403) or (status == 400 and _BAD_ACCOUNT.search(words)):
+    elif status in (401, 402, 403) or (status == 400 and _blames_account(said, words)):
         error.code, error.target_only = "backend_unauthorized", status == 403
     elif status == 429:
         blame_request(429, "insufficient_quota" if _SPENT.search(f"{said.code} {said.kind}") else "rate_limit_exceeded")

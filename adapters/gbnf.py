@@ -10,7 +10,8 @@ from normalizers.repairs import Repairs
 from normalizers.request import schemas
 from normalizers.request.admit import AnyRequest
 
-_NARROW_GRAMMAR = Quirk("narrow_grammar")
+_NARROW_GRAMMAR = Quirk("narrow_grammar", once=True)
+"""The error does not say what was wrong, and another client's pattern may be one that this release compiles."""
 _FAILED = (
     r"schema conversion failed|failed to parse grammar|invalid JSON schema in format|Unrecognized schema"
     r"|Failed to initialize samplers|Pattern must start with"
@@ -23,7 +24,7 @@ _BEYOND_THE_COMPILER = re.compile(r"\\[A-Za-z1-9](?<!\\[nrtxuU])|\(\?|[*+?}]\?|\
 
 
 def fit(request: AnyRequest, repairs: Repairs) -> AnyRequest:
-    """Only once the server has refused a schema, since each release takes more."""
+    """Only once the server has refused the schema, since each release takes more."""
     if _NARROW_GRAMMAR not in request.needs:
         return request
     return schemas.with_schemas(request, _narrowed, repairs)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from adapters.failures import BackendError, own_words
 from normalizers.errors import GatewayError
 from normalizers.needs import DISPENSABLE, AnyNeed, Need, Without
-from normalizers.request import effort, history, limits, schemas
+from normalizers.request import effort, history, limits, omissions, schemas
 from normalizers.request.kinds import ChatRequest, Generation, Request
 
 
@@ -46,7 +46,10 @@ def find_cure(own: Iterable[Refusal], said: BackendError, request: Request) -> A
     That ends at one which changes nothing, so all but the last should check that they would.
     """
     words = own_words(said)
-    cures = [cure for refusal in (*own, *_SHARED) if (cure := refusal.cure_of(words, said, request))]
+    found = (refusal.cure_of(words, said, request) for refusal in (*own, *_SHARED))
+    cures = list(filter(None, found))
+    if request.body.get("chat_template"):  # What a client's own template refuses says nothing of the server's.
+        cures = [cure for cure in cures if cure not in _OF_A_TEMPLATE]
     untried = [cure for cure in cures if cure not in request.needs]
     return next(iter(untried or cures), None)
 
@@ -93,6 +96,32 @@ def _if_it_changes(
     return cure
 
 
+def _tools_in_prompt(refused: Refused) -> Need | None:
+    """A parser may also stumble over a reply to a chat without tools, which says nothing of those with them."""
+    request = refused.request
+    has_tools = isinstance(request, ChatRequest) and (request.tools or any(request.past_calls()))
+    return Need.TOOLS_IN_PROMPT if has_tools else None
+
+
+def _if_no_tool_is_taken(refused: Refused) -> Need | None:
+    """Not if the server only lacks one kind of tool, or one way to call them."""
+    request = refused.request
+    if not isinstance(request, ChatRequest):
+        return None
+    kinds = {"parallel", "strict", *(tool["type"] for tool in request.tools)} - {"function"}
+    if kinds.intersection(re.findall(r"\w+", refused.match.string.lower())):
+        return None
+    return _tools_in_prompt(refused)
+
+
+def _without_past_reasoning(refused: Refused) -> Need | None:
+    """Not if one client has put something other than text there."""
+    request = refused.request
+    if isinstance(request, ChatRequest) and not history.has_malformed_reasoning(request.messages):
+        return Need.NO_PAST_REASONING
+    return None
+
+
 def _whole_characters(refused: Refused) -> Need | None:
     body = refused.request.body
     return Need.WHOLE_CHARACTERS if history.with_whole_characters(body) != body else None
@@ -125,7 +154,10 @@ def _without_the_field(refused: Refused) -> AnyNeed | None:
     named = [said.param, *re.findall(r"""(?:['"`]|body\.|: )(\w+)(?:['"`:]|$)""", said.message)]
     if "max_completion_tokens" in named:
         return Need.MAX_TOKENS
-    return next((Without(name) for name in named if name in DISPENSABLE), None)
+    field = next((name for name in named if name in DISPENSABLE), None)
+    if field is None:
+        return None
+    return omissions.for_this_request(field) if _OF_A_VALUE.search(refused.match.string) else Without(field)
 
 
 def _another_effort(refused: Refused) -> AnyNeed | None:
@@ -135,19 +167,24 @@ def _another_effort(refused: Refused) -> AnyNeed | None:
         return None
     named = set(re.findall(r"\w+", refused.match.string)).intersection(effort.LEVELS)
     listed = named - {sent}
+    once = "tool" in refused.match.string  # It may take the level with other tools, or with none.
     if len(listed) > 1:
-        return effort.refused(set(effort.LEVELS) - listed)
-    return effort.refused([sent]) if sent in named else None
+        return effort.refused(set(effort.LEVELS) - listed, once)
+    return effort.refused([sent], once) if sent in named else None
 
 
+_OF_A_TEMPLATE = frozenset(
+    {Need.NO_SYSTEM_ROLE, Need.SYSTEM_FIRST, Need.ALTERNATING_ROLES, Need.SHORT_CALL_IDS, Need.SINGLE_CALLS}
+)
+_OF_A_VALUE = re.compile(r"(unsupported|invalid)[ _]value|supported values", re.IGNORECASE)
 _REASONING_IS_DUE = r"reasoning_content.{0,60}(must be passed back|is missing)|Missing `reasoning_content`"
 _SHARED = (
     Refusal(
-        r"--tool-call-parser|requires --jinja|does not support tools|tools? (calling |use )?(is|are) not supported"
-        r"|does not match the expected .{1,40} format|Failed to parse input at pos|error parsing tool call"
-        r"|tool parser|ToolParser|KeyError: '<",
-        Need.TOOLS_IN_PROMPT,
+        r"--tool-call-parser|requires --jinja|does not match the expected .{1,40} format|Failed to parse input at pos"
+        r"|error parsing tool call|tool parser|ToolParser|KeyError: '<",
+        _tools_in_prompt,
     ),
+    Refusal(r"does not support tools|tools? (calling |use )?(is|are) not supported", _if_no_tool_is_taken),
     Refusal(r"Invalid tool_choice type", Need.NO_NAMED_CHOICE),
     Refusal(r"System role not supported|does not support 'system'", Need.NO_SYSTEM_ROLE),
     Refusal(r"System message must be at the beginning", Need.SYSTEM_FIRST),
@@ -164,7 +201,7 @@ _SHARED = (
     Refusal(_REASONING_IS_DUE, Need.ALL_PAST_REASONING),
     Refusal(
         r"assistant\.reasoning(_content)?\b|reasoning_content.{0,20}(is unsupported|not permitted)",
-        Need.NO_PAST_REASONING,
+        _without_past_reasoning,
     ),
     Refusal(r"Use 'max_completion_tokens' instead", Need.MAX_COMPLETION_TOKENS),
     Refusal(
@@ -182,7 +219,8 @@ _SHARED = (
     Refusal(r"must (contain|include) the word .json", Need.JSON_IN_PROMPT),
     Refusal(
         r"(response.format(\.type| type| of type)?|json_schema|json_object|json mode)\W{1,3}"
-        r"(is unavailable|is not supported(?! with (tool|function|stream)))|response_format\.type\W{1,3}must be"
+        r"(is unavailable|is not supported(?! (with|when) (?!(this |the )?model)))"
+        r"|response_format\.type\W{1,3}must be"
         r"|does not support (response.format|json.schema|json.object|json mode)|unknown variant `json_",
         _another_format,
     ),

@@ -6,10 +6,11 @@ from adapters.anthropic.models import Claude
 from adapters.lookup import count_at, text_at
 from adapters.parameters import DROPPED, ParameterRule, an_object, each
 from adapters.translation.conversation import Conversation
-from adapters.translation.effort import BUDGETS, effort_of, nearest
+from adapters.translation.effort import BUDGETS, effort_of
 from adapters.translation.tools import OfferedTools
 from normalizers.codec import Json
 from normalizers.repairs import Repair, Repairs
+from normalizers.request.effort import nearest
 from normalizers.request.kinds import ChatRequest
 
 _LEAST_BUDGET = BUDGETS["minimal"]

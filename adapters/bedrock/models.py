@@ -33,6 +33,7 @@ class Converse:
     enforces_schemas: bool = True
     forces_tools: bool = True
     takes_sampling: bool = True
+    takes_temperature_with_top_p: bool = True
     in_results: tuple[str, ...] = ("image", "document")
     """The media that a tool's result may hold."""
     beside_results: tuple[str, ...] = ("text", "image", "document")
@@ -116,7 +117,8 @@ def _behind_an_arn(model: Converse, request: Request) -> Converse:
         model,
         enforces_schemas=model.enforces_schemas and claude.enforces_schemas,
         forces_tools=model.forces_tools and claude.forces_tools,
-        takes_sampling=model.takes_sampling and claude.takes_sampling and claude.takes_temperature_with_top_p,
+        takes_sampling=model.takes_sampling and claude.takes_sampling,
+        takes_temperature_with_top_p=claude.takes_temperature_with_top_p,
     )
 
 

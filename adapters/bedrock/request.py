@@ -31,11 +31,12 @@ from adapters.translation.conversation import (
     Result,
     Turn,
 )
-from adapters.translation.effort import effort_of, nearest
+from adapters.translation.effort import effort_of
 from adapters.translation.media import Media
 from adapters.translation.tools import OfferedTools, may_force
 from normalizers.codec import Json, dumps
 from normalizers.repairs import Repair, Repairs
+from normalizers.request.effort import nearest
 from normalizers.request.kinds import ChatRequest, Generation
 
 SERVER = "Bedrock"
@@ -81,7 +82,11 @@ def encode(request: ChatRequest, repairs: Repairs) -> Json:
     if offer.answer is not None:
         structure = {"jsonSchema": {"name": "answer", "schema": dumps(offer.answer).decode()}}
         body["outputConfig"] = {"textFormat": {"type": "json_schema", "structure": structure}}
-    parameters = PARAMETERS if model.takes_sampling else PARAMETERS.but(each(DROPPED, "temperature top_p"))
+    parameters = PARAMETERS
+    if not model.takes_sampling:
+        parameters = PARAMETERS.but(each(DROPPED, "temperature top_p"))
+    elif request.body.get("temperature") is not None and not model.takes_temperature_with_top_p:
+        parameters = PARAMETERS.but({"top_p": DROPPED})
     if claude := claude_of(request):
         return merged(body, _for_claude(claude, request, parameters, talk, offer, repairs))
     fields = parameters.but(each(DROPPED, "top_k thinking")).fit(request.body, repairs)

@@ -5,11 +5,12 @@ from functools import lru_cache
 from typing import Literal
 
 from adapters.refusals import Refusal, Refused
-from adapters.translation.effort import effort_of, nearest
+from adapters.translation.effort import effort_of
 from adapters.translation.habits import Changes, Lesson, corrected, guessed, refusals_of
 from adapters.translation.seals import NO_SEALS
 from normalizers.needs import Quirk, values_of
 from normalizers.repairs import Repairs
+from normalizers.request.effort import nearest
 from normalizers.request.kinds import ChatRequest, Request
 
 _REFUSED_LEVEL = "refused_thinking_level"
@@ -45,7 +46,8 @@ _BY_NAME: dict[str, Changes] = {
 _LESSONS = (
     Lesson(
         "gemini_always_thinks",
-        r"only works in thinking mode|does not support setting thinking_budget to 0",
+        r"only works in thinking mode|does not support setting thinking_budget to 0|Thinking can't be disabled"
+        r"|thinking budget \(?0\)? is invalid",
         {"stops_thinking": False},
     ),
     Lesson("gemini_signatures", r"missing a thought_signature", {"demands_signatures": True}),

@@ -20,11 +20,12 @@ from adapters.parameters import (
     merged,
 )
 from adapters.translation.conversation import Call, Conversation, ConversationRules, Part, Result, Turn
-from adapters.translation.effort import BUDGETS, effort_of, nearest
+from adapters.translation.effort import BUDGETS, effort_of
 from adapters.translation.media import Media
 from adapters.translation.tools import OfferedTools
 from normalizers.codec import Json
 from normalizers.repairs import Repair, Repairs
+from normalizers.request.effort import nearest
 from normalizers.request.kinds import ChatRequest
 from normalizers.request.schemas import rewritten
 

@@ -89,11 +89,21 @@ class Ollama(Adapter):
         return None if entries is None else [entry["id"] for entry in entries]
 
     async def describe(self, model: str) -> ServerReport | None:
-        if (shown := await self.client.probe(f"{self.api}/show", {"model": model})) is None:
+        shown = await self.client.probe(f"{self.api}/show", {"model": model})
+        if shown is None:
             return None
         name = text_at(shown, "model_info", "general.basename") or text_at(shown, "model_info", "general.name")
         abilities = list_at(shown, "capabilities")
-        # A tag such as `qwen3:4b-thinking-2507` says more than the file does, so the file's name only adds to it.
-        return ServerReport(
-            f"{model} {name}".strip(), text_at(shown, "template"), "tools" in abilities if abilities else None
-        )
+        takes_tools = "tools" in abilities if abilities else None
+        # A tag such as `qwen3:4b-thinking-2507` says more than the file does, so the file's names only add to it.
+        names = filter(None, (model, name, _built_in_family(shown)))
+        return ServerReport(" ".join(names), text_at(shown, "template"), takes_tools)
+
+
+def _built_in_family(shown: Json) -> str:
+    """A model that Ollama renders in its own code has no template to learn from, but names that code."""
+    if text_at(shown, "template").strip() != "{{ .Prompt }}":
+        return ""
+    named = dict(re.findall(r"^(PARSER|RENDERER) (\S+)", text_at(shown, "modelfile"), re.MULTILINE))
+    family: str = named.get("PARSER") or named.get("RENDERER", "")
+    return "gpt-oss" if family == "harmony" else family

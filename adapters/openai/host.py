@@ -13,67 +13,33 @@ from yarl import URL
 from adapters.base import BackendRequest, Decoder
 from adapters.client import TransportLimits, base_path
 from adapters.failures import BackendError
-from adapters.gemini.models import STALE_SIGNATURE
 from adapters.openai import responses_request, strict, unforced
 from adapters.openai.adapter import OpenAI
 from adapters.openai.models import LESSONS, Gpt, gpt_named
 from adapters.openai.presets import OPENAI, PRESETS, Preset
+from adapters.openai.refusals import REFUSALS, refuses_tools_in_chat
 from adapters.openai.responses import EitherDecoder, ResponseDecoder
 from adapters.openai.results import media_after_results
 from adapters.openai.sealing import SealingDecoder, fit_message
 from adapters.parameters import DROPPED
-from adapters.refusals import Refusal, Refused
 from adapters.settings import RemoteSettings, Settings
-from adapters.translation.batches import BATCH_TOO_LARGE
-from adapters.translation.effort import nearest
-from adapters.translation.habits import corrected, refusals_of
-from adapters.translation.seals import NO_SEALS, without_refused_seals, without_seals
+from adapters.translation.habits import corrected
+from adapters.translation.seals import without_refused_seals, without_seals
 from normalizers.errors import GatewayError
-from normalizers.needs import Need, Quirk, Without
 from normalizers.profiles.choice import ServerReport
 from normalizers.repairs import Repair, Repairs
 from normalizers.request import effort
 from normalizers.request.batches import BatchLimits
+from normalizers.request.effort import nearest
 from normalizers.request.history import short_ids, without_hint
 from normalizers.request.kinds import ChatRequest, Generation, RelayedRequest, Request
 
-_SAMPLING = ("temperature", "top_p", "frequency_penalty", "presence_penalty", "reasoning_effort")
 _NO_SUCH_MODEL = re.compile(
     r"^Invalid model(:| ID)|^Model Not Exist|is not a valid model ID|supported API model names are", re.IGNORECASE
 )
 _BAD_OUTPUT = ("json_validate_failed", "output_parse_failed")
 _NO_CAPACITY = 498  # Groq's own status.
 _BY_HOST = {URL(preset.url).host: name for name, preset in PRESETS.items() if preset.is_public}
-
-
-def _without_the_parameter(refused: Refused) -> Without | None:
-    return Without(refused.said.param) if refused.said.param in _SAMPLING else None
-
-
-def _without_the_level(refused: Refused) -> Quirk | None:
-    """The Responses API names the parameter only beside its message."""
-    return effort.refused([refused.match[1]]) if refused.said.param == "reasoning.effort" else None
-
-
-def _without_the_sent_level(refused: Refused) -> Quirk | None:
-    """Google's compatible API names its own level, or none."""
-    level = refused.request.body.get("reasoning_effort")
-    return effort.refused([level]) if level in effort.LEVELS else None
-
-
-_REFUSALS = (
-    *refusals_of(LESSONS),
-    *strict.REFUSALS,
-    unforced.REFUSAL,
-    Refusal(r"Unsupported value: '(\w+)' is not supported", _without_the_level),
-    Refusal(r"Thinking.level.{0,20}is (not supported|unsupported)", _without_the_sent_level),
-    Refusal(r"Unsupported parameter: 'reasoning\.effort'", Without("reasoning_effort")),
-    Refusal(r"Unsupported (parameter|value: 'temperature')", _without_the_parameter),
-    Refusal(r"Unexpected role 'system' after role", Need.SYSTEM_FIRST),
-    Refusal(r"invalid_encrypted_content|Invalid `signature` in `thinking` block", NO_SEALS),
-    STALE_SIGNATURE,
-    BATCH_TOO_LARGE,
-)
 
 
 def _preset_name(kind: str, url: str) -> str | None:
@@ -102,7 +68,7 @@ class Host(OpenAI):
     """A host that speaks OpenAI's protocol. Without a preset, it passes through all that the host has not refused."""
 
     settings: ClassVar[type[Settings]] = HostSettings
-    refusals = _REFUSALS
+    refusals = REFUSALS
 
     def __init__(self, settings: Any, session: aiohttp.ClientSession, limits: TransportLimits, model: str) -> None:
         super().__init__(settings, session, limits, model)
@@ -156,6 +122,8 @@ class Host(OpenAI):
             gpt = Gpt()
         else:  # A file in a result is lost in silence, so no refusal would tell.
             gpt = Gpt(reads_media_in_results=gpt.reads_media_in_results)
+        if refuses_tools_in_chat(request):
+            gpt = replace(gpt, tools_in_chats="never")
         return corrected(gpt, LESSONS, request.needs)
 
     def _fit(self, request: Request, repairs: Repairs) -> Request:

@@ -40,14 +40,9 @@ _BY_NAME: dict[str, Changes] = {
 }
 LESSONS = (
     Lesson(
-        "tools_by_responses",
-        r"Function tools with reasoning_effort are not supported",
-        {"tools_in_chats": "never"},
-    ),
-    Lesson(
         "only_responses",
         r"only supported in /?v1/responses|unsupported_api_for_model|not supported in the v1/chat/completions endpoint"
-        r"|chatCompletion operation does not work with the specified model",
+        r"|chatCompletion operation does not work with the specified model|The requested operation is unsupported",
         {"takes_chats": False},
     ),
     Lesson("media_from_user", r"only allowed for messages with role 'user'", {"reads_media_in_results": False}),

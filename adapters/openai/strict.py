@@ -1,12 +1,12 @@
 """Schemas that OpenAI's validator refuses, though they are valid. They are changed only after a refusal."""
 
-from adapters.lookup import dig, list_at
+from adapters.lookup import dig
 from adapters.refusals import Refusal
 from normalizers.codec import Json
 from normalizers.needs import Needs, Quirk
 from normalizers.repairs import Repair, Repairs
 from normalizers.request.kinds import ChatRequest
-from normalizers.request.schemas import rewritten
+from normalizers.request.schemas import is_object, nodes, optional_properties, rewritten
 
 _CLOSED = Quirk("closed_objects", once=True)
 _LENIENT = Quirk("not_strict", once=True)
@@ -46,30 +46,23 @@ def _fit(holder: Json, kind: str, name: str, needs: Needs) -> Json:
     return holder | {kind: details | {name: schema}}
 
 
-def _is_object(node: Json) -> bool:
-    return "properties" in node or node.get("type") == "object" or "object" in list_at(node, "type")
-
-
 def _can_be_closed(schema: Json) -> bool:
     """Strict mode has no optional property and no map. To force either into it would change what the schema means."""
-    misfits = []
+    return not any(optional_properties(node) or _is_map(node) for node in nodes(schema) if is_object(node))
 
-    def check(node: Json) -> Json:
-        properties, extra = node.get("properties"), node.get("additionalProperties")
-        names = list(properties) if isinstance(properties, dict) else []
-        has_optional = any(name not in list_at(node, "required") for name in names)
-        is_map = extra is not False and (extra is not None or properties is None)
-        if _is_object(node) and (has_optional or is_map):
-            misfits.append(node)
-        return node
 
-    rewritten(schema, check)
-    return not misfits
+def _is_map(node: Json) -> bool:
+    extra = node.get("additionalProperties")
+    return extra is not False and (extra is not None or node.get("properties") is None)
 
 
 def _closed(node: Json) -> Json:
-    return {"required": []} | node | {"additionalProperties": False} if _is_object(node) else node
+    if not is_object(node):
+        return node
+    return {"required": []} | node | {"additionalProperties": False}
 
 
 def _with_properties(node: Json) -> Json:
-    return {"properties": {}} | node if _is_object(node) else node
+    if not is_object(node):
+        return node
+    return {"properties": {}} | node

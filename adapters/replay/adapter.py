@@ -85,7 +85,8 @@ class Replay(Adapter):
         from adapters.replay.playback import Playback
 
         name, recording = await self._library.find(request, model, relayed)
-        return Playback(name, recording.attempts[-1], self.stand_in(recording.attempts[-1].type))
+        last = recording.attempts[-1]
+        return Playback(name, last, self.stand_in(last.type, last.issuer))
 
     @property
     def _cue(self) -> _Cue | None:

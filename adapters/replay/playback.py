@@ -14,6 +14,7 @@ from yarl import URL
 
 from adapters.base import Adapter, BackendRequest, Decoder
 from adapters.client import BackendClient, BackendResponse, TransportLimits
+from adapters.openai.presets import PRESETS
 from adapters.registry import TYPES
 from adapters.replay.format import MASK, Attempt, Exchange
 from adapters.replay.traits import recalled
@@ -46,11 +47,13 @@ def unusable(name: str, problem: str) -> GatewayError:
     return GatewayError(502, message, code="recording_unusable", cause="has an unusable recording of the request")
 
 
-def stand_in(kind: str, client: Offline, limits: TransportLimits) -> Adapter | None:
-    """None if this release has no such type of backend."""
+def stand_in(kind: str, issuer: str | None = None, *, client: Offline, limits: TransportLimits) -> Adapter | None:
+    """None if this release has no such type of backend. `issuer` is that of the recorded server's seals."""
     if kind == "replay" or not (adapter_type := TYPES.get(kind)):
         return None
     given: dict[str, Any] = {"type": kind, "url": _NOWHERE, "api_key": SecretStr("none")}
+    if kind == "openai" and issuer:  # It was no mere compatible host. The address only chooses the preset.
+        given |= {"url": PRESETS[issuer].url} if issuer in PRESETS else {"relay": True}
     if adapter_type.runs_model:  # Its own constructor would prepare a process.
         adapter = adapter_type.__new__(adapter_type)
         Adapter.__init__(adapter, RemoteSettings.model_construct(**given), client.session, limits, "")

@@ -168,6 +168,10 @@ def reasoning_of(message: Json) -> str:
     return ""
 
 
+def has_malformed_reasoning(messages: Messages) -> bool:
+    return any(not isinstance(message.get(key), str | None) for message in messages for key in _REASONING_FIELDS)
+
+
 def without_hint(holder: Json) -> Json:
     """A tool, a message or a part, without its cache hints."""
     plain = {name: value for name, value in holder.items() if name != "cache_control"}
@@ -213,7 +217,7 @@ def alternating(messages: Messages) -> Messages:
 
 
 def _is_empty_turn(message: Json) -> bool:
-    said = message.get("content") or calls_of(message) or message.get("function_call")
+    said = message.get("content") or calls_of(message) or message.get("function_call") or message.get("audio")
     return message["role"] == "assistant" and not said
 
 
@@ -228,7 +232,9 @@ def without_empty_turns(messages: Messages) -> Messages:
 
 
 def without_prefill(messages: Messages) -> Messages:
-    if messages[-1]["role"] != "assistant":
+    """Some hosts continue a last turn only if it has a flag, and then it is no mistake."""
+    last = messages[-1]
+    if last["role"] != "assistant" or last.get("prefix") or last.get("partial"):
         return messages
     return [*messages, {"role": "user", "content": "(continue)"}]
 

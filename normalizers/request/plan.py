@@ -5,12 +5,22 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from normalizers.needs import Need, Needs, Without
+from normalizers.needs import Need, Needs
 from normalizers.profiles.choice import foreign_tokens
 from normalizers.profiles.families import CLOSED
 from normalizers.profiles.profile import Profile, Thinking
 from normalizers.repairs import Repair, Repairs
-from normalizers.request import answer_format, bypass, constraints, effort, emulation, history, limits, schemas
+from normalizers.request import (
+    answer_format,
+    bypass,
+    constraints,
+    effort,
+    emulation,
+    history,
+    limits,
+    omissions,
+    schemas,
+)
 from normalizers.request.admit import AnyRequest
 from normalizers.request.history import Messages
 from normalizers.request.kinds import ChatRequest, CompletionRequest, Generation
@@ -63,10 +73,8 @@ def plan(request: Generation, traits: DeploymentTraits, repairs: Repairs) -> tup
 
 
 def fit_fields(request: AnyRequest, needs: Needs, repairs: Repairs) -> AnyRequest:
-    for need in needs:
-        if isinstance(need, Without) and need.field in request.body and repairs.fire(Repair.FIELD_DROPPED):
-            request = request.changed(need.field)
     request = effort.fit(request, needs, repairs)
+    request = omissions.fit(request, needs, repairs)
     if Need.MAX_COMPLETION_TOKENS in needs:
         request = respelled(request, {"max_tokens": "max_completion_tokens"}, repairs)
     elif Need.MAX_TOKENS in needs:
@@ -154,6 +162,8 @@ def _fit_chat(request: ChatRequest, traits: DeploymentTraits, repairs: Repairs) 
     if bypassed:
         request = structs.replace(request, bypasses_parser=True)
     request = answer_format.fit(request, needs, repairs)
+    if _continues(request):  # Its last turn is meant as it is, whatever other clients' turns have needed.
+        needs -= {Need.NO_PREFILL, Need.NO_EMPTY_TURNS}
     return _rewrite(request, _template_steps(needs), repairs)
 
 

@@ -36,6 +36,7 @@ _NESTED = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "al
 _REFUSED = "refused_keywords"
 _DEEPEST = 24
 _MOST_GROWTH = 20
+_MOST_ADDED_BYTES = 1 << 18
 
 
 def refused(keywords: Collection[str], once: bool = False) -> Quirk:
@@ -78,7 +79,9 @@ def with_format_schema(request: AnyRequest, change: Change, repairs: Repairs) ->
 
 
 def _changed_at(holder: Any, outer: str, inner: str, change: Change) -> Any:
-    details = holder.get(outer) if isinstance(holder, dict) else None
+    if not isinstance(holder, dict):
+        return holder
+    details = holder.get(outer)
     if not isinstance(details, dict) or not isinstance(details.get(inner), dict):
         return holder
     return holder | {outer: details | {inner: change(details[inner])}}
@@ -105,23 +108,58 @@ def rewritten(schema: Any, change: Change) -> Any:
     return change(with_members(schema, lambda member: rewritten(member, change)))
 
 
+def rewritten_from_root(schema: Any, change: Change) -> Any:
+    """The outermost first, for a `change` that quotes schemas as text: each quoting of a quote doubles its escapes."""
+    if not isinstance(schema, dict):
+        return schema
+    return with_members(change(schema), lambda member: rewritten_from_root(member, change))
+
+
+def nodes(schema: Any) -> list[Json]:
+    """Each schema within `schema`, and itself."""
+    found: list[Json] = []
+
+    def note(node: Json) -> Json:
+        found.append(node)
+        return node
+
+    rewritten(schema, note)
+    return found
+
+
+def is_object(node: Json) -> bool:
+    kind = node.get("type")
+    return "properties" in node or kind == "object" or (isinstance(kind, list) and "object" in kind)
+
+
+def optional_properties(node: Json) -> set[str]:
+    properties, required = node.get("properties"), node.get("required")
+    if not isinstance(properties, dict):
+        return set()
+    if not isinstance(required, list):
+        return set(properties)
+    return properties.keys() - {name for name in required if isinstance(name, str)}
+
+
+def description_with(node: Json, keywords: Json) -> str:
+    """The description of `node`, and these keywords after it."""
+    return f"{node.get('description') or ''}\n\n{show(keywords)}".lstrip()
+
+
 def described(node: Json, keywords: Collection[str]) -> Json:
     """`node` with those of its keywords told in its description."""
     kept = {key: value for key, value in node.items() if key not in keywords}
     told = {key: value for key, value in node.items() if key in keywords and key not in _SILENT}
     if told:
-        kept["description"] = f"{node.get('description') or ''}\n\n{show(told)}".lstrip()
+        kept["description"] = description_with(node, told)
     return kept
 
 
 def without(schema: Json, is_refused: Callable[[str], bool]) -> Json:
-    def change(node: Json) -> Json:
-        node = _with_equivalents(node, is_refused)
-        return described(node, set(filter(is_refused, node)))
-
     if any(map(is_refused, ("$ref", "$defs", "definitions"))):
         schema = inlined(schema)
-    result: Json = rewritten(schema, change)
+    schema = rewritten(schema, lambda node: _with_equivalents(node, is_refused))
+    result: Json = rewritten_from_root(schema, lambda node: described(node, set(filter(is_refused, node))))
     return result
 
 
@@ -177,15 +215,16 @@ class _Inliner:
     def __init__(self, root: Json) -> None:
         self.left_some = False
         self._root = root
-        self._room = _MOST_GROWTH * len(dumps(root))
+        size = len(dumps(root))
+        self._room = min(_MOST_GROWTH * size, size + _MOST_ADDED_BYTES)
 
     def expand(self, node: Any, within: tuple[str, ...], depth: int) -> Any:
         if not isinstance(node, dict):
             return node
         reference = node.get("$ref")
         if isinstance(reference, str):
-            target = None if reference in within or depth > _DEEPEST else self._take(reference)
-            if target is not None:
+            may_expand = reference not in within and depth <= _DEEPEST
+            if may_expand and (target := self._take(reference)) is not None:
                 beside = {key: value for key, value in node.items() if key != "$ref"}
                 return self.expand(target | beside, (*within, reference), depth + 1)
             self.left_some = True
@@ -196,7 +235,9 @@ class _Inliner:
             return None
         target: Any = self._root
         for step in reference.split("/")[1:]:
-            target = target.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(target, dict) else None
+            if not isinstance(target, dict):
+                return None
+            target = target.get(step.replace("~1", "/").replace("~0", "~"))
         if not isinstance(target, dict):
             return None
         self._room -= len(dumps(target))

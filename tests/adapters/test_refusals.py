@@ -122,19 +122,6 @@ CURED = [
         {"response_format": form(a={"maxItems": 3, "description": '{"uniqueItems": true}'})},
         "format_schema",
     ),
-    (
-        "llamacpp",
-        NO_GRAMMAR,
-        {"response_format": form(a={"pattern": r"^\d[\w-]$", "maxLength": 2000}, b=True, c={"pattern": "a"})},
-        {
-            "response_format": form(
-                a={"pattern": r"^[0-9][A-Za-z0-9_-]$", "description": '{"maxLength": 2000}'},
-                b={},
-                c={"description": '{"pattern": "a"}'},
-            )
-        },
-        "format_schema",
-    ),
 ]
 
 
@@ -161,6 +148,17 @@ async def test_what_a_server_refuses_is_fitted_and_remembered(rig, kind, words, 
 async def test_a_refusal_of_something_else_changes_nothing(rig, words):
     weir = await rig.weir(fail(400, words), kind="openai")
     assert ((await weir.chat(response_format=form(), stop=["a"])).status, len(weir.backend.requests)) == (400, 1)
+
+
+async def test_a_schema_is_narrowed_to_what_the_grammar_compiler_takes(rig):
+    weir = await rig.weir(fail(400, NO_GRAMMAR), say("{}"), kind="llamacpp")
+    asked = form(a={"pattern": r"^\d[\w-]$", "maxLength": 2000}, b=True, c={"pattern": "a"})
+    assert (await weir.chat(response_format=asked)).repairs == ["format_schema"]
+    assert weir.backend.body["response_format"] == form(
+        a={"pattern": r"^[0-9][A-Za-z0-9_-]$", "description": '{"maxLength": 2000}'},
+        b={},
+        c={"description": '{"pattern": "a"}'},
+    )
 
 
 async def test_constraints_that_nobody_named_are_lifted_for_one_request_only(rig):
@@ -191,3 +189,11 @@ async def test_a_full_server_is_treated_like_a_rate_limit(rig, kind, words):
     weir = await rig.weir(fail(503, words), kind=kind)
     refusal = await weir.chat()
     assert (refusal.status, refusal.error["code"], len(weir.backend.requests)) == (429, "backend_overloaded", 3)
+
+
+@pytest.mark.parametrize(("word", "family"), [("PARSER harmony", "gpt-oss"), ("RENDERER qwen3-coder", "qwen3-coder")])
+async def test_a_model_that_ollama_renders_itself_is_known_by_its_parser(rig, word, family):
+    shown = {"template": "{{ .Prompt }}", "modelfile": f"FROM blob\n{word}\n"}
+    weir = await rig.weir(kind="ollama", probes={"/api/show": shown})
+    [deployment] = weir.service.snapshot.router.route("m").replicas()
+    assert (await deployment.adapter.describe("mine")).model == f"mine {family}"

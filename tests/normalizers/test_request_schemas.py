@@ -2,6 +2,7 @@
 
 import pytest
 
+from adapters.translation.schemas import closed
 from normalizers.codec import dumps
 from normalizers.request.schemas import inlined, without
 
@@ -49,3 +50,11 @@ def test_references_cannot_blow_a_schema_up(levels, width):
     definitions = {str(at): {"anyOf": [{"$ref": f"#/$defs/{at + 1}"}] * width} for at in range(levels)}
     schema = {"$defs": definitions, "$ref": "#/$defs/0"}
     assert len(dumps(inlined(schema))) < 25 * len(dumps(schema))
+
+
+@pytest.mark.parametrize("fit", [closed, lambda schema: without(schema, "prefixItems".__eq__)])
+def test_nested_keywords_are_described_once(fit):
+    schema = TEXT
+    for _ in range(20):  # Described from the inside, each level would double the escapes.
+        schema = {"type": "array", "prefixItems": [schema]}
+    assert len(dumps(fit(schema))) < 2 * len(dumps(schema))

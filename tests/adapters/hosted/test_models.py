@@ -222,6 +222,7 @@ LESSONS = [
         "MINIMAL",
         "Thinking level is not supported for this model.",
     ),
+    ("gemini", "gemini-x", {"reasoning_effort": "none"}, 'Budget": 0', "Thinking can't be disabled for this model."),
     ("gemini", "gemini-2.0-x", {"presence_penalty": 1}, "Penalty", "Penalty is not enabled for this model"),
     ("bedrock", "new.model", {"temperature": 0}, "temperature", "This model doesn't support the temperature field."),
     (

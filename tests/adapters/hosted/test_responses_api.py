@@ -1,5 +1,7 @@
 """A chat that OpenAI's models take only on the Responses API."""
 
+import json
+
 import pytest
 
 from tests.adapters.hosted import newest, validators
@@ -67,8 +69,14 @@ async def test_another_host_is_not_second_guessed(rig):
     assert client.backend.body == {"model": "gpt-6-astra", "messages": HI, "reasoning_effort": "none", **TOOLS}
 
 
-async def test_a_model_that_takes_no_chats_is_learned(rig, stream):
-    refusal = fail(404, "This model is only supported in v1/responses and not in v1/chat/completions.")
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        fail(404, "This model is only supported in v1/responses and not in v1/chat/completions."),
+        fail(400, "The requested operation is unsupported."),
+    ],
+)
+async def test_a_model_that_takes_no_chats_is_learned(rig, refusal, stream):
     client = await through(rig, "openai", refusal, by_route, model="novel")
     assert [(await client.chat(stream=stream)).content for _ in range(2)] == ["Done."] * 2
     assert [seen.path for seen in client.backend.requests] == ["/v1/chat/completions", *["/v1/responses"] * 2]
@@ -225,3 +233,15 @@ async def test_a_tool_loop_replays(rig, tmp_path, kind, model, stream):
     live = await studio.tool_loop(await through(rig, kind, newest.Gpt(), model=model, **tapes.setting()), stream)
     played = await studio.tool_loop(await tapes.player(2), stream)
     assert list(map(studio.result, played)) == list(map(studio.result, live))
+
+
+async def test_a_recording_of_openais_own_host_replays_with_its_seals_and_repairs(rig, tmp_path):
+    tapes = studio.Studio(rig, tmp_path)
+    recorder = await through(rig, "azure", newest.Gpt(), model="gpt-6-sol", **tapes.setting())
+    live = await recorder.chat(reasoning_effort="minimal", **TOOLS)
+    recording = await tapes.recording()
+    recording["attempts"][0] |= {"type": "openai", "issuer": "openai"}  # No test may call that host.
+    (await tapes.files())[0].write_text(json.dumps(recording))
+    played = await (await tapes.player(1)).chat(reasoning_effort="minimal", **TOOLS)
+    assert played.repairs == live.repairs == ["value_adjusted"]
+    assert played.message.keys() == live.message.keys() >= {"weir_seals"}
