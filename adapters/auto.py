@@ -26,8 +26,9 @@ class Auto(Host):
         self._found: Adapter | None = None
 
     async def resolve(self) -> Adapter:
-        if not self._found and not self.preset and (found := await self._identify()):
-            self._found = self._found or found
+        if not self._found and not self.preset:
+            found = await self._identify()
+            self._found = self._found or found  # Another request may have found out meanwhile.
         return self._found or self
 
     async def _identify(self) -> Adapter | None:

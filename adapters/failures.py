@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from adapters.lookup import count_at, list_at, text_at
+from adapters.lookup import as_text, count_at, list_at, text_at
 from normalizers.codec import as_object, loads, show
 from normalizers.errors import GatewayError
 from normalizers.needs import AnyNeed, Need
@@ -73,8 +73,10 @@ def read_error(status: int, body: Any) -> BackendError:
             return BackendError(status, _visible_text(body.decode(errors="replace")))
     code = kind = param = ""
     for _ in range(6):
-        body = body[0] if isinstance(body, list) and body else body
-        body = (as_object(body) or body) if isinstance(body, str) else body
+        if isinstance(body, list) and body:
+            body = body[0]
+        if isinstance(body, str):
+            body = as_object(body) or body
         if not isinstance(body, dict):
             break
         if status == 200:
@@ -86,9 +88,7 @@ def read_error(status: int, body: Any) -> BackendError:
             code = "flagged_input"
         param = text_at(body, "param") or param
         body = _inner(body)
-    return BackendError(
-        status, "" if body is None else body if isinstance(body, str) else show(body), code, kind, param
-    )
+    return BackendError(status, as_text(body), code, kind, param)
 
 
 def _inner(envelope: dict[str, Any]) -> Any:
@@ -114,7 +114,8 @@ def _visible_text(page: str) -> str:
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
-    if re.fullmatch(r"[1-9]\d{0,8}(\.\d+)?", exact := headers.get("retry-after-ms", "").strip(), re.ASCII):
+    exact = headers.get("retry-after-ms", "").strip()
+    if re.fullmatch(r"[1-9]\d{0,8}(\.\d+)?", exact, re.ASCII):
         return float(exact) / 1000
     value = headers.get("Retry-After", "").strip()
     if re.fullmatch(r"\d{1,9}(\.\d+)?", value, re.ASCII):
@@ -160,8 +161,9 @@ def classify(said: BackendError, headers: Mapping[str, str], cure: AnyNeed | Non
     elif status in (401, 402, 403) or (status == 400 and _blames_account(said, words)):
         error.code, error.target_only = "backend_unauthorized", status == 403
     elif status == 429:
-        blame_request(429, "insufficient_quota" if _SPENT.search(f"{said.code} {said.kind}") else "rate_limit_exceeded")
-        error.retryable = error.code != "insufficient_quota"
+        is_spent = _SPENT.search(f"{said.code} {said.kind}")
+        blame_request(429, "insufficient_quota" if is_spent else "rate_limit_exceeded")
+        error.retryable = not is_spent
     elif status not in (502, 503, 504) and _OVERFLOW.search(words) and "out of memory" not in words:
         blame_request(400, "context_length_exceeded")
     elif _BAD_OUTPUT.search(words):

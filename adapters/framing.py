@@ -16,6 +16,8 @@ _PADDING = b"\xef\xbb\xbf \t\r\n"
 
 
 class Reader(Protocol):
+    """Cuts one kind of stream into frames."""
+
     def feed(self, data: bytes) -> list[bytes]: ...
 
     def close(self) -> list[bytes]: ...
@@ -62,6 +64,8 @@ def _as_error(words: bytes | bytearray) -> bytes:
 
 
 class ServerSentEvents:
+    """Reads the data of server-sent events, and makes errors of what breaks their framing."""
+
     __slots__ = ("_between_events", "_data", "_kind", "_limit", "_lines")
 
     def __init__(self, limit: int) -> None:
@@ -138,6 +142,8 @@ class Document:
 
 
 class Frames:
+    """One reply's frames. It chooses a reader by the first bytes, and bounds the reply's size."""
+
     __slots__ = ("_event_bytes", "_events", "_json_lines", "_reader", "_reply_bytes", "_size")
 
     def __init__(

@@ -37,9 +37,11 @@ class _Decoder(ChunkDecoder):
         if usage and self._request.stream and self._request.choices > 1:  # Each choice reports its own.
             self._completion_tokens += usage.completion
             return Usage(usage.prompt, self._completion_tokens, None, usage.extra)
-        if not usage and self._request.choices == 1 and (generated := count_at(chunk, "timings", "predicted_n")):
+        if usage or self._request.choices > 1:
+            return usage
+        if generated := count_at(chunk, "timings", "predicted_n"):
             return Usage(count_at(chunk, "timings", "prompt_n") + count_at(chunk, "timings", "cache_n"), generated)
-        return usage
+        return None
 
 
 class LlamaCpp(LlamaCppReplica):
@@ -112,11 +114,13 @@ class LlamaCpp(LlamaCppReplica):
         if props is None:
             return None
         self._unloaded -= {model}
-        listed = None if props.get("model_path") else await super().describe(model)
+        name = text_at(props, "model_path")
+        if not name and (listed := await super().describe(model)):
+            name = listed.model
         abilities = [dig(props, "chat_template_caps", name) for name in ("supports_tools", "supports_tool_calls")]
         known = None not in abilities and not props.get("chat_template_tool_use")
-        name = listed.model if listed else text_at(props, "model_path")
-        return ServerReport(name, text_at(props, "chat_template"), all(abilities) if known else None)
+        takes_tools = all(abilities) if known else None
+        return ServerReport(name, text_at(props, "chat_template"), takes_tools)
 
     async def render(self, chat: Json) -> str | None:
         return await self._prompt_from("/apply-template", chat)

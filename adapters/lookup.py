@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from normalizers.codec import show
+
 
 def dig(value: Any, *path: str | int) -> Any:
     """What stands at `path`, or None."""
@@ -14,7 +16,15 @@ def dig(value: Any, *path: str | int) -> Any:
 
 
 def text_at(value: Any, *path: str | int) -> str:
-    return found if isinstance(found := dig(value, *path), str) else ""
+    found = dig(value, *path)
+    return found if isinstance(found, str) else ""
+
+
+def as_text(value: Any) -> str:
+    """A text as it is, nothing for null, and any other value as JSON."""
+    if type(value) is str:
+        return value
+    return "" if value is None else show(value)
 
 
 def string(value: Any) -> str:
@@ -25,7 +35,8 @@ def string(value: Any) -> str:
 
 
 def list_at(value: Any, *path: str | int) -> list[Any]:
-    return found if isinstance(found := dig(value, *path), list) else []
+    found = dig(value, *path)
+    return found if isinstance(found, list) else []
 
 
 def count_at(value: Any, *path: str | int) -> int:

@@ -90,8 +90,10 @@ class Sent(ParameterRule):
         return nested(self.to, value) if self.to else {name: value}
 
     def __str__(self) -> str:
-        bound = "" if self.most is None else f", at most {self.most:g}"
-        return (f"`{self.to}`" if self.to else "sent") + bound
+        words = f"`{self.to}`" if self.to else "sent"
+        if self.most is not None:
+            words += f", at most {self.most:g}"
+        return words
 
 
 class UnlessIdle(Sent):
@@ -125,7 +127,9 @@ class Stops(ParameterRule):
         return nested(self.to, stops) if stops else {}
 
     def __str__(self) -> str:
-        return f"`{self.to}`" + (f", the first {self.most}" if self.most else "")
+        if self.most:
+            return f"`{self.to}`, the first {self.most}"
+        return f"`{self.to}`"
 
 
 @dataclass(frozen=True)
@@ -160,7 +164,9 @@ class Dropped(ParameterRule):
     """The backend cannot honour it, and the answer means the same without it."""
 
     def fields(self, name: str, value: Any, fitting: Fitting) -> Json:
-        return {} if _is_idle(name, value) or fitting.repairs.fire(Repair.FIELD_DROPPED) else {name: value}
+        if _is_idle(name, value) or fitting.repairs.fire(Repair.FIELD_DROPPED):
+            return {}
+        return {name: value}
 
     def __str__(self) -> str:
         return "dropped"
@@ -185,8 +191,8 @@ SENT, DROPPED, REFUSED, BY_WEIR = Sent(), Dropped(), Refused(), Translated("by w
 ONE_CHOICE = Refused("Send one request for each choice")
 
 
-def each(fate: ParameterRule, names: str) -> dict[str, ParameterRule]:
-    return dict.fromkeys(names.split(), fate)
+def each(rule: ParameterRule, names: str) -> dict[str, ParameterRule]:
+    return dict.fromkeys(names.split(), rule)
 
 
 @dataclass(frozen=True)
@@ -194,22 +200,22 @@ class Parameters:
     """One backend's rules, by parameter."""
 
     server: str
-    fates: Mapping[str, ParameterRule]
+    rules: Mapping[str, ParameterRule]
     """Where two parameters have one destination, the later one here wins."""
     others: ParameterRule = DROPPED
 
     def fit(self, given: Json, repairs: Repairs) -> Json:
         fitting = Fitting(self.server, given, repairs)
-        unlisted = [name for name in given if name not in self.fates]
-        listed = [name for name in self.fates if name in given]
+        unlisted = [name for name in given if name not in self.rules]
+        listed = [name for name in self.rules if name in given]
         names = [name for name in unlisted + listed if given[name] is not None]
-        return merged(*(self.fate(name).fields(name, given[name], fitting) for name in names))
+        return merged(*(self.rule(name).fields(name, given[name], fitting) for name in names))
 
-    def fate(self, name: str) -> ParameterRule:
-        return self.fates.get(name, self.others)
+    def rule(self, name: str) -> ParameterRule:
+        return self.rules.get(name, self.others)
 
-    def but(self, fates: Mapping[str, ParameterRule]) -> "Parameters":
-        return Parameters(self.server, {**self.fates, **fates}, self.others)
+    def but(self, rules: Mapping[str, ParameterRule]) -> "Parameters":
+        return Parameters(self.server, {**self.rules, **rules}, self.others)
 
 
 # Where every backend with a protocol of its own starts from. Without any of the refused, the answer would be another.

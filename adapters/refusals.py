@@ -91,7 +91,8 @@ def _if_it_changes(
 ) -> Callable[[Refused], Need | None]:
     def cure(refused: Refused) -> Need | None:
         request = refused.request
-        return need if isinstance(request, ChatRequest) and step(request.messages) != request.messages else None
+        changes = isinstance(request, ChatRequest) and step(request.messages) != request.messages
+        return need if changes else None
 
     return cure
 
@@ -136,7 +137,9 @@ def _another_format(refused: Refused) -> Need | None:
     request = refused.request
     if not isinstance(request, ChatRequest) or not request.wants_json:
         return None
-    return Need.NO_JSON_SCHEMA if request.body["response_format"]["type"] == "json_schema" else Need.NO_JSON_OBJECT
+    if request.body["response_format"]["type"] == "json_schema":
+        return Need.NO_JSON_SCHEMA
+    return Need.NO_JSON_OBJECT
 
 
 def _fewer_stops(refused: Refused) -> AnyNeed | None:

@@ -29,6 +29,8 @@ _PROVIDERS = {
 
 
 class _Types(Mapping[str, type[Adapter]]):
+    """The adapter of each type of backend, imported when it is first asked for."""
+
     def __getitem__(self, name: str) -> type[Adapter]:
         found: type[Adapter] = resolve_name(_PLACES[name])
         return found

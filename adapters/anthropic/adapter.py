@@ -76,4 +76,6 @@ class Anthropic(Translator):
 
     async def models(self) -> list[str] | None:
         answer = await self.client.probe(f"{self.api}/models", limit="1000")
-        return None if answer is None else [name for entry in list_at(answer, "data") if (name := text_at(entry, "id"))]
+        if answer is None:
+            return None
+        return [entry["id"] for entry in list_at(answer, "data") if text_at(entry, "id")]

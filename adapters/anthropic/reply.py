@@ -29,7 +29,8 @@ class MessageDecoder(BlockDecoder):
         elif kind == "message_delta":
             self._read_ending(frame["delta"], frame.get("usage"), events)
         elif kind == "message_stop":
-            events += [End()] if self._finished else []
+            if self._finished:
+                events.append(End())
         elif frame.get("error") or (kind is None and "content" not in frame):
             raise self._explain(frame)
         elif kind in ("message", None):

@@ -66,12 +66,12 @@ def encode(request: ChatRequest, repairs: Repairs) -> Json:
     rules = ConversationRules(
         SERVER, _MEDIA, _NAMES, prefill=claude.prefills, calls=bool(offer.functions), call_id="[a-zA-Z0-9_-]+"
     )
-    talk = Conversation(request, rules, repairs)
-    talk.instruct(offer.instruction)
-    thinking = thinking_for(claude, request, talk, offer, repairs)
+    conversation = Conversation(request, rules, repairs)
+    conversation.instruct(offer.instruction)
+    thinking = thinking_for(claude, request, conversation, offer, repairs)
     fields = {
-        "system": _blocks(talk.system),
-        "messages": list(map(_message, talk.turns)),
+        "system": _blocks(conversation.system),
+        "messages": list(map(_message, conversation.turns)),
         "tools": list(map(_tool, offer.functions)),
         "tool_choice": _choice(offer, request.body.get("parallel_tool_calls") is False),
         "thinking": thinking.setting,
@@ -113,15 +113,20 @@ def _blocks(parts: Sequence[Part]) -> list[Json]:
             case Call():
                 blocks.append({"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments})
             case Result():
-                content = {"content": _blocks(part.parts)} if part.parts else {}
-                blocks.append({"type": "tool_result", "tool_use_id": part.call.id, **content})
+                result: Json = {"type": "tool_result", "tool_use_id": part.call.id}
+                if part.parts:
+                    result["content"] = _blocks(part.parts)
+                blocks.append(result)
             case CachePoint():
                 blocks[-1] |= _cached(part)
     return blocks
 
 
 def _cached(point: CachePoint) -> Json:
-    return {"cache_control": {"type": "ephemeral"} | ({"ttl": point.ttl} if point.ttl else {})}
+    control = {"type": "ephemeral"}
+    if point.ttl:
+        control["ttl"] = point.ttl
+    return {"cache_control": control}
 
 
 def _media(media: Media) -> Json:
@@ -129,22 +134,36 @@ def _media(media: Media) -> Json:
     source = {"type": "url", "url": media.url} if media.url else inline
     if media.mime.startswith("image/"):
         return {"type": "image", "source": source}
-    return {"type": "document", "source": source} | ({"title": media.name} if media.name else {})
+    document: Json = {"type": "document", "source": source}
+    if media.name:
+        document["title"] = media.name
+    return document
 
 
 def _tool(function: Function) -> Json:
-    strict = {"strict": True} if function.strict else {}
-    return merged(function.declared(input_schema=function.schema, **strict), *map(_cached, function.cached))
+    tool = function.declared(input_schema=function.schema)
+    if function.strict:
+        tool["strict"] = True
+    return merged(tool, *map(_cached, function.cached))
 
 
 def _choice(offer: OfferedTools, single: bool) -> Json | None:
     if offer.mode == "none":
         return {"type": "none"} if offer.functions else None
-    kind = "any" if offer.mode == "required" else "auto"
-    choice: Json = {"type": "tool", "name": offer.forced} if offer.forced else {"type": kind}
-    return choice | {"disable_parallel_tool_use": True} if single or offer.forced == ANSWER else choice
+    choice: Json = {"type": "auto"}
+    if offer.forced:
+        choice = {"type": "tool", "name": offer.forced}
+    elif offer.mode == "required":
+        choice = {"type": "any"}
+    if single or offer.forced == ANSWER:
+        choice["disable_parallel_tool_use"] = True
+    return choice
 
 
 def _output(schema: Json | None, effort: str) -> Json:
-    shape: Json = {"format": {"type": "json_schema", "schema": schema}} if schema else {}
-    return shape | ({"effort": effort} if effort else {})
+    config: Json = {}
+    if schema:
+        config["format"] = {"type": "json_schema", "schema": schema}
+    if effort:
+        config["effort"] = effort
+    return config

@@ -30,10 +30,10 @@ class Thinking:
 
 
 def thinking_for(
-    claude: Claude, request: ChatRequest, talk: Conversation, offer: OfferedTools, repairs: Repairs
+    claude: Claude, request: ChatRequest, conversation: Conversation, offer: OfferedTools, repairs: Repairs
 ) -> Thinking:
     thinking = _asked_for(claude, request, repairs)
-    if thinking.on and _is_barred(thinking, talk, offer) and repairs.fire(Repair.FIELD_DROPPED):
+    if thinking.on and _is_barred(thinking, conversation, offer) and repairs.fire(Repair.FIELD_DROPPED):
         return Thinking(None, thinking.effort)
     return thinking
 
@@ -66,12 +66,12 @@ def _with_budget(claude: Claude, effort: str, limit: int | None, repairs: Repair
     return Thinking({"type": "enabled", "budget_tokens": budget})
 
 
-def _is_barred(thinking: Thinking, talk: Conversation, offer: OfferedTools) -> bool:
-    prefilled = any(turn.role == "assistant" for turn in talk.turns[-1:])
+def _is_barred(thinking: Thinking, conversation: Conversation, offer: OfferedTools) -> bool:
+    prefilled = any(turn.role == "assistant" for turn in conversation.turns[-1:])
     if prefilled or offer.mode == "required":
         return True
     # A budget demands that a tool loop began with signed thinking, which another vendor's turn cannot have.
-    start = talk.loop_start
+    start = conversation.loop_start
     return text_at(thinking.setting, "type") == "enabled" and start is not None and not start.seals
 
 

@@ -52,7 +52,8 @@ class BedrockSettings(RemoteSettings):
             return section
         in_url = re.search(r"bedrock-runtime(?:-fips)?\.([a-z0-9-]+)\.", str(section.get("url")))
         usual = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-        region = section.get("region") or (in_url[1] if in_url else usual)
+        implied = in_url[1] if in_url else usual
+        region = section.get("region") or implied
         if not region and not section.get("url"):
             raise ValueError("needs `region`, or the environment variable AWS_REGION.")
         variable = "" if section.get("profile") else "AWS_BEARER_TOKEN_BEDROCK"
@@ -102,7 +103,9 @@ class Bedrock(Translator):
     def error(self, request: Request, status: int, body: Any, headers: Mapping[str, str] | None = None) -> GatewayError:
         """A spent quota comes as a 400, and only the header tells."""
         kind = (headers or {}).get("x-amzn-errortype", "").partition(":")[0].lower()
-        return super().error(request, 429 if _STATUSES.get(kind) == 429 else status, body, headers)
+        if _STATUSES.get(kind) == 429:
+            status = 429
+        return super().error(request, status, body, headers)
 
     def _reconsider(self, error: GatewayError, said: BackendError, request: Request) -> None:
         if _NO_SUCH_MODEL.search(said.message):

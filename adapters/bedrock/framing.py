@@ -16,6 +16,8 @@ _FIXED_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}  # Bytes and st
 
 
 class EventStream:
+    """Reads AWS's binary event stream as JSON frames."""
+
     __slots__ = ("_buffer", "_limit")
 
     def __init__(self, limit: int) -> None:

@@ -24,7 +24,9 @@ class ConverseDecoder(BlockDecoder):
         elif event := frame.get("messageStop"):
             self._read_stop(event, events)
         elif event := frame.get("metadata"):
-            events += [_usage(event), End()] if self._finished else [_usage(event)]
+            events.append(_usage(event))
+            if self._finished:
+                events.append(End())
         elif "stopReason" in frame:
             self._read_whole(frame, events)
         elif "error" in frame or "message" in frame or not self._request.stream:

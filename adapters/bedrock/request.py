@@ -71,12 +71,12 @@ _FORMATS = {
 def encode(request: ChatRequest, repairs: Repairs) -> Json:
     model = converse_of(request)
     offer = _offer(request, model, repairs)
-    talk = _conversation(request, model, offer, repairs)
-    turns = [each_turn for turn in talk.turns for each_turn in arranged(turn, model, repairs)]
+    conversation = _conversation(request, model, offer, repairs)
+    turns = [each_turn for turn in conversation.turns for each_turn in arranged(turn, model, repairs)]
     writer = _Writer(repairs)
     body: Json = {"messages": [writer.message(turn) for turn in turns]}
-    if talk.system:
-        body["system"] = list(writer.blocks(talk.system))
+    if conversation.system:
+        body["system"] = list(writer.blocks(conversation.system))
     if offer.mode != "none":
         body["toolConfig"] = _tools(offer)
     if offer.answer is not None:
@@ -88,7 +88,7 @@ def encode(request: ChatRequest, repairs: Repairs) -> Json:
     elif request.body.get("temperature") is not None and not model.takes_temperature_with_top_p:
         parameters = PARAMETERS.but({"top_p": DROPPED})
     if claude := claude_of(request):
-        return merged(body, _for_claude(claude, request, parameters, talk, offer, repairs))
+        return merged(body, _for_claude(claude, request, parameters, conversation, offer, repairs))
     fields = parameters.but(each(DROPPED, "top_k thinking")).fit(request.body, repairs)
     return merged(body, _reasoning(request, model, repairs), fields)
 
@@ -119,23 +119,23 @@ def _conversation(request: ChatRequest, model: Converse, offer: OfferedTools, re
         calls=offer.mode != "none",
         call_id=_NAMES,
     )
-    talk = Conversation(request, rules, repairs)
-    talk.instruct(offer.instruction)
+    conversation = Conversation(request, rules, repairs)
+    conversation.instruct(offer.instruction)
     maker = maker_of(request.model)
-    for turn in talk.turns:
+    for turn in conversation.turns:
         turn.seals = [seal for seal in turn.seals if seal.get("maker") == maker]
-    return talk
+    return conversation
 
 
 def _for_claude(
     claude: Claude,
     request: ChatRequest,
     parameters: Parameters,
-    talk: Conversation,
+    conversation: Conversation,
     offer: OfferedTools,
     repairs: Repairs,
 ) -> Json:
-    thinking = thinking_for(claude, request, talk, offer, repairs)
+    thinking = thinking_for(claude, request, conversation, offer, repairs)
     fields: Json = {}
     if thinking.setting:
         fields[_OWN] = {"thinking": thinking.setting}
@@ -163,15 +163,22 @@ def _reasoning(request: ChatRequest, model: Converse, repairs: Repairs) -> Json:
 def _tools(offer: OfferedTools) -> Json:
     tools: list[Json] = []
     for function in offer.functions:
-        strict = {"strict": True} if function.strict else {}
-        tools.append({"toolSpec": function.declared(inputSchema={"json": function.schema}, **strict)})
+        spec = function.declared(inputSchema={"json": function.schema})
+        if function.strict:
+            spec["strict"] = True
+        tools.append({"toolSpec": spec})
         tools += map(_cache_point, function.cached)
+    if offer.mode != "required":
+        return {"tools": tools}
     choice = {"tool": {"name": offer.forced}} if offer.forced else {"any": {}}
-    return {"tools": tools} | ({"toolChoice": choice} if offer.mode == "required" else {})
+    return {"tools": tools, "toolChoice": choice}
 
 
 def _cache_point(point: CachePoint) -> Json:
-    return {"cachePoint": {"type": "default"} | ({"ttl": point.ttl} if point.ttl else {})}
+    fields = {"type": "default"}
+    if point.ttl:
+        fields["ttl"] = point.ttl
+    return {"cachePoint": fields}
 
 
 class _Writer:
@@ -198,7 +205,9 @@ class _Writer:
                 case Call():
                     yield {"toolUse": {"toolUseId": part.id, "name": part.name, "input": part.arguments}}
                 case Result():
-                    filler = "(empty)" if not part.parts and self._repairs.fire(Repair.HISTORY_CONTENT) else ""
+                    filler = ""
+                    if not part.parts and self._repairs.fire(Repair.HISTORY_CONTENT):
+                        filler = "(empty)"
                     content = list(self.blocks(part.parts or [filler]))
                     yield {"toolResult": {"toolUseId": part.call.id, "content": content}}
                 case CachePoint() if not isinstance(parts[at - 1], CachePoint):

@@ -74,7 +74,8 @@ class Gemini(Translator):
         self._vertex = settings.project is not None
         self.issuer = self.client.issuer("vertex" if self._vertex else "gemini", "googleapis.com")
         root, version, *_ = _PASTED.split(base_path(self.client.url), maxsplit=1)
-        self.api = f"{root}/{version or ('v1' if self._vertex else 'v1beta')}"
+        usual_version = "v1" if self._vertex else "v1beta"
+        self.api = f"{root}/{version or usual_version}"
         if self._vertex:
             self.api += f"/projects/{segment(settings.project)}/locations/{settings.location or 'global'}"
             self.api += "/publishers/google"
@@ -106,9 +107,13 @@ class Gemini(Translator):
         return replace(super()._read_error(status, body), wait=next(waits, None))
 
     async def models(self) -> list[str] | None:
-        answer = {} if self._vertex else await self.client.probe(f"{self.api}/models", pageSize="1000")
+        if self._vertex:
+            return []
+        answer = await self.client.probe(f"{self.api}/models", pageSize="1000")
+        if answer is None:
+            return None
         names = (text_at(entry, "name").removeprefix("models/") for entry in list_at(answer, "models"))
-        return None if answer is None else list(filter(None, names))
+        return list(filter(None, names))
 
 
 def _resource(model: str) -> str:

@@ -32,9 +32,12 @@ class OpenCall:
                 holder.setdefault(step, empty)
             elif step == len(holder):
                 holder.append(empty)
-            holder = holder if following is None else holder[step]
+            if following is not None:
+                holder = holder[step]
         value = next((piece[name] for name in ("stringValue", "numberValue", "boolValue") if name in piece), None)
-        holder[steps[-1]] = holder[steps[-1]] + value if path in self._growing else value
+        if path in self._growing:
+            value = holder[steps[-1]] + value
+        holder[steps[-1]] = value
         if piece.get("willContinue"):
             self._growing.add(path)
         else:

@@ -4,6 +4,8 @@ from adapters.framing import ServerSentEvents
 
 
 class GoogleEvents(ServerSentEvents):
+    """Server-sent events, with such a failure joined into one frame."""
+
     __slots__ = ("_bare",)
 
     def __init__(self, limit: int) -> None:

@@ -77,7 +77,8 @@ class CandidateDecoder(Decoder):
             if index in self._open and said not in _REASONS:
                 raise broken("it ended in the middle of a tool call")
             self._finished.add(index)
-            events.append(Finish(index, _REASONS.get(said) or ("tool_calls" if self._calls[index] else "stop")))
+            usual = "tool_calls" if self._calls[index] else "stop"
+            events.append(Finish(index, _REASONS.get(said, usual)))
 
     def _read_part(self, index: int, part: Json, events: list[Event]) -> None:
         signature = string(part.get("thoughtSignature"))

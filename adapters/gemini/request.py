@@ -65,10 +65,10 @@ def encode(request: ChatRequest, repairs: Repairs) -> Json:
     if type(request.body.get("logprobs")) is int:
         raise cannot(SERVER, "logprobs", "Send `true`, and the number as `top_logprobs`")
     offer = _offer(request, gemini, repairs)
-    talk = Conversation(request, _RULES, repairs)
-    body: Json = {"contents": _contents(talk.turns, gemini.demands_signatures, repairs)}
-    if talk.system:
-        body["systemInstruction"] = {"parts": _parts(talk.system, {})}
+    conversation = Conversation(request, _RULES, repairs)
+    body: Json = {"contents": _contents(conversation.turns, gemini.demands_signatures, repairs)}
+    if conversation.system:
+        body["systemInstruction"] = {"parts": _parts(conversation.system, {})}
     if offer.functions:
         body |= _tools(offer)
     config = _thinking(request, gemini, repairs) | _seed(request.body.get("seed"), repairs)
@@ -87,7 +87,9 @@ def _offer(request: ChatRequest, gemini: Gemini, repairs: Repairs) -> OfferedToo
         offer = offer.lenient(repairs)
     if offer.answer is None or (gemini.takes_json_with_tools and offer.mode != "required"):
         return offer
-    return replace(offer, functions=[]) if offer.mode == "none" else offer.answered_by_tool(SERVER, repairs)
+    if offer.mode == "none":
+        return replace(offer, functions=[])
+    return offer.answered_by_tool(SERVER, repairs)
 
 
 def _contents(turns: list[Turn], demands_signature: bool, repairs: Repairs) -> list[Json]:
@@ -114,8 +116,11 @@ def _sign(parts: list[Json], seals: list[Json], demanded: bool, repairs: Repairs
     texts = [part for part in parts if "text" in part]
     for seal in seals:
         at = seal.get("call")
-        holders = calls[at : at + 1] if isinstance(at, int) else texts[-1:] or calls[:1]
-        if holders and (signature := text_at(seal, "signature")):
+        holders = texts[-1:] or calls[:1]
+        if isinstance(at, int):
+            holders = calls[at : at + 1]
+        signature = text_at(seal, "signature")
+        if holders and signature:
             holders[0]["thoughtSignature"] = signature
     if demanded and calls and "thoughtSignature" not in calls[0] and repairs.fire(Repair.HISTORY_SEALS):
         calls[0]["thoughtSignature"] = UNSIGNED

@@ -14,6 +14,8 @@ from normalizers.request.kinds import ChatRequest, Generation
 
 
 class LineDecoder(Decoder):
+    """Reads Ollama's replies, which are one JSON object a line."""
+
     def __init__(self, request: Generation, frames: Frames, explain: Callable[[Any], GatewayError]) -> None:
         super().__init__(frames, explain)
         self._request = request
@@ -45,4 +47,6 @@ class LineDecoder(Decoder):
     def _reason(self, said: str) -> str:
         if said in ("load", "unload"):
             raise broken("the server generated nothing", retryable=False)
-        return "length" if said == "length" else "tool_calls" if self._calls else "stop"
+        if said == "length":
+            return "length"
+        return "tool_calls" if self._calls else "stop"

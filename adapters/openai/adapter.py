@@ -17,6 +17,8 @@ _PATHS = {ChatRequest: "/chat/completions", CompletionRequest: "/completions", E
 
 
 class OpenAI(Adapter):
+    """An adapter for any server that speaks OpenAI's protocol."""
+
     self_hosted = False
     decoder_type: ClassVar[type[ChunkDecoder]] = ChunkDecoder
 
@@ -28,7 +30,9 @@ class OpenAI(Adapter):
     @cached_property
     def api(self) -> str:
         """Hosts put OpenAI's routes under all sorts of paths, so one that is given is trusted."""
-        return f"{self.root}/v1" if self.self_hosted else base_path(self.client.url) or "/v1"
+        if self.self_hosted:
+            return f"{self.root}/v1"
+        return base_path(self.client.url) or "/v1"
 
     def encode(self, request: Request, repairs: Repairs) -> BackendRequest:
         return BackendRequest(self.api + _PATHS[type(request)], self._fit(request, repairs).body)
@@ -51,16 +55,19 @@ class OpenAI(Adapter):
 
     async def listing(self) -> list[Json] | None:
         answer = await self.client.probe(f"{self.api}/models")
-        return None if answer is None else [entry for entry in list_at(answer, "data") if text_at(entry, "id")]
+        if answer is None:
+            return None
+        return [entry for entry in list_at(answer, "data") if text_at(entry, "id")]
 
     async def models(self) -> list[str] | None:
         entries = await self.listing()
         return None if entries is None else [entry["id"] for entry in entries]
 
     async def describe(self, model: str) -> ServerReport | None:
-        if (entries := await self.listing()) is None:
+        entries = await self.listing()
+        if entries is None:
             return None
         by_id = {entry["id"]: entry for entry in entries}
-        entry = by_id.get(model) or (entries[0] if len(entries) == 1 else {})
+        entry = entries[0] if len(entries) == 1 else by_id.get(model, {})
         entry = by_id.get(text_at(entry, "parent"), entry)  # An adapter's habits are its base model's.
         return ServerReport(text_at(entry, "root") or text_at(entry, "id"))

@@ -21,11 +21,14 @@ _string = msgspec.json.Decoder(str).decode
 
 
 class ChunkTemplate:
+    """The bytes before and after the text of a chunk, and the event that the text makes."""
+
     __slots__ = ("_after", "_before", "_choice_of_text", "_make", "_middle")
 
     def __init__(self, before: bytes, after: bytes, make: Callable[[str], Event]) -> None:
         self._before, self._after, self._middle, self._make = before, after, slice(len(before), -len(after)), make
-        self._choice_of_text = event.choice if type(event := make("")) is Text else None
+        event = make("")
+        self._choice_of_text = event.choice if type(event) is Text else None
 
     @classmethod
     def of(cls, frame: bytes, read: Callable[[Any, list[Event]], None]) -> Self | None:

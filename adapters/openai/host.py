@@ -60,8 +60,10 @@ class HostSettings(RelaySettings):
     @model_validator(mode="before")
     @classmethod
     def _vendor(cls, section: Any) -> Any:
-        preset = PRESETS.get(section.get("type", "")) if isinstance(section, dict) else None
-        return cls._with_vendor(section, preset.url, preset.key_variable, preset.is_public) if preset else section
+        if not isinstance(section, dict) or section.get("type") not in PRESETS:
+            return section
+        preset = PRESETS[section["type"]]
+        return cls._with_vendor(section, preset.url, preset.key_variable, preset.is_public)
 
 
 class Host(OpenAI):
@@ -90,8 +92,9 @@ class Host(OpenAI):
 
     @cached_property
     def api(self) -> str:
-        home = URL(self.preset.url) if self.preset else None
-        usual = home.path if home and home.host == self.client.url.host else "/v1"
+        usual = "/v1"
+        if self.preset and URL(self.preset.url).host == self.client.url.host:
+            usual = URL(self.preset.url).path
         return base_path(self.client.url) or usual
 
     def encode(self, request: Request, repairs: Repairs) -> BackendRequest:
@@ -134,7 +137,7 @@ class Host(OpenAI):
         request = request.changed(messages=[fit_message(message, self.preset, repairs) for message in request.messages])
         request = self._with_short_ids(request, repairs)
         parameters = self.preset.parameters(request.model)
-        if parameters.fate("cache_control") is DROPPED:
+        if parameters.rule("cache_control") is DROPPED:
             request = _without_cache_hints(request, repairs)
         return ChatRequest(parameters.fit(request.body, repairs), request.needs)
 
@@ -179,7 +182,9 @@ class Host(OpenAI):
 
     async def describe(self, model: str) -> ServerReport | None:
         """A vendor's catalogue says nothing that the model's name does not."""
-        return ServerReport() if self.preset and self.preset.is_public else await super().describe(model)
+        if self.preset and self.preset.is_public:
+            return ServerReport()
+        return await super().describe(model)
 
 
 def _needs_responses(request: Request, gpt: Gpt) -> bool:
@@ -205,4 +210,6 @@ def _with_known_effort(request: ChatRequest, gpt: Gpt, repairs: Repairs) -> Chat
 def _without_cache_hints(request: ChatRequest, repairs: Repairs) -> ChatRequest:
     lists = [name for name in ("messages", "tools") if request.body.get(name)]
     plain = request.changed(**{name: list(map(without_hint, request.body[name])) for name in lists})
-    return plain if plain != request and repairs.fire(Repair.FIELD_DROPPED) else request
+    if plain != request and repairs.fire(Repair.FIELD_DROPPED):
+        return plain
+    return request

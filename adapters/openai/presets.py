@@ -29,7 +29,7 @@ class Preset:
     server: str
     url: str
     key_variable: str
-    fates: Mapping[str, ParameterRule] = field(default_factory=dict)
+    rules: Mapping[str, ParameterRule] = field(default_factory=dict)
     """Of a chat's parameters. Any other is sent."""
     by_model: Mapping[str, Mapping[str, ParameterRule]] = field(default_factory=dict)
     """More of them, for the models that match a pattern."""
@@ -41,7 +41,7 @@ class Preset:
     """Fields of its messages and calls that it wants back, and that no other host may see."""
     unsigned_call: Mapping[str, object] = field(default_factory=dict)
     """Stands in for the sealed fields of a turn's first call, when another vendor made it."""
-    thinks_off_the_books: bool = False
+    reasoning_only_in_total: bool = False
     """Reasoning tokens show only in the total."""
 
     @property
@@ -49,10 +49,11 @@ class Preset:
         return self.url.startswith("https:")
 
     def parameters(self, model: str) -> Parameters:
-        fates = dict(self.fates)
+        rules = dict(self.rules)
         for pattern, more in self.by_model.items():
-            fates |= more if re.search(pattern, model) else {}
-        return Parameters(self.server, fates, SENT)
+            if re.search(pattern, model):
+                rules |= more
+        return Parameters(self.server, rules, SENT)
 
 
 _OPEN_SAMPLING = each(DROPPED, "top_k min_p repetition_penalty chat_template_kwargs")
@@ -172,6 +173,6 @@ PRESETS = {
         needs=frozenset({Need.NO_PAST_REASONING}),
         sealed=("extra_content", "thought_signature"),
         unsigned_call={"extra_content": {"google": {"thought_signature": UNSIGNED}}},
-        thinks_off_the_books=True,
+        reasoning_only_in_total=True,
     ),
 }

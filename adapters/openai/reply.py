@@ -7,9 +7,9 @@ from typing import Any
 from adapters.base import Decoder, gave_up
 from adapters.framing import Frames
 from adapters.logprobs import chat_logprobs, completion_logprobs, loads_reply
-from adapters.lookup import count_at, dig, list_at, string, text_at
+from adapters.lookup import as_text, count_at, dig, list_at, string, text_at
 from adapters.openai.chunk_template import PIECES, ChunkTemplate
-from normalizers.codec import Json, show
+from normalizers.codec import Json
 from normalizers.errors import GatewayError
 from normalizers.events import (
     CallDelta,
@@ -69,19 +69,21 @@ class ChunkDecoder(Decoder):
         self._chat = isinstance(request, ChatRequest)
         self._envelope: Json = {}
         self._started: set[int] = set()
-        self._may_mold = request.stream
+        self._may_use_template = request.stream
         self._template: ChunkTemplate | None = None
-        self._misfits = 0
+        self._template_misses = 0
 
     def _read_frame(self, frame: bytes, events: list[Event]) -> None:
         if self._template and self._template.read(frame, events):
-            self._misfits = 0
+            self._template_misses = 0
             return
         earlier, self._template = len(events), None
         self._read(loads_reply(frame), events)
-        if self._may_mold and events and len(events) <= earlier + 1 and type(events[-1]) in PIECES:
-            self._misfits += 1
-            if self._misfits.bit_count() == 1:  # Some servers make every chunk differ, so the tries become rarer.
+        if self._may_use_template and events and len(events) <= earlier + 1 and type(events[-1]) in PIECES:
+            self._template_misses += 1
+            if (
+                self._template_misses.bit_count() == 1
+            ):  # Some servers make every chunk differ, so the tries become rarer.
                 envelope = self._envelope  # The trial text may land in it.
                 self._template, self._envelope = ChunkTemplate.of(frame, self._read), envelope
 
@@ -163,7 +165,7 @@ class ChunkDecoder(Decoder):
                 events.append(Reasoning(index, string(reasoning)))
         if type(content) is list:
             _read_parts(index, content, events)
-        elif content and type(last := events[-1] if events else None) is Text and last.choice == index:
+        elif content and events and type(last := events[-1]) is Text and last.choice == index:
             last.text += content  # Chunks that arrived together are handled together.
         elif content:
             events.append(Text(index, string(content)))
@@ -174,11 +176,10 @@ class ChunkDecoder(Decoder):
                 for position, call in enumerate([calls] if type(calls) is dict else calls):
                     events.append(_read_call(index, position if whole else call.get("index"), call, whole))
             elif (legacy := message.get("function_call")) and any(legacy.values()):
-                asked = "functions" in self._request.body
-                call = {"function": legacy}
-                events.append(
-                    Extra(index, "message", {"function_call": legacy}) if asked else _read_call(index, 0, call, whole)
-                )
+                if "functions" in self._request.body:
+                    events.append(Extra(index, "message", {"function_call": legacy}))
+                else:
+                    events.append(_read_call(index, 0, {"function": legacy}, whole))
 
     def _finish(self, index: int, choice: Json) -> Finish:
         raw = string(choice["finish_reason"])
@@ -195,9 +196,9 @@ def _read_parts(index: int, parts: list[Any], events: list[Event]) -> None:
     for part in parts:
         if part.get("type") == "thinking":
             thought = part["thinking"]
-            events.append(
-                Reasoning(index, thought if type(thought) is str else "".join(text_at(p, "text") for p in thought))
-            )
+            if type(thought) is not str:
+                thought = "".join(text_at(piece, "text") for piece in thought)
+            events.append(Reasoning(index, thought))
         elif text := text_at(part, "text"):
             if events and type(last := events[-1]) is Text and last.choice == index:
                 last.text += text
@@ -215,7 +216,7 @@ def _read_call(choice: int, index: Any, call: Json, whole: bool) -> CallDelta:
         index if type(index) is int else None,
         str(call.get("id") or function.get("id") or ""),
         string(function.get("name")),
-        arguments if type(arguments) is str else "" if arguments is None else show(arguments),
+        as_text(arguments),
         None if _CALL.issuperset(call) else _unknown(call, _CALL),
         whole,
         freeform=not call.get("function") and bool(call.get("custom")),

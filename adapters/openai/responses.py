@@ -66,7 +66,8 @@ class ResponseDecoder(Decoder):
             events.append(CallDelta(0, place, call_id, name, arguments, freeform=item["type"] == "custom_tool_call"))
         for part in (*list_at(item, "summary"), *list_at(item, "content")):
             if text := text_at(part, "text"):
-                events.append((Reasoning if item["type"] == "reasoning" else Text)(0, text))
+                piece = Reasoning if item["type"] == "reasoning" else Text
+                events.append(piece(0, text))
             elif text := text_at(part, "refusal"):
                 events.append(Refusal(0, text))
 
@@ -96,20 +97,22 @@ class _ChatResponseDecoder(ResponseDecoder):
         super().__init__(frames, explain)
         self._sealed, self._wants_json = sealed, request.wants_json
         self._has_spoken = False
-        self._aside = False  # The open message is a remark that would spoil the JSON, so it counts as reasoning.
+        self._in_commentary = (
+            False  # The open message is a remark that would spoil the JSON, so it counts as reasoning.
+        )
 
     def _read(self, frame: Any, events: list[Event]) -> None:
         kind = frame.get("type")
         if kind == "response.output_item.done":
             self._seal(frame["item"], events)
-        elif kind == "response.output_text.delta" and self._aside:
+        elif kind == "response.output_text.delta" and self._in_commentary:
             events.append(Reasoning(0, string(frame["delta"])))
         else:
             super()._read(frame, events)
 
     def _read_item(self, index: int, item: Json, events: list[Event]) -> None:
-        self._aside = self._wants_json and item.get("phase") == "commentary"
-        if self._aside:
+        self._in_commentary = self._wants_json and item.get("phase") == "commentary"
+        if self._in_commentary:
             events += [Reasoning(0, text_at(part, "text")) for part in list_at(item, "content")]
             return
         if item["type"] == "message":
@@ -139,7 +142,7 @@ class EitherDecoder(ChunkDecoder):
     def _read_envelope(self, chunk: Any, events: list[Event]) -> Any:
         if self._response is None and _opens_a_response(chunk):
             self._response = _ChatResponseDecoder(self._request, self._sealed, self._frames, self._explain)
-            self._may_mold = False
+            self._may_use_template = False
         if self._response is None:
             return super()._read_envelope(chunk, events)
         self._response._read(chunk, events)

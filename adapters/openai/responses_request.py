@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from adapters.base import cannot
-from adapters.lookup import dig, text_at
+from adapters.lookup import as_text, dig, text_at
 from adapters.parameters import (
     DROPPED,
     FOREIGN,
@@ -17,7 +17,7 @@ from adapters.parameters import (
     each,
     merged,
 )
-from normalizers.codec import Json, show
+from normalizers.codec import Json
 from normalizers.repairs import Repair, Repairs
 from normalizers.request.history import calls_of, reasoning_of
 from normalizers.request.kinds import SEALS, ChatRequest, text_of, tool_name
@@ -82,8 +82,9 @@ def encode(request: ChatRequest, sealed: bool, repairs: Repairs) -> Json:
 def _flat(holder: Json) -> Json:
     """A chat nests the details under the name of the type. This API puts them beside it."""
     kind = holder.get("type")
-    details = holder.get(kind) if isinstance(kind, str) else None
-    return {"type": kind} | details if isinstance(details, dict) else holder
+    if not isinstance(kind, str) or not isinstance(holder.get(kind), dict):
+        return holder
+    return {"type": kind, **holder[kind]}
 
 
 def _tool(tool: Json) -> Json:
@@ -146,7 +147,7 @@ def _call(call: Json) -> Json:
     if "function" not in call:
         return {"type": "custom_tool_call", **named, "input": text_at(call, "custom", "input")}
     arguments = dig(call, "function", "arguments") or {}
-    return {"type": "function_call", **named, "arguments": arguments if isinstance(arguments, str) else show(arguments)}
+    return {"type": "function_call", **named, "arguments": as_text(arguments)}
 
 
 def _content(message: Json, param: str) -> str | list[Json]:

@@ -32,7 +32,7 @@ class SealingDecoder(ChunkDecoder):
     ) -> None:
         super().__init__(request, frames, explain)
         self._preset = preset
-        self._may_mold = False  # It keeps what it reads.
+        self._may_use_template = False  # It keeps what it reads.
         self._kept: dict[int, dict[int | None, Json]] = defaultdict(lambda: defaultdict(dict))
         self._reasoning: dict[int, list[str]] = defaultdict(list)
         self._calls: dict[int, list[object]] = defaultdict(list)
@@ -58,7 +58,9 @@ class SealingDecoder(ChunkDecoder):
         calls = self._calls[delta.choice]
         if delta.name and (not delta.id or delta.id not in calls):
             calls.append(delta.id)
-        return calls.index(delta.id) if delta.id and delta.id in calls else max(len(calls) - 1, 0)
+        if delta.id and delta.id in calls:
+            return calls.index(delta.id)
+        return max(len(calls) - 1, 0)
 
     def _keep(self, choice: int, call: int | None, fields: Json) -> Json:
         """Returns the fields that are not sealed."""
@@ -76,7 +78,7 @@ class SealingDecoder(ChunkDecoder):
 
     def _usage(self, chunk: Json) -> Usage | None:
         usage = super()._usage(chunk)
-        if not (usage and usage.total and self._preset.thinks_off_the_books):
+        if not (usage and usage.total and self._preset.reasoning_only_in_total):
             return usage
         hidden = max(usage.total - usage.prompt - usage.completion, 0)
         details = usage_of(0, 0, reasoning=hidden).extra | usage.extra

@@ -23,6 +23,5 @@ def ask_instead(request: ChatRequest, repairs: Repairs) -> ChatRequest:
         messages = [*earlier, last | {"content": joined(last.get("content"), instruction)}]
     else:
         messages = [*earlier, last, {"role": "user", "content": instruction}]
-    return request.changed(
-        messages=messages, tools=request.tools if named else request.chosen_tools, tool_choice="auto"
-    )
+    tools = request.tools if named else request.chosen_tools
+    return request.changed(messages=messages, tools=tools, tool_choice="auto")

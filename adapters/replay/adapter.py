@@ -32,6 +32,8 @@ _REMEMBERED = 4096
 
 @dataclass(slots=True)
 class _Cue:
+    """The recording that the current task is playing, and the request that it was found for."""
+
     replay: "Replay"
     request: Request
     model: str
@@ -44,10 +46,14 @@ _CUE: ContextVar[_Cue] = ContextVar("cue")
 
 
 class ReplaySettings(Settings):
+    """A `replay` backend's section of the config."""
+
     path: Place
 
 
 class Replay(Adapter):
+    """A backend that answers from recordings."""
+
     settings = ReplaySettings
     self_hosted = False
 
@@ -76,8 +82,10 @@ class Replay(Adapter):
 
     async def cue(self, request: Request, model: str) -> DeploymentTraits:
         """A retry gets the same recording again."""
-        if not ((cue := self._cue) and cue.request is request):
-            _CUE.set(cue := _Cue(self, request, model, await self._find(request, model)))
+        cue = self._cue
+        if cue is None or cue.request is not request:
+            cue = _Cue(self, request, model, await self._find(request, model))
+            _CUE.set(cue)
         return cue.playback.begin()
 
     async def _find(self, request: Request, model: str, relayed: Json | None = None) -> "Playback":
@@ -90,7 +98,8 @@ class Replay(Adapter):
 
     @property
     def _cue(self) -> _Cue | None:
-        return cue if (cue := _CUE.get(None)) and cue.replay is self else None
+        cue = _CUE.get(None)
+        return cue if cue and cue.replay is self else None
 
     @property
     def _playback(self) -> "Playback":
@@ -98,7 +107,7 @@ class Replay(Adapter):
 
     @property
     def issuer(self) -> str | None:  # type: ignore[override]
-        return cue.playback.issuer if (cue := self._cue) else None
+        return self._playback.issuer if self._cue else None
 
     @property
     def reads_cache_hints(self) -> bool:  # type: ignore[override]
@@ -122,7 +131,8 @@ class Replay(Adapter):
         """A relayed request is known in full only now, so it is looked up once more."""
         from adapters.replay.matching import relayed_essence
 
-        if (cue := _CUE.get()).relayed and not cue.exact:
+        cue = _CUE.get()
+        if cue.relayed and not cue.exact:
             original = relayed_essence(cue.relayed.route.partition("?")[0], cue.relayed.original)
             cue.playback, cue.exact = await self._find(cue.request, cue.model, original), True
         return cue.playback.answer()
@@ -132,15 +142,19 @@ class Replay(Adapter):
         from adapters.replay.playback import Server
 
         keys = hash(dumps(request.body)), hash(request.model)
-        for key in keys if self._cue else ():
-            self._servers.pop(key, None)
-            self._servers[key] = self._playback.server
-            if len(self._servers) > _REMEMBERED:
-                del self._servers[next(iter(self._servers))]
+        if self._cue:
+            self._remember_server(keys)
         usual = self.stand_in("openai")
         assert usual is not None
         known = (self._servers[key] for key in keys if key in self._servers)
         return next(known, Server(usual, request.model, request.stream)).decoder(request)
+
+    def _remember_server(self, keys: tuple[int, int]) -> None:
+        for key in keys:
+            self._servers.pop(key, None)
+            self._servers[key] = self._playback.server
+            if len(self._servers) > _REMEMBERED:
+                del self._servers[next(iter(self._servers))]
 
     def embeddings(self, reply: Json) -> Embeddings:
         return self._playback.server.adapter.embeddings(reply)

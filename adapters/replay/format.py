@@ -62,6 +62,8 @@ class Failure(Struct, kw_only=True):
 
 
 class Attempt(Struct, kw_only=True):
+    """One try at one backend, with what weir knew of it then."""
+
     backend: str = ""
     type: str
     model: str
@@ -89,6 +91,8 @@ class Attempt(Struct, kw_only=True):
 
 
 class Recording(Struct, kw_only=True):
+    """One client's request, and every attempt to answer it."""
+
     weir_recording: int
     time: str = ""
     request_id: str = ""
@@ -110,7 +114,9 @@ def _laid_out(value: Any, depth: int) -> bytes:
         return msgspec.json.encode(value)
     if isinstance(value, Struct):
         value = _given(value)
-    members = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    if not isinstance(value, dict | list):
+        return dumps(value)
+    members = value.values() if isinstance(value, dict) else value
     if depth >= _DEEPEST_INDENT or not any(isinstance(member, dict | list | Struct) for member in members):
         return dumps(value)
     indent, lines = b"\n" + b"  " * depth, [_laid_out(member, depth + 1) for member in members]

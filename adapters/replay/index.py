@@ -14,6 +14,8 @@ from normalizers.request.kinds import Request
 
 @dataclass(slots=True, eq=False)
 class Entry:
+    """What the index keeps of one file."""
+
     path: str
     stamp: tuple[int, int]
     key: bytes = b""
@@ -74,7 +76,8 @@ def load(entry: Entry) -> Entry:
         request, last = recording.asked, recording.attempts[-1]
         entry.models, entry.time, entry.api = (last.model,), recording.time, last.api
         entry.makeshift = last.outcome == "abandoned" or last.only_counts
-        entry.original = fingerprint(original) if (original := original_of(last)) else b""
+        original = original_of(last)
+        entry.original = fingerprint(original) if original else b""
     except ForeignError as error:
         request, entry.models = None, tuple(error.models)
     except UnusableError as error:

@@ -27,6 +27,8 @@ _REST = 10
 
 
 class Library:
+    """An index of the recordings, which finds the one for a request."""
+
     def __init__(self, path: str) -> None:
         self._path = path
         self._entries: dict[str, Entry] = {}
@@ -76,8 +78,10 @@ class Library:
         raise unusable(self._name(entry), "keeps changing")
 
     async def _next(self, request: Request, model: str, relayed: Json | None) -> Entry:
-        keys = fingerprint(essence(request)), fingerprint(relayed) if relayed else b""
-        if not (entries := self._fitting(*keys, request, model)) or entries[0].problem:
+        original = fingerprint(relayed) if relayed else b""
+        keys = fingerprint(essence(request)), original
+        entries = self._fitting(*keys, request, model)
+        if not entries or entries[0].problem:
             await self.refresh()
             entries = self._fitting(*keys, request, model)
         if not entries:
@@ -108,10 +112,12 @@ class Library:
         sketch, names = RequestDigest(body), {request.model, model}
 
         def nearness(entry: Entry) -> tuple[float, bool]:
-            return sketch.likeness(entry.sketch) if entry.sketch else -1, not names.isdisjoint(entry.models)
+            likeness = sketch.likeness(entry.sketch) if entry.sketch else -1
+            return likeness, not names.isdisjoint(entry.models)
 
         words = []
-        if (nearest := max(entries, key=nearness, default=None)) and nearest.sketch:
+        nearest = max(entries, key=nearness, default=None)
+        if nearest and nearest.sketch:
             other_model = [] if nearness(nearest)[1] else differences(request.model, nearest.models[0], "model")
             found = islice(chain(other_model, _differences(nearest, body, relayed)), _MOST_NAMED)
             words.append(f"The nearest is {self._name(nearest)}: {'; '.join(found) or 'it differs in `stream`'}.")
@@ -121,7 +127,8 @@ class Library:
             words.append("The backend's `path` holds no recordings.")
         bad = [entry for entry in entries if entry.problem and (not entry.key or entry is nearest)]
         words += [f"{self._name(entry)} {entry.problem}." for entry in bad[:_MOST_NAMED]]
-        words += [f"{len(bad) - _MOST_NAMED} more cannot be used."] * (len(bad) > _MOST_NAMED)
+        if len(bad) > _MOST_NAMED:
+            words.append(f"{len(bad) - _MOST_NAMED} more cannot be used.")
         return not_found(" ".join(words))
 
 

@@ -27,6 +27,8 @@ _SAME_IN_OLLAMA = ("model", "stream", "prompt", "suffix", "input", "dimensions",
 
 
 class _Request(Struct):
+    """The arguments of the SDK's call."""
+
     url: str = ""
     endpoint: str = ""
     model: str = ""
@@ -34,6 +36,8 @@ class _Request(Struct):
 
 
 class _Response(Struct):
+    """What the SDK returned or raised."""
+
     body: Any
     is_streaming: bool | None = False
     is_exception: bool = False
@@ -42,6 +46,8 @@ class _Response(Struct):
 
 
 class File(Struct):
+    """One of llama-stack's recordings."""
+
     request: _Request
     response: _Response
 
@@ -68,8 +74,10 @@ class File(Struct):
         attempt = Attempt(type=kind, model=text_at(body, "model"), outcome="succeeded", exchanges=[exchange])
         attempt.stream, said = bool(response.is_streaming), _plain(response.body)
         if isinstance(said, list):
-            frames = [b"%b\n" % dumps(each) if kind == "ollama" else b"data: %b\n\n" % dumps(each) for each in said]
-            frames += [b"data: [DONE]\n\n"] * (kind == "openai" and not response.is_exception)
+            framing = b"%b\n" if kind == "ollama" else b"data: %b\n\n"
+            frames = [framing % dumps(each) for each in said]
+            if kind == "openai" and not response.is_exception:
+                frames.append(b"data: [DONE]\n\n")
             exchange.chunks = [Chunk.of(0, frame) for frame in frames]
         elif said is not None:
             exchange.chunks = [Chunk.of(0, dumps(said))]
@@ -82,12 +90,17 @@ def request_of(request: Any) -> tuple[str, str, Json] | None:
     """The operation, the type of backend, and the body in OpenAI's form."""
     given = request if isinstance(request, _Request) else msgspec.convert(request, _Request)
     endpoint = given.endpoint or given.url
-    if not (found := next((found for end, found in _OPERATIONS.items() if endpoint.endswith(end)), None)):
+    route = next(filter(endpoint.endswith, _OPERATIONS), None)
+    if route is None:
         return None
-    extra = given.body.get("extra_body")
-    body = {"model": given.model} | given.body | (extra if isinstance(extra, dict) else {})
+    operation, kind = _OPERATIONS[route]
+    body: Json = {"model": given.model} | given.body
+    if isinstance(body.get("extra_body"), dict):
+        body |= body["extra_body"]
     body = {name: value for name, value in body.items() if value is not None and name not in _OF_THE_SDK}
-    return *found, _from_ollama(body) if found[1] == "ollama" else body
+    if kind == "ollama":
+        body = _from_ollama(body)
+    return operation, kind, body
 
 
 def _plain(value: Any) -> Any:
@@ -109,16 +122,17 @@ def _fail(attempt: Attempt, exchange: Exchange, exception: Json, words: str) -> 
         exchange.status = status
         exchange.chunks = [Chunk.of(0, dumps(body if dig(body, "error") else {"error": body}))]
     else:
-        exchange.status, exchange.end = 200 if exchange.chunks else None, "interrupted"
+        exchange.status = 200 if exchange.chunks else None
+        exchange.end = "interrupted"
         attempt.error = Failure(status=502, code="backend_error", message=f"The backend failed: {words}")
 
 
 def _from_ollama(native: Json) -> Json:
-    options = native.get("options")
-    body = (options if isinstance(options, dict) else {}) | {
-        name: native[name] for name in _SAME_IN_OLLAMA if name in native
-    }
-    if isinstance(limit := body.pop("num_predict", None), int) and limit > 0:
+    body = {name: native[name] for name in _SAME_IN_OLLAMA if name in native}
+    if isinstance(native.get("options"), dict):
+        body = native["options"] | body
+    limit = body.pop("num_predict", None)
+    if isinstance(limit, int) and limit > 0:
         body["max_tokens"] = limit
     if isinstance(schema := native.get("format"), dict):
         body["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}

@@ -90,7 +90,8 @@ class RequestDigest:
     def __init__(self, body: Json) -> None:
         messages = body["messages"] if body["operation"] == "chat" else []
         parts = [*enumerate(messages), *((name, value) for name, value in body.items() if name != "messages")]
-        last = show(messages[-1].get("content") if messages else body.get("prompt") or body.get("input"))
+        prompt = body.get("prompt") or body.get("input")
+        last = show(messages[-1].get("content") if messages else prompt)
         self._parts = array("q", {hash(_spelled(part)) for part in parts})
         self._words = array("q", set(map(hash, re.findall(r"\w+", last[-1000:])[-_MOST_WORDS:])))
 
@@ -126,5 +127,9 @@ def _brief(value: Any, start: int) -> str:
     if value is _ABSENT:
         return "missing"
     text = value if isinstance(value, str) else show(value)
-    part = "..." * bool(start) + text[start : start + _SHOWN] + "..." * (len(text) > start + _SHOWN)
+    part = text[start : start + _SHOWN]
+    if start:
+        part = f"...{part}"
+    if len(text) > start + _SHOWN:
+        part += "..."
     return show(part) if isinstance(value, str) else part

@@ -29,6 +29,8 @@ _MASKED = re.compile(re.escape(MASK) + r"\*+")
 
 
 class Offline(BackendClient):
+    """A client for an adapter that only encodes and decodes."""
+
     def __init__(self, session: aiohttp.ClientSession) -> None:
         super().__init__(session, URL(_NOWHERE), {}, [])
 
@@ -53,7 +55,9 @@ def stand_in(kind: str, issuer: str | None = None, *, client: Offline, limits: T
         return None
     given: dict[str, Any] = {"type": kind, "url": _NOWHERE, "api_key": SecretStr("none")}
     if kind == "openai" and issuer:  # It was no mere compatible host. The address only chooses the preset.
-        given |= {"url": PRESETS[issuer].url} if issuer in PRESETS else {"relay": True}
+        given["relay"] = True
+        if issuer in PRESETS:
+            given["url"] = PRESETS[issuer].url
     if adapter_type.runs_model:  # Its own constructor would prepare a process.
         adapter = adapter_type.__new__(adapter_type)
         Adapter.__init__(adapter, RemoteSettings.model_construct(**given), client.session, limits, "")
@@ -89,6 +93,8 @@ class Server:
 
 
 class Playback:
+    """Plays the exchanges of one recorded attempt, in order."""
+
     def __init__(self, name: str, attempt: Attempt, adapter: Adapter | None) -> None:
         if adapter is None:
             raise unusable(name, f"is of a type of backend that this weir lacks, {quoted(attempt.type)}")

@@ -39,7 +39,9 @@ class Translator(Adapter):
 
     def _read_error(self, status: int, body: Any) -> BackendError:
         said = super()._read_error(status, body)
-        return replace(said, status=self.statuses.get(said.kind.lower(), 200)) if said.status == 200 else said
+        if said.status != 200:
+            return said
+        return replace(said, status=self.statuses.get(said.kind.lower(), 200))
 
     def _lacks(self, which: str) -> GatewayError:
         return invalid("model", f"This model is served by {self.server}, which {which}.", "unsupported_value")

@@ -139,7 +139,8 @@ class BlockDecoder(Decoder):
         if text and block in self._places:
             place = self._places[block]
             events.append(Text(0, text) if place is None else CallDelta(0, place, arguments=text))
-            self._bare = None if self._bare == block else self._bare
+            if self._bare == block:
+                self._bare = None
 
     def _close_call(self, events: list[Event]) -> None:
         """Only what follows a call without arguments shows that it was not cut off."""
@@ -155,5 +156,6 @@ class BlockDecoder(Decoder):
                 self._demand_json_text()
         self._release_text(events)
         self._seal(events)
-        reason = _REASONS.get(said) or ("tool_calls" if self._calls else "stop")
+        usual = "tool_calls" if self._calls else "stop"
+        reason = _REASONS.get(said, usual)
         events.append(Finish(0, reason, stop_reason=stop_string or None, natural=said == "end_turn"))

@@ -16,7 +16,7 @@ from adapters.translation.names import sent_name
 from normalizers.codec import Json, as_object, show
 from normalizers.errors import invalid, quoted
 from normalizers.repairs import Repair, Repairs
-from normalizers.request.history import calls_of, reasoning_of
+from normalizers.request.history import calls_of, parts_of, reasoning_of
 from normalizers.request.kinds import SEALS, ChatRequest, tool_name
 
 NO_MESSAGE = "(no message)"
@@ -169,7 +169,7 @@ class Conversation:
     def _content(self, message: Json, param: str, takes_media: bool) -> list[Part]:
         content = message.get("content") or text_at(message, "refusal")
         parts: list[Part] = []
-        for at, part in enumerate([{"type": "text", "text": content}] if isinstance(content, str) else content):
+        for at, part in enumerate(parts_of(content)):
             if part["type"] not in ("text", "refusal"):
                 parts.append(self._media(part, f"{param}.content[{at}]", takes_media))
             elif (text := text_at(part, part["type"])).strip():

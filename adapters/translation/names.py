@@ -14,9 +14,12 @@ def _stand_in(name: str) -> str:
 
 
 def sent_name(name: str, pattern: str, repairs: Repairs) -> str:
-    return name if re.fullmatch(pattern, name) or not repairs.fire(Repair.TOOL_SCHEMA) else _stand_in(name)
+    if re.fullmatch(pattern, name) or not repairs.fire(Repair.TOOL_SCHEMA):
+        return name
+    return _stand_in(name)
 
 
 def own_name(name: str, request: Generation) -> str:
-    offered = request.functions if isinstance(request, ChatRequest) else {}
-    return name if name in offered else next((own for own in offered if _stand_in(own) == name), name)
+    if not isinstance(request, ChatRequest) or name in request.functions:
+        return name
+    return next((own for own in request.functions if _stand_in(own) == name), name)

@@ -28,7 +28,10 @@ class Function:
     cached: tuple[CachePoint, ...] = ()
 
     def declared(self, **fields: object) -> Json:
-        return {"name": self.name} | ({"description": self.description} if self.description else {}) | fields
+        declaration: Json = {"name": self.name}
+        if self.description:
+            declaration["description"] = self.description
+        return declaration | fields
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,8 +141,9 @@ def _function(tool: Json, pattern: str, caches: bool, repairs: Repairs) -> Funct
 
 def _rooted(function: Function, repairs: Repairs) -> Function:
     plain = with_plain_root(function.schema)
-    changed = plain is not function.schema and repairs.fire(Repair.TOOL_SCHEMA)
-    return replace(function, schema=plain, strict=False) if changed else function
+    if plain is not function.schema and repairs.fire(Repair.TOOL_SCHEMA):
+        return replace(function, schema=plain, strict=False)
+    return function
 
 
 def _answer(shape: Json) -> Json:
@@ -154,4 +158,6 @@ def _closed_if_strict(function: Function, repairs: Repairs) -> Function:
 
 def _closed(schema: Json, repairs: Repairs) -> Json:
     fitted = closed(schema)
-    return fitted if fitted != schema and repairs.fire(Repair.TOOL_SCHEMA) else schema
+    if fitted != schema and repairs.fire(Repair.TOOL_SCHEMA):
+        return fitted
+    return schema

@@ -69,13 +69,15 @@ class VLLM(VLLMReplica):
         if request.bypasses_parser:
             if said.status in (404, 405):  # A proxy may let only `/v1` through.
                 error.cure = Need.TOOLS_IN_PROMPT
-        elif error.cure is Need.TOOLS_IN_PROMPT and self._tokenizes:
-            error.cure = bypass.need_of(request, request.needs) if request.chosen_tools else error.cure
+        elif error.cure is Need.TOOLS_IN_PROMPT and self._tokenizes and request.chosen_tools:
+            error.cure = bypass.need_of(request, request.needs)
 
     async def render(self, chat: Json) -> str | None:
         answer = await self.client.probe(f"{self.root}/tokenize", chat)
+        if answer is None:
+            return None
         if not answer:
-            return None if answer is None else ""
+            return ""
         self._tokenizes = True
         return await self._prompt_from("/detokenize", {"model": chat["model"], "tokens": list_at(answer, "tokens")})
 

@@ -61,7 +61,8 @@ def admit(request: AnyRequest, bounds: Bounds, repairs: Repairs) -> AnyRequest:
 
 def settle_search(request: Generation, simulate_stream: bool, repairs: Repairs) -> Generation:
     """The request to send in place of one that searches among continuations. It may no longer ask for a stream."""
-    if not (field := request.search_field):
+    field = request.search_field
+    if not field:
         return request
     if request.stream:
         if not (simulate_stream and repairs.fire(Repair.SIMULATED_STREAM)):
@@ -90,8 +91,9 @@ def _well_formed(request: AnyRequest, repairs: Repairs) -> AnyRequest:
 
 
 def _typed(name: str, value: Any, repairs: Repairs) -> Any:
-    if type(value) is str and name in _BOOLEANS and value.lower() in ("true", "false"):
-        return value.lower() == "true" if repairs.fire(Repair.STRING_BOOLEAN) else value
+    is_boolean = type(value) is str and name in _BOOLEANS and value.lower() in ("true", "false")
+    if is_boolean and repairs.fire(Repair.STRING_BOOLEAN):
+        return value.lower() == "true"
     if type(value) is float and name in spellings.INTEGERS and value.is_integer():
         return int(value)  # To JSON, 2.0 is 2.
     if type(value) is dict and name in _OPTION_GROUPS:
@@ -116,7 +118,8 @@ def _check_bounds(request: Generation, bounds: Bounds) -> None:
 
 
 def _check_tool_choice(request: ChatRequest) -> None:
-    if not request.tools or (chosen := request.chosen_names) is None:
+    chosen = request.chosen_names
+    if not request.tools or chosen is None:
         return
     offered = dict.fromkeys(map(tool_name, request.tools))
     for name in chosen:
@@ -127,7 +130,9 @@ def _check_tool_choice(request: ChatRequest) -> None:
 
 def _idle_fields(body: Json) -> list[str]:
     """Fields that mean nothing without another, and that servers refuse."""
-    idle = [] if body.get("stream") else ["stream_options"]
+    idle = []
+    if not body.get("stream"):
+        idle.append("stream_options")
     if not body.get("tools"):
         idle += ["tools", "tool_choice", "parallel_tool_calls"]
     return [name for name in idle if name in body]

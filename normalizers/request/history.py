@@ -8,7 +8,7 @@ import hashlib
 import re
 from collections import Counter, deque
 from collections.abc import Callable
-from itertools import chain, count, takewhile
+from itertools import count, takewhile
 from typing import Any
 
 from normalizers.codec import Json, as_object, show
@@ -30,8 +30,11 @@ def joined(*contents: Any) -> Any:
     contents = tuple(filter(None, contents))
     if all(isinstance(content, str) for content in contents):
         return "\n\n".join(contents)
-    lists = ([{"type": "text", "text": content}] if isinstance(content, str) else content for content in contents)
-    return list(chain.from_iterable(lists))
+    return [part for content in contents for part in parts_of(content)]
+
+
+def parts_of(content: str | list[Json]) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
 def _merge(messages: Messages, joins: Callable[[Json, Json], bool]) -> Messages:
@@ -42,12 +45,18 @@ def _merge(messages: Messages, joins: Callable[[Json, Json], bool]) -> Messages:
             runs[-1].append(message)
         else:
             runs.append([message])
-    return [run[-1] | {"content": joined(*(m.get("content") for m in run))} if run[1:] else run[0] for run in runs]
+    return list(map(_as_one, runs))
+
+
+def _as_one(run: Messages) -> Json:
+    if len(run) == 1:
+        return run[0]
+    return run[-1] | {"content": joined(*(message.get("content") for message in run))}
 
 
 def recast(content: Any, frame: Callable[[str], str]) -> Any:
     """Content with its text rewritten and its images kept."""
-    images = [part for part in content if part["type"] != "text"] if isinstance(content, list) else []
+    images = [part for part in parts_of(content or "") if part["type"] != "text"]
     return joined(frame(text_of(content)), images)
 
 
@@ -55,8 +64,9 @@ def whole_arguments(messages: Messages) -> Messages:
     """A call that was cut off would make every later turn fail."""
     mended = messages.copy()
     for at, message in enumerate(messages):
-        if (calls := message.get("tool_calls")) and not all(map(_is_whole, calls)):
-            mended[at] = message | {"tool_calls": [call if _is_whole(call) else _made_whole(call) for call in calls]}
+        calls = message.get("tool_calls")
+        if calls and not all(map(_is_whole, calls)):
+            mended[at] = message | {"tool_calls": list(map(_made_whole, calls))}
     return mended
 
 
@@ -68,8 +78,11 @@ def _is_whole(call: Json) -> bool:
 
 
 def _made_whole(call: Json) -> Json:
-    arguments = call["function"].get("arguments")
-    return call | {"function": call["function"] | {"arguments": show(arguments) if type(arguments) is dict else "{}"}}
+    if _is_whole(call):
+        return call
+    given = call["function"].get("arguments")
+    arguments = show(given) if type(given) is dict else "{}"
+    return call | {"function": call["function"] | {"arguments": arguments}}
 
 
 def paired(messages: Messages) -> Messages:
@@ -84,15 +97,17 @@ def paired(messages: Messages) -> Messages:
                 awaited, orphans = {}, []
             for call in message.get("tool_calls") or ():
                 awaited[call["id"]] = awaited.get(call["id"], 0) + 1
-        elif (left := awaited.get(call_id := message["tool_call_id"])) is None:
+        elif message["tool_call_id"] not in awaited:
             orphans.append(message)
             continue
-        elif left > 1:
-            awaited[call_id] -= 1
+        elif awaited[message["tool_call_id"]] > 1:
+            awaited[message["tool_call_id"]] -= 1
         else:
-            del awaited[call_id]
+            del awaited[message["tool_call_id"]]
         mended.append(message)
-    return mended + _loose_ends(awaited, orphans) if orphans or awaited else mended
+    if orphans or awaited:
+        mended += _loose_ends(awaited, orphans)
+    return mended
 
 
 def _loose_ends(awaited: dict[str, int], orphans: Messages) -> Messages:
@@ -118,7 +133,9 @@ def _renamed(messages: Messages, rename: Callable[[Json], str]) -> Messages:
 def short_ids(messages: Messages) -> Messages:
     def shorten(call: Json) -> str:
         old: str = call["id"]
-        return old if _SHORT_ID.fullmatch(old) else hashlib.sha256(old.encode(errors="replace")).hexdigest()[:9]
+        if _SHORT_ID.fullmatch(old):
+            return old
+        return hashlib.sha256(old.encode(errors="replace")).hexdigest()[:9]
 
     return _renamed(messages, shorten)
 
@@ -154,16 +171,32 @@ def without_reasoning(messages: Messages) -> Messages:
 
 def with_reasoning(messages: Messages) -> Messages:
     """What a client dropped is gone, but the field's presence is what servers check."""
-    return [m | {"reasoning_content": reasoning_of(m)} if m.get("tool_calls") else m for m in messages]
+    return _with_reasoning_where(calls_of, messages)
 
 
 def with_reasoning_everywhere(messages: Messages) -> Messages:
-    return [m | {"reasoning_content": reasoning_of(m)} if m["role"] == "assistant" else m for m in messages]
+    return _with_reasoning_where(lambda message: message["role"] == "assistant", messages)
+
+
+def with_reasoning_under(name: str, messages: Messages) -> Messages:
+    """Copies past reasoning to the field that the server reads."""
+    return _with_reasoning_where(lambda turn: turn["role"] == "assistant" and reasoning_of(turn), messages, name)
+
+
+def _with_reasoning_where(
+    applies: Callable[[Json], object], messages: Messages, name: str = "reasoning_content"
+) -> Messages:
+    mended = messages.copy()
+    for at, message in enumerate(messages):
+        if applies(message):
+            mended[at] = message | {name: reasoning_of(message)}
+    return mended
 
 
 def reasoning_of(message: Json) -> str:
     for key in _REASONING_FIELDS:
-        if (text := message.get(key)) and isinstance(text, str):
+        text = message.get(key)
+        if text and isinstance(text, str):
             return text
     return ""
 
@@ -243,7 +276,9 @@ def without_nulls(messages: Messages) -> Messages:
     """Null content becomes an empty text."""
     mended: Messages = []
     for message in messages:
-        message = {"content": ""} | _given(message) if "content" in message else _given(message)
+        if "content" in message and message["content"] is None:
+            message = message | {"content": ""}
+        message = _given(message)
         for name in ("content", "tool_calls"):
             if isinstance(message.get(name), list):
                 message[name] = [_given(item) for item in message[name]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from msgspec import structs
 
@@ -53,7 +54,8 @@ def plan(request: Generation, traits: DeploymentTraits, repairs: Repairs) -> tup
             reply_plan.profile = _TAUGHT
         reply_plan.wants_json |= sent.wants_json
         reply_plan.format_withheld = request.wants_json and not sent.wants_json
-        reply_plan.opened = traits.opened if _begins_in_reasoning(request, traits) else None
+        if _begins_in_reasoning(request, traits):
+            reply_plan.opened = traits.opened
         reply_plan.tools = request.functions
     elif isinstance(request, CompletionRequest):
         sent = schemas.fit(request, traits.needs, repairs)
@@ -61,7 +63,8 @@ def plan(request: Generation, traits: DeploymentTraits, repairs: Repairs) -> tup
             reply_plan.foreign_tokens = foreign_tokens(prompt, profile)
     stops = _stops_for_server(sent, traits)
     if stops != request.stops and repairs.fire(Repair.STOP_WITHHELD):
-        sent = structs.replace(sent.changed(stop=stops) if stops else sent.changed("stop"), stops_withheld=True)
+        sent = sent.changed(stop=stops) if stops else sent.changed("stop")
+        sent = structs.replace(sent, stops_withheld=True)
         if sent.body.get("return_token_ids") and isinstance(sent, ChatRequest) and not sent.body.get("logprobs"):
             sent, reply_plan.hides_logprobs = sent.changed(logprobs=True), True
     if request.stream:
@@ -100,14 +103,8 @@ def respelled(request: AnyRequest, spellings: dict[str, str], repairs: Repairs) 
 
 
 def reasoning_under(name: str, request: ChatRequest, repairs: Repairs) -> ChatRequest:
-    """Copies past reasoning to the field that the server reads."""
-
-    def copied(messages: Messages) -> Messages:
-        return [
-            m | {name: text} if m["role"] == "assistant" and (text := history.reasoning_of(m)) else m for m in messages
-        ]
-
-    return _rewrite(request, [(Repair.HISTORY_REASONING, copied)], repairs)
+    step = partial(history.with_reasoning_under, name)
+    return _rewrite(request, [(Repair.HISTORY_REASONING, step)], repairs)
 
 
 def _continues(request: ChatRequest) -> bool:
@@ -227,7 +224,9 @@ def _fit_tools(request: ChatRequest, traits: DeploymentTraits, bypassed: bool, r
             return request
         forced = by_schema and repairs.fire(Repair.FORCED_TOOL)
         prompted = emulation.tools_in_prompt(request, traits.profile, forced)
-        return prompted.changed(response_format=emulation.call_format(request.chosen_tools)) if forced else prompted
+        if forced:
+            return prompted.changed(response_format=emulation.call_format(request.chosen_tools))
+        return prompted
     if Need.NO_NAMED_CHOICE in needs and request.chosen_names is not None and repairs.fire(Repair.NAMED_TOOL):
         return request.changed(tools=request.chosen_tools, tool_choice=request.tool_mode)
     return request

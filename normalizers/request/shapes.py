@@ -7,12 +7,13 @@ from functools import cache
 from typing import Annotated, Any, Literal, Required, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
-from pydantic_core import ErrorDetails
 from typing_extensions import TypedDict
 
 from normalizers.codec import Json
-from normalizers.errors import GatewayError, invalid
 from normalizers.request.kinds import ChatRequest, CompletionRequest, EmbeddingRequest, Request
+from normalizers.request.shape_errors import explain, missing
+
+__all__ = ["check", "missing"]
 
 _T = TypeVar("_T")
 List = Annotated[list[_T], Field(fail_fast=True)]  # A million bad items make one error, not a million.
@@ -26,27 +27,37 @@ Texts = str | Some[Natural] | Some[str | Natural] | Some[str | Some[Natural | st
 
 
 class Image(TypedDict):
+    """A picture, by its address or as a data URL."""
+
     url: str
 
 
 class Part(TypedDict, total=False):
+    """One part of a message's content."""
+
     type: Required[Word]
     text: str | None
     image_url: Image | str | None
 
 
 class PastFunction(TypedDict, total=False):
+    """The name and arguments of a call in the history."""
+
     name: Required[str]
     arguments: str | Object | None
 
 
 class PastCall(TypedDict, total=False):
+    """A tool call in the history."""
+
     id: Required[str]
     type: str | None
     function: PastFunction
 
 
 class Message(TypedDict, total=False):
+    """One turn of a conversation."""
+
     role: Required[Word]
     content: str | List[Part] | None
     tool_calls: List[PastCall] | None
@@ -54,39 +65,55 @@ class Message(TypedDict, total=False):
 
 
 class Function(TypedDict, total=False):
+    """A function that the model is offered."""
+
     name: Required[Word]
     description: str | None
     parameters: Object | None
 
 
 class Tool(TypedDict, total=False):
+    """A tool of any type."""
+
     type: Required[Word]
     function: Function
 
 
 class AllowedTools(TypedDict):
+    """The tools to which a `tool_choice` narrows the offer."""
+
     mode: Literal["auto", "required"]
     tools: Some[Tool]
 
 
 class ToolChoice(Tool, total=False):
+    """A `tool_choice` that names one tool or several."""
+
     allowed_tools: AllowedTools
 
 
 class JsonSchema(TypedDict, total=False):
+    """The details of a format of the type `json_schema`."""
+
     schema: Object | None
 
 
 class ResponseFormat(TypedDict, total=False):
+    """The form that the answer is to take."""
+
     type: Required[Word]
     json_schema: JsonSchema | None
 
 
 class StreamOptions(TypedDict, total=False):
+    """What a stream is to carry besides the reply."""
+
     include_usage: bool | None
 
 
 class GenerationBody(TypedDict, total=False):
+    """The fields that chats and completions share."""
+
     stream: bool | None
     stream_options: StreamOptions | None
     n: Count | None
@@ -109,6 +136,8 @@ class GenerationBody(TypedDict, total=False):
 
 
 class ChatBody(GenerationBody, total=False):
+    """A request to `/v1/chat/completions`."""
+
     messages: Required[Some[Message]]
     tools: List[Tool] | None
     tool_choice: Literal["none", "auto", "required"] | ToolChoice | None
@@ -122,6 +151,8 @@ class ChatBody(GenerationBody, total=False):
 
 
 class CompletionBody(GenerationBody, total=False):
+    """A request to `/v1/completions`."""
+
     prompt: Texts | None
     prompt_embeds: str | Some[str] | None
     suffix: str | None
@@ -130,6 +161,8 @@ class CompletionBody(GenerationBody, total=False):
 
 
 class EmbeddingBody(TypedDict, total=False):
+    """A request to `/v1/embeddings`."""
+
     input: Texts | None
     messages: Some[Message] | None
     encoding_format: Literal["float", "base64"] | None
@@ -140,14 +173,6 @@ _SHAPES: dict[type[Request], Any] = {
     ChatRequest: ChatBody,
     CompletionRequest: CompletionBody,
     EmbeddingRequest: EmbeddingBody,
-}
-_TYPE_NAMES = {
-    "string_type": "a string",
-    "bool_type": "true or false",
-    "int_type": "an integer",
-    "float_type": "a number",
-    "list_type": "a list",
-    "dict_type": "an object",
 }
 
 
@@ -160,7 +185,7 @@ def check(request: Request) -> None:
     try:
         _adapter(type(request)).validator.validate_python(request.body, strict=True)
     except ValidationError as error:
-        raise _refusal(error.errors(include_url=False), request.body) from None
+        raise explain(error.errors(include_url=False), request.body) from None
     if isinstance(request, ChatRequest):
         _check_companions(request)
     elif isinstance(request, CompletionRequest) and not request.prompts:
@@ -169,10 +194,6 @@ def check(request: Request) -> None:
         if request.body.get("messages") is None:
             raise missing("input")
         _check_companions(ChatRequest({"messages": request.body["messages"]}))
-
-
-def missing(param: str) -> GatewayError:
-    return invalid(param, f"`{param}` is required.", "missing_required_parameter")
 
 
 def _check_companions(request: ChatRequest) -> None:
@@ -198,34 +219,3 @@ def _check_tagged(items: list[Json], kinds: tuple[str, ...], param: str, message
         kind = item.get("type") or kinds[0]
         if kind in kinds and item.get(kind) is None:
             raise missing(f"{param.format(at, message)}.{kind}")
-
-
-def _param(problem: ErrorDetails, body: Json) -> str:
-    """The path to the field. pydantic's location also names the members of unions, which the body does not have."""
-    node: Any = body
-    param = ""
-    for step in problem["loc"]:
-        if isinstance(step, int) or (isinstance(node, dict) and step in node):
-            node = node[step]
-            param += f"[{step}]" if isinstance(step, int) else f".{step}"
-    if problem["type"] == "missing":
-        param += f".{problem['loc'][-1]}"
-    return param[1:]
-
-
-def _refusal(problems: list[ErrorDetails], body: Json) -> GatewayError:
-    """Explains the first bad field. Of a union's members, the one that got furthest says most."""
-    params = [_param(problem, body) for problem in problems]
-    param = max(
-        (other for other in params if other.startswith((f"{params[0]}[", f"{params[0]}."))), key=len, default=params[0]
-    )
-    here = [problem for problem, other in zip(problems, params, strict=True) if other == param]
-    if here[0]["type"] == "missing":
-        return missing(param)
-    for problem in here:
-        if problem["type"].endswith("too_short"):
-            return invalid(param, f"`{param}` must not be empty.")
-        if problem["type"] not in _TYPE_NAMES:
-            return invalid(param, f"`{param}` must {problem['msg'].partition('should ')[2] or 'be valid'}.")
-    kinds = dict.fromkeys(_TYPE_NAMES[problem["type"]] for problem in here)
-    return invalid(param, f"`{param}` must be {' or '.join(kinds)}.", "invalid_type")

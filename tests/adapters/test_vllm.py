@@ -91,3 +91,11 @@ async def test_an_empty_reply_of_many_tokens_was_swallowed(rig, tokens, stop_rea
     weir = await rig.weir(empty, say("{}"), probes=probes)
     assert (await weir.chat(stream=True)).done
     assert ("/v1/completions" in paths(weir)) == swallowed
+
+
+async def test_a_model_of_no_known_name_is_spared_stop_strings_once_it_has_reasoned(rig, stream):
+    weir = await rig.weir(say("Yes. END", reasoning="Is this the END?"), model="mine")
+    await weir.chat(stream=stream)
+    reply = await weir.chat(stream=stream, stop=["END"])
+    assert (reply.message["reasoning_content"], reply.content) == ("Is this the END?", "Yes. ")
+    assert "stop" not in weir.backend.body

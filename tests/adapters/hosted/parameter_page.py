@@ -45,29 +45,29 @@ def _names(names):
 
 def _grouped(pairs):
     groups = {}
-    for name, fate in pairs:
-        groups.setdefault(fate, []).append(name)
+    for name, rule in pairs:
+        groups.setdefault(rule, []).append(name)
     return groups.items()
 
 
 def _table(tables, keep=lambda name: True):
-    names = filter(keep, sorted({name for table in tables for name in table.fates}))
-    groups = _grouped((name, tuple(str(table.fate(name)) for table in tables)) for name in names)
-    rows = [[_names(group), *fates] for fates, group in groups]
+    names = filter(keep, sorted({name for table in tables for name in table.rules}))
+    groups = _grouped((name, tuple(str(table.rule(name)) for table in tables)) for name in names)
+    rows = [[_names(group), *rules] for rules, group in groups]
     others = ["Any other", *(str(table.others) for table in tables)]
     return _rows(["Parameter", *(table.server for table in tables)], [*rows, others])
 
 
-def _fates(fates):
-    groups = _grouped((name, str(fate)) for name, fate in fates.items() if str(fate) != "sent")
-    return "; ".join(f"{_names(sorted(names))}: {fate}" for fate, names in groups)
+def _rules(rules):
+    groups = _grouped((name, str(rule)) for name, rule in rules.items() if str(rule) != "sent")
+    return "; ".join(f"{_names(sorted(names))}: {rule}" for rule, names in groups)
 
 
 def _hosts():
     for name, preset in PRESETS.items():
-        yield [f"`{name}`", "All", _fates(preset.fates)]
-        for pattern, fates in preset.by_model.items():
-            yield [f"`{name}`", "`{}`".format(pattern.replace("|", r"\|")), _fates(fates)]
+        yield [f"`{name}`", "All", _rules(preset.rules)]
+        for pattern, rules in preset.by_model.items():
+            yield [f"`{name}`", "`{}`".format(pattern.replace("|", r"\|")), _rules(rules)]
 
 
 def page():

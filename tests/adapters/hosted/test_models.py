@@ -19,7 +19,7 @@ from tests.adapters.hosted.vendors import (
     through,
     user,
 )
-from tests.harness import HI, WEATHER, fail
+from tests.harness import HI, WEATHER, fail, say
 
 OWN = "additionalModelRequestFields"
 ANY_JSON = {"response_format": {"type": "json_object"}}
@@ -299,7 +299,7 @@ OPEN = validators.without(CLOSED, "additionalProperties")
 )
 async def test_a_strict_schema_that_openai_refuses_keeps_its_meaning(rig, schema, missing, strict, fitted):
     refusal = fail(400, f"Invalid schema for response_format 'n': '{missing}' is required to be supplied and to be so.")
-    client = await through(rig, "azure", refusal, VENDORS["azure"].says)
+    client = await through(rig, "azure", refusal, say('{"a": 1}'))
     assert (await client.chat(**shaped(schema, strict=True))).repairs == ["tool_schema"]
     assert client.backend.body["response_format"] == shaped(fitted, strict=strict)["response_format"]
     assert (await client.chat(**shaped(schema, strict=True))).repairs == []
