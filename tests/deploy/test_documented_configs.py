@@ -9,7 +9,7 @@ from tests.deploy import images
 from tests.deploy.containers import Container
 from tests.processes import ROOT, eventually
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLES = {
     f"{page.stem}-{number}": example
     for page in PAGES
