@@ -81,6 +81,6 @@ def test_the_table_and_its_checksum_are_those_that_tiktoken_names():
 
 def test_every_tag_is_the_packages_version():
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
-    pages = [images.DOCKERFILE, ROOT / "deploy/kubernetes/sidecar.yaml", ROOT / "docs/deploy.md"]
+    pages = [images.DOCKERFILE, ROOT / "deploy/kubernetes/sidecar.yaml", ROOT / "docs/reference/deploy.md"]
     assert {tag for page in pages for tag in re.findall(r"weir[\w-]*:(\d+\.[\d.]*\d)", page.read_text())} == {version}
     assert yaml.safe_load((ROOT / "deploy/helm/weir/Chart.yaml").read_text())["appVersion"] == version

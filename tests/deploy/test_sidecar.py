@@ -26,7 +26,7 @@ def test_it_fits_the_schemas_and_a_misspelt_field_would_not():
 def test_the_manual_has_the_same_lines_to_copy():
     lines = textwrap.dedent(re.search(r"# Copy from here.*?\n(.*?) *# To here", TEXT, re.DOTALL)[1])
     assert len(lines.splitlines()) <= 12
-    assert lines in (ROOT / "docs/deploy.md").read_text()
+    assert lines in (ROOT / "docs/reference/deploy.md").read_text()
 
 
 async def test_the_kubelet_reaches_its_probes_and_only_the_application_its_api(image, folder, rig):

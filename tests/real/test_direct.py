@@ -115,7 +115,7 @@ KNOWN = {
     ("llama_server", "messages without a limit"): r"\.stop_sequence",  # A chat's reply does not say which one it met.
     ("vllm", "count"): r"\.context_management\.original_input_tokens",  # The same number again.
 }
-"""What does get lost. `docs/api.md` lists it."""
+"""What does get lost. `docs/reference/api.md` lists it."""
 EMPTY = {
     "llama_server": r"\.completed_at",  # Of a response that was cut off, and so is not complete.
     "vllm": r".*\.tool_output_tokens",  # Of tools that the server runs, which weir offers none of.
