@@ -1,6 +1,6 @@
 """What becomes of each parameter of a request: it is mapped, dropped with a named repair, or refused.
 
-A backend's `Parameters` are data. The same table fits each request and prints `docs/parameters.md`.
+A backend's `Parameters` are data. The same table fits each request and prints `docs/reference/parameters.md`.
 """
 
 from abc import ABC, abstractmethod

@@ -1,4 +1,4 @@
-"""A recording, field by field. `docs/recording.md` describes it.
+"""A recording, field by field. `docs/reference/recording.md` describes it.
 
 Every later release must open what this one writes. A field with a default may be added; none may change its meaning.
 """

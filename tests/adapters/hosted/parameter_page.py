@@ -1,4 +1,4 @@
-"""Writes `docs/parameters.md` from the adapters' tables."""
+"""Writes `docs/reference/parameters.md` from the adapters' tables."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from adapters.ollama import request as ollama
 from adapters.openai import responses_request
 from adapters.openai.presets import PRESETS
 
-PATH = Path(__file__).parents[3] / "docs" / "parameters.md"
+PATH = Path(__file__).parents[3] / "docs/reference" / "parameters.md"
 _EMBEDDING_ONLY = ("input", "dimensions", "encoding_format")
 _OPENING = """\
 # Parameters

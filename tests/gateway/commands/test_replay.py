@@ -25,7 +25,10 @@ def run(capsys, log):
 
 def test_the_manual_shows_what_it_prints():
     done = subprocess.run([*WEIR, "replay", SAMPLE], cwd=ROOT, capture_output=True, encoding="utf-8", check=True)
-    assert (f"```\n{done.stdout}```" in (ROOT / "docs/recording.md").read_text("utf-8"), done.stderr) == (True, "")
+    assert (f"```\n{done.stdout}```" in (ROOT / "docs/reference/recording.md").read_text("utf-8"), done.stderr) == (
+        True,
+        "",
+    )
 
 
 async def test_json_has_each_attempt_before_and_the_result_after(run):

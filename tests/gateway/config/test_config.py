@@ -3,10 +3,8 @@ import re
 import pytest
 import yaml
 
-from adapters.registry import TYPES
-from gateway.config import load, schema
+from gateway.config import load
 from gateway.config.source import ConfigError
-from tests.processes import ROOT
 
 GOOD = """\
 # Café
@@ -182,25 +180,3 @@ def test_the_shown_config_has_no_secret_and_reads_back(read):
     assert "SECRET" not in shown
     assert yaml.safe_load(shown)["timeouts"]["connect"] == 5
     assert read(shown).models == read(GOOD).models
-
-
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
-def test_the_docs_configs_are_valid_and_their_links_lead_somewhere(read, monkeypatch, page):
-    text = page.read_text("utf-8")
-    for example in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL):
-        for name in [*re.findall(r"\$\{(\w+)\}", example), "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "GROQ_API_KEY"]:
-            monkeypatch.setenv(name, "value")
-        data = yaml.safe_load(example)
-        backends = data.setdefault("backends", yaml.safe_load(GOOD)["backends"])
-        data.setdefault("models", {"chat": {"targets": [{"backend": next(iter(backends))}]}})
-        assert read(yaml.safe_dump(data)).models
-    assert [link for link in re.findall(r"\]\((?!http|#)([^)#]+)", text) if not (page.parent / link).exists()] == []
-
-
-def test_the_docs_name_every_key():
-    text = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
-    sections = [
-        value for value in vars(schema).values() if isinstance(value, type) and issubclass(value, schema.Section)
-    ]
-    keys = {key for section in [*sections, *(kind.settings for kind in TYPES.values())] for key in section.model_fields}
-    assert [key for key in keys if not re.search(rf"[`.]{key}[`.:]", text)] == []

@@ -114,7 +114,7 @@ def test_a_mistake_names_its_variable(config, tmp_path, variables, message):
 
 
 def test_the_docs_name_every_variable():
-    manual = (ROOT / "docs/configuration.md").read_text("utf-8")
+    manual = (ROOT / "docs/reference/configuration.md").read_text("utf-8")
     assert [name for name in VARIABLES if f"`{name}`" not in manual] == []
 
 

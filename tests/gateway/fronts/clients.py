@@ -1,4 +1,4 @@
-"""Runs a client with the lines of docs/clients.md, apart from everything but a gateway on loopback."""
+"""Runs a client with the lines of docs/reference/clients.md, apart from everything but a gateway on loopback."""
 
 import asyncio
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.gateway.fronts.apis import as_text
 from tests.harness import say
 
-_PAGE = Path(__file__).parents[3] / "docs" / "clients.md"
+_PAGE = Path(__file__).parents[3] / "docs/reference" / "clients.md"
 _KEY = "weir-made-up-for-this-test"
 
 

@@ -1,4 +1,4 @@
-"""The clients that come from npm. pytest collects this file only when it is named: see docs/clients.md."""
+"""The clients that come from npm. pytest collects this file only when it is named: see docs/reference/clients.md."""
 
 import os
 from pathlib import Path

@@ -74,7 +74,7 @@ async def test_every_backend_gets_a_request_that_it_takes(rig, kind):
 )
 def test_the_table_has_each_field_of_the_sdk_and_the_docs_have_the_table(api, fields, known):
     assert set(known.__annotations__) - {"betas"} <= set(fields)
-    page = (Path(__file__).parents[3] / "docs" / f"{api}.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/reference" / f"{api}.md").read_text()
     rows = re.findall(r"^\| (Mapped|Dropped|Refused)[^|]* \| (.*) \|$", page, re.MULTILINE)
     documented = {name: row for row, names in rows for name in re.findall(r"`(\w+)`", names)}
     words = {FieldRule.DROPPED: "Dropped", FieldRule.REFUSED: "Refused"}
