@@ -1,29 +1,34 @@
 """The way to one server: its address, its credentials, and the limits on what it may send."""
 
+import asyncio
 import base64
 import hashlib
 import os
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from io import BytesIO
-from typing import Any, Self
-from urllib.parse import quote
+from ssl import SSLContext
+from typing import Self
+from urllib.parse import quote, urlencode
 
 import aiohttp
+from multidict import CIMultiDict
 from yarl import URL
 
+from adapters import compression
 from adapters.credentials import Credentials
+from adapters.http1 import NotHttpError, RoundTrip, request_head
 from adapters.network import NO_DESCRIPTORS, out_of_descriptors, proxy_for, trusting
 from adapters.settings import SECRET_LENGTH, RemoteSettings
 from normalizers.codec import Json, as_object, dumps
 from normalizers.errors import GatewayError, invalid
 
-PROBE_TIMEOUT = aiohttp.ClientTimeout(total=2)
+PROBE_SECONDS = 2
 ERROR_BYTES = 1 << 20
 _PROBE_BYTES = 8 << 20
-_LARGE = 1 << 20
+_HEADERS = {"Content-Type": "application/json", "Accept": "*/*", "Accept-Encoding": "gzip", "User-Agent": "weir"}
 _ENDPOINT = re.compile(
     r"(/(chat/completions|completions|embeddings|(?<=/v1/)models|responses|api/(chat|generate|embed|tags)))+$"
 )
@@ -38,7 +43,7 @@ class TransportLimits:
     reply_bytes: int
 
     def session(self, connector: aiohttp.BaseConnector) -> aiohttp.ClientSession:
-        """Without aiohttp's total timeout and shared cookies."""
+        """It owns the connector, and knows how long a connection may take to open."""
         timeout = aiohttp.ClientTimeout(connect=self.connect_timeout, ceil_threshold=float("inf"))
         return aiohttp.ClientSession(connector=connector, timeout=timeout, cookie_jar=aiohttp.DummyCookieJar())
 
@@ -71,10 +76,6 @@ class BackendResponse:
     def __post_init__(self) -> None:
         self.read_through = self.read
 
-    @classmethod
-    def of(cls, response: aiohttp.ClientResponse) -> Self:
-        return cls(response.status, response.headers, response.content.readany, response.release)
-
     def __enter__(self) -> Self:
         return self
 
@@ -89,34 +90,51 @@ class BackendResponse:
         return body.getvalue()
 
 
+def _basic(url: URL) -> str:
+    """The user and the password in a URL, as `Basic` authentication spells them."""
+    return base64.b64encode(f"{url.user}:{url.password or ''}".encode()).decode() if url.user else ""
+
+
 class BackendClient:
-    def __init__(self, session: aiohttp.ClientSession, url: URL, headers: dict[str, str], secrets: list[str]) -> None:
+    """Sends requests to one server. It follows no redirect and keeps no cookie."""
+
+    def __init__(
+        self,
+        session: aiohttp.ClientSession,
+        url: URL,
+        headers: dict[str, str],
+        secrets: list[str],
+        proxy: URL | None = None,
+        ssl: SSLContext | bool = True,
+    ) -> None:
         self.session, self.url = session, url
-        self._headers = {"Content-Type": "application/json", "User-Agent": "weir", **headers}
+        self._headers = CIMultiDict({"Host": url.host_port_subcomponent or "", **_HEADERS})
+        self._headers.update(headers)
         self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
-        self._at = lru_cache(maxsize=256)(self._locate)
+        self._locate = lru_cache(maxsize=256)(self._locate_anew)
         self.credentials: Credentials | None = None
         self.trouble: GatewayError | None = None
         """Why the latest look-up failed, if the server is down or refuses weir."""
-        self._way: dict[str, Any] = {"allow_redirects": False}
+        self._proxy, self._ssl = proxy, ssl
+        self._proxy_reads = proxy is not None and url.scheme == "http"  # Otherwise it only makes a tunnel.
+        if proxy and proxy.user and self._proxy_reads:
+            self.add_header("Proxy-Authorization", f"Basic {_basic(proxy)}")
 
     @classmethod
     def to(cls, settings: RemoteSettings, session: aiohttp.ClientSession, key_header: str = "") -> Self:
         """Without a `key_header`, the key is a bearer token."""
         url, key = URL(settings.url), settings.api_key.get_secret_value()
         headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
-        basic = base64.b64encode(f"{url.user}:{url.password or ''}".encode()).decode() if url.user else ""
+        basic = _basic(url)
         others = [
             word
             for value in (*headers.values(), *url.query.values())
             for word in value.split()
             if len(word) >= SECRET_LENGTH
         ]
-        client = cls(session, url.with_user(None), headers, [key, basic, url.password or "", *others])
-        if proxy := proxy_for(url):
-            client._way["proxy"] = proxy
-        if settings.ca_file:
-            client._way["ssl"] = trusting(settings.ca_file)
+        secrets = [key, basic, url.password or "", *others]
+        ssl = trusting(settings.ca_file) if settings.ca_file else True
+        client = cls(session, url.with_user(None), headers, secrets, proxy_for(url), ssl)
         if key:
             client.add_header(key_header or "Authorization", key if key_header else f"Bearer {key}")
         if basic:
@@ -125,8 +143,7 @@ class BackendClient:
 
     def add_header(self, name: str, value: str) -> None:
         """Unless the config has set it."""
-        if name.lower() not in map(str.lower, self._headers):
-            self._headers[name] = value
+        self._headers.setdefault(name, value)
 
     def issuer(self, vendor: str, domain: str) -> str:
         """Other hosts speak a vendor's protocol too, and none can read another's signatures. Clients see the name."""
@@ -134,60 +151,74 @@ class BackendClient:
             return vendor
         return f"{vendor}-{hashlib.sha256(str(self.url.with_query(None)).encode()).hexdigest()[:8]}"
 
-    def _locate(self, target: str) -> URL:
-        path, _, query = target.partition("?")
+    def _locate_anew(self, path: str) -> URL:
+        path, _, query = path.partition("?")
         return self.url.with_path(path, encoded=True).with_query(self.url.query).update_query(query)
 
-    async def _signed(self, method: str, url: URL, data: bytes | None) -> dict[str, str]:
-        return self._headers | await self.credentials.headers(method, url, data) if self.credentials else self._headers
+    @cached_property
+    def _destination(self) -> aiohttp.ClientRequest:
+        """It is never sent. It tells the connector where to connect, and how."""
+        loop = asyncio.get_running_loop()
+        return aiohttp.ClientRequest("POST", self.url, proxy=self._proxy, ssl=self._ssl, loop=loop)
 
-    async def post(self, path: str, body: Json, extra_headers: dict[str, str]) -> BackendResponse:
+    async def send(self, method: str, path: str, data: bytes, extra_headers: Mapping[str, str]) -> BackendResponse:
+        url, headers = self._locate(path), self._headers.copy()
+        if self.credentials:
+            headers.update(await self.credentials.headers(method, url, data))
+        headers.update(extra_headers)
+        if data or method not in ("GET", "DELETE"):
+            headers["Content-Length"] = str(len(data))
+        head = request_head(method, str(url) if self._proxy_reads else url.raw_path_qs, headers)
+
+        connector = self.session.connector
+        if connector is None:
+            raise aiohttp.ClientConnectionError
+        try:
+            trip = RoundTrip(await connector.connect(self._destination, [], self.session.timeout))
+        except TimeoutError:
+            raise aiohttp.ConnectionTimeoutError from None
+        await trip.send(head, data)
+
+        read = trip.read
+        if trip.headers.get("Content-Encoding", "").lower() in compression.ENCODINGS:
+            return BackendResponse(trip.status, trip.headers, compression.Inflater(read).read, trip.close)
+        return BackendResponse(trip.status, trip.headers, read, trip.close)
+
+    async def post(self, path: str, body: Json, extra_headers: Mapping[str, str]) -> BackendResponse:
         return await self.send("POST", path, dumps(body), extra_headers)
 
-    async def send(self, method: str, path: str, data: bytes, extra_headers: dict[str, str]) -> BackendResponse:
-        url = self._at(path)
-        headers = await self._signed(method, url, data) | extra_headers
-        response = await self.session.request(method, url, data=_paced(data), headers=headers, **self._way)
-        return BackendResponse.of(response)
-
     async def delete(self, path: str) -> BackendResponse:
-        url = self._at(path)
-        headers = await self._signed("DELETE", url, None)
-        return BackendResponse.of(await self.session.delete(url, headers=headers, **self._way))
+        return await self.send("DELETE", path, b"", {})
 
     async def probe(self, path: str, body: Json | None = None, **query: str) -> Json | None:
         """A quick look-up. Empty if the server has no such thing, and None if it could not say."""
-        answer = await self.look_up(path, body, PROBE_TIMEOUT, query)
+        if query:
+            path += ("&" if "?" in path else "?") + urlencode(query)
+        answer = await self.look_up(path, body)
         return None if answer is None else as_object(answer) or {}
 
-    async def look_up(
-        self,
-        path: str,
-        body: Json | None = None,
-        patience: aiohttp.ClientTimeout = PROBE_TIMEOUT,
-        query: Mapping[str, str] | None = None,
-    ) -> bytes | None:
+    async def look_up(self, path: str, body: Json | None = None, patience: float = PROBE_SECONDS) -> bytes | None:
         """The same, for an answer of any form."""
-        method, data = ("GET", None) if body is None else ("POST", dumps(body))
-        url = self._at(path).update_query(query or {})
+        method, data = ("GET", b"") if body is None else ("POST", dumps(body))
         try:
-            headers = await self._signed(method, url, data)
-            async with self.session.request(
-                method, url, data=data, headers=headers, timeout=patience, **self._way
-            ) as response:
-                self.trouble = _trouble(response.status)
-                if response.status == 429 or (response.status >= 500 and response.status != 501):
-                    return None
-                if response.status != 200:
-                    return b""
-                return await BackendResponse.of(response).read_up_to(_PROBE_BYTES)
+            async with asyncio.timeout(patience):
+                with await self.send(method, path, data, {}) as response:
+                    return await self._answer(response)
         except aiohttp.ClientError as error:
             self.trouble = unreachable(error)
         except TimeoutError:
-            self.trouble = _failed(f"did not answer in {PROBE_TIMEOUT.total:g} s", "backend_timeout")
+            self.trouble = _failed(f"did not answer in {patience:g} s", "backend_timeout")
         except GatewayError as error:
             self.trouble = error
         return None
+
+    async def _answer(self, response: BackendResponse) -> bytes | None:
+        self.trouble = _trouble(response.status)
+        if response.status == 429 or (response.status >= 500 and response.status != 501):
+            return None
+        if response.status != 200:
+            return b""
+        return await response.read_up_to(_PROBE_BYTES)
 
     @property
     def secrets(self) -> list[str]:
@@ -213,11 +244,6 @@ def _trouble(status: int) -> GatewayError | None:
     return None
 
 
-def _paced(data: bytes) -> bytes | BytesIO:
-    """aiohttp copies bytes whole, to put the headers before them. A file it sends in pieces."""
-    return BytesIO(data) if len(data) > _LARGE else data
-
-
 def unreachable(error: aiohttp.ClientError) -> GatewayError:
     """aiohttp's own messages hold addresses, which are not the client's business."""
     if isinstance(error, aiohttp.ClientConnectorError) and (error.errno in NO_DESCRIPTORS or out_of_descriptors()):
@@ -229,7 +255,7 @@ def unreachable(error: aiohttp.ClientError) -> GatewayError:
         status, code, cause = 502, "backend_unreachable", f"cannot be reached: the proxy answered {error.status}"
     elif isinstance(error, aiohttp.ClientConnectorError):
         status, code, cause = 502, "backend_unreachable", f"cannot be reached: {_reason(error)}"
-    elif isinstance(error, aiohttp.ClientResponseError):
+    elif isinstance(error, NotHttpError | aiohttp.ClientResponseError):
         status, code, cause = 502, "broken_reply", "did not answer in HTTP"
     else:
         status, code, cause = 502, "broken_reply", "closed the connection before the reply was complete"

@@ -9,8 +9,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
-import aiohttp
-
 from adapters.openai.adapter import OpenAI
 from normalizers.codec import Json, as_object
 from normalizers.errors import GatewayError
@@ -20,7 +18,7 @@ from normalizers.repairs import Repairs
 from normalizers.request.constraints import grammar_of
 from normalizers.request.kinds import ChatRequest, CompletionRequest, Generation
 
-_PATIENCE = aiohttp.ClientTimeout(total=15)
+_PATIENCE = 15
 _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "n_predict")
 _NOT_CARRIED_OVER = (
     *(
