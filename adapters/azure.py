@@ -80,7 +80,7 @@ class Azure(Host):
         if isinstance(request, RelayedRequest):
             return message
         if message.path != f"{self.api}/responses":
-            message.path = self.locate(message.path, request.model)
+            message.path = self._in_deployment(message.path, request.model)
             return message
         if self._deployment:  # No deployment has this route, so the body names it.
             message.body["model"] = unquote(self._deployment)
@@ -88,7 +88,11 @@ class Azure(Host):
             message.path += "?api-version=v1"
         return message
 
-    def locate(self, path: str, model: str) -> str:
+    def locate(self, route: str, model: str) -> str | None:
+        path = super().locate(route, model)
+        return path and self._in_deployment(path, model)
+
+    def _in_deployment(self, path: str, model: str) -> str:
         """Under a dated version, each deployment has routes of its own."""
         if not self._version:
             return path

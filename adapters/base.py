@@ -129,6 +129,11 @@ class Adapter(ABC):
         """False only if weir runs the server and it is not serving."""
         return True
 
+    @property
+    def is_vendor(self) -> bool:
+        """Whether it is a public API, and not a server that the operator runs."""
+        return not self.self_hosted
+
     def speaks(self, api: str) -> bool:
         return api == self.own_api
 
@@ -144,9 +149,9 @@ class Adapter(ABC):
         data = dumps(message.body) if message.data is None else message.data
         return await self.client.send(message.method, message.path, data, {**headers, **(message.headers or {})})
 
-    def locate(self, path: str, model: str) -> str:
-        """The path of a forwarded route, for a server whose paths name the model."""
-        return path
+    def locate(self, route: str, model: str) -> str | None:
+        """The path of a route that weir only forwards. None if this protocol has no such routes."""
+        return None
 
     def with_early_usage(self, request: ChatRequest) -> ChatRequest:
         """A streamed request, changed so that the reply's first chunk tells the prompt's size, if it can."""
@@ -166,13 +171,12 @@ class Adapter(ABC):
     def embeddings(self, reply: Json) -> Embeddings: ...
 
     @abstractmethod
-    async def models(self) -> list[str] | None:
-        """None if the server cannot say."""
-
     async def listing(self) -> list[Json] | None:
         """What the server says of each model, with its name as `id`. None if it cannot say."""
-        names = await self.models()
-        return None if names is None else [{"id": name} for name in names]
+
+    async def models(self) -> list[str] | None:
+        entries = await self.listing()
+        return None if entries is None else [entry["id"] for entry in entries]
 
     async def count(self, chat: Json) -> int | None:
         """The tokens of the prompt for a chat body. None if the server cannot say."""

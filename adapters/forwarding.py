@@ -1,9 +1,7 @@
-"""Where a backend has the routes that weir only passes on, and how their replies count tokens."""
+"""Requests for the routes that weir only passes on, and how their replies count tokens."""
 
 from adapters.base import Adapter, BackendRequest
 from adapters.lookup import count_at
-from adapters.ollama.adapter import Ollama
-from adapters.openai.adapter import OpenAI
 from normalizers.codec import Json
 from normalizers.events import Usage
 from normalizers.request.forwarded import ForwardedRequest
@@ -19,23 +17,11 @@ _COUNTS = (
 """The places of the prompt's count and the reply's."""
 
 
-def locate(adapter: Adapter, route: str) -> str | None:
-    """The route's path on this backend. None if its protocol has no such routes."""
-    if isinstance(adapter, Ollama):
-        return adapter.api.removesuffix("/api") + route
-    if not isinstance(adapter, OpenAI) or route.startswith("/api/"):
-        return None
-    if route.startswith("/v1/"):
-        return adapter.api + route.removeprefix("/v1")
-    return adapter.root + route
-
-
 def encode(adapter: Adapter, request: ForwardedRequest) -> BackendRequest | None:
     """None if the backend's protocol has no such routes."""
-    path = locate(adapter, request.path)
+    path = adapter.locate(request.path, request.model)
     if path is None:
         return None
-    path = adapter.locate(path, request.model)
     if request.query:
         path += ("&" if "?" in path else "?") + request.query
     headers = {"Content-Type": request.content_type}

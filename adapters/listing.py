@@ -2,7 +2,6 @@
 
 from adapters.base import Adapter
 from adapters.lookup import count_at
-from adapters.openai.host import Host
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
 
@@ -11,10 +10,7 @@ DEFAULT_TAG = ":latest"
 
 
 def is_vendor(adapter: Adapter) -> bool:
-    """Whether it is a public API, and not a server that the operator runs."""
-    if isinstance(adapter, Host):
-        return adapter.preset is not None and adapter.preset.is_public
-    return not adapter.self_hosted
+    return adapter.is_vendor
 
 
 async def read_listing(adapter: Adapter) -> list[Json]:

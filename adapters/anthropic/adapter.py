@@ -74,8 +74,8 @@ class Anthropic(Translator):
     def embeddings(self, reply: Json) -> Embeddings:
         raise self._lacks("makes no embeddings")
 
-    async def models(self) -> list[str] | None:
+    async def listing(self) -> list[Json] | None:
         answer = await self.client.probe(f"{self.api}/models", limit="1000")
         if answer is None:
             return None
-        return [entry["id"] for entry in list_at(answer, "data") if text_at(entry, "id")]
+        return [{"id": entry["id"]} for entry in list_at(answer, "data") if text_at(entry, "id")]

@@ -111,6 +111,6 @@ class Bedrock(Translator):
         if _NO_SUCH_MODEL.search(said.message):
             error.status, error.code = 502, "backend_not_found"
 
-    async def models(self) -> list[str] | None:
+    async def listing(self) -> list[Json] | None:
         """The list belongs to another service, with permissions of its own."""
         return []

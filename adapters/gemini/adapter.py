@@ -106,14 +106,14 @@ class Gemini(Translator):
         waits = (float(delay[:-1]) for delay in delays if re.fullmatch(r"\d{1,9}(\.\d+)?s", delay, re.ASCII))
         return replace(super()._read_error(status, body), wait=next(waits, None))
 
-    async def models(self) -> list[str] | None:
+    async def listing(self) -> list[Json] | None:
         if self._vertex:
             return []
         answer = await self.client.probe(f"{self.api}/models", pageSize="1000")
         if answer is None:
             return None
         names = (text_at(entry, "name").removeprefix("models/") for entry in list_at(answer, "models"))
-        return list(filter(None, names))
+        return [{"id": name} for name in names if name]
 
 
 def _resource(model: str) -> str:

@@ -40,6 +40,7 @@ class Ollama(Adapter):
     """An Ollama server."""
 
     settings = OllamaSettings
+    own_api = "ollama"
     needs = frozenset({Need.FORCE_BY_SCHEMA, Need.OMITS_STOP, Need.FORMAT_BLOCKS_CALLS})
     refusals = (
         *gbnf.REFUSALS,
@@ -64,6 +65,9 @@ class Ollama(Adapter):
         route, body = encode(request.with_defaults(**self._defaults), repairs)
         return BackendRequest(f"{self.api}/{route}", body)
 
+    def locate(self, route: str, model: str) -> str:
+        return self.api.removesuffix("/api") + route
+
     def decoder(self, request: Generation) -> Decoder:
         return LineDecoder(request, self._frames(json_lines=request.stream), partial(self.error, request, 200))
 
@@ -83,10 +87,6 @@ class Ollama(Adapter):
         if answer is None:
             return None
         return [entry | {"id": entry["name"]} for entry in list_at(answer, "models") if text_at(entry, "name")]
-
-    async def models(self) -> list[str] | None:
-        entries = await self.listing()
-        return None if entries is None else [entry["id"] for entry in entries]
 
     async def describe(self, model: str) -> ServerReport | None:
         shown = await self.client.probe(f"{self.api}/show", {"model": model})

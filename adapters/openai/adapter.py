@@ -41,6 +41,11 @@ class OpenAI(Adapter):
         """Sees to one server's departures from the protocol."""
         return request
 
+    def locate(self, route: str, model: str) -> str | None:
+        if route.startswith("/v1/"):
+            return self.api + route.removeprefix("/v1")
+        return self.root + route
+
     def decoder(self, request: Generation) -> Decoder:
         return self.decoder_type(request, self._frames(), partial(self.error, request, 200))
 
@@ -58,10 +63,6 @@ class OpenAI(Adapter):
         if answer is None:
             return None
         return [entry for entry in list_at(answer, "data") if text_at(entry, "id")]
-
-    async def models(self) -> list[str] | None:
-        entries = await self.listing()
-        return None if entries is None else [entry["id"] for entry in entries]
 
     async def describe(self, model: str) -> ServerReport | None:
         entries = await self.listing()

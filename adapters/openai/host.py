@@ -90,6 +90,10 @@ class Host(OpenAI):
     def _find_preset(self) -> Preset | None:
         return PRESETS.get(self.preset_name or "")
 
+    @property
+    def is_vendor(self) -> bool:
+        return self.preset is not None and self.preset.is_public
+
     @cached_property
     def api(self) -> str:
         usual = "/v1"
@@ -182,7 +186,7 @@ class Host(OpenAI):
 
     async def describe(self, model: str) -> ServerReport | None:
         """A vendor's catalogue says nothing that the model's name does not."""
-        if self.preset and self.preset.is_public:
+        if self.is_vendor:
             return ServerReport()
         return await super().describe(model)
 

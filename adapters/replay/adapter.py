@@ -165,9 +165,9 @@ class Replay(Adapter):
         error.cure = None  # No change to the request changes a recording.
         return error
 
-    async def models(self) -> list[str] | None:
+    async def listing(self) -> list[Json] | None:
         await self._library.refresh()
-        return self._library.models
+        return [{"id": name} for name in self._library.models]
 
     async def describe(self, model: str) -> ServerReport | None:
         return ServerReport()

@@ -42,14 +42,17 @@ class Request(Struct, frozen=True):
 
 
 def _batch(value: Any) -> list[Any]:
-    """One prompt or several, as a list of them. A prompt is a text, or a list of tokens that may have texts in it."""
-    is_one = isinstance(value, str) or int in map(type, value)
+    """One prompt or several, as a list of them.
+
+    A prompt is a text, a list of tokens that may have texts in it, or an object with media beside its text.
+    """
+    is_one = not isinstance(value, list) or int in map(type, value)
     return [value] if is_one else value
 
 
 def _pieces(prompts: list[Any]) -> Iterator[str | list[int]]:
     for prompt in prompts:
-        yield prompt
+        yield prompt["prompt_string"] if isinstance(prompt, dict) else prompt
         if isinstance(prompt, list) and str in map(type, prompt):
             yield from (piece for piece in prompt if isinstance(piece, str))
 

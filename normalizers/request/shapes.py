@@ -10,6 +10,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from normalizers.codec import Json
+from normalizers.errors import invalid
 from normalizers.request.kinds import ChatRequest, CompletionRequest, EmbeddingRequest, Request
 from normalizers.request.shape_errors import explain, missing
 
@@ -23,7 +24,7 @@ Natural = Annotated[int, Field(ge=0)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
 Word = Annotated[str, Field(min_length=1, max_length=256)]
 Object = dict[Any, Any]
-Texts = str | Some[Natural] | Some[str | Natural] | Some[str | Some[Natural | str]]
+Texts = str | Some[Natural] | Some[str | Natural] | Some[str | Some[Natural | str] | Object] | Object
 
 
 class Image(TypedDict):
@@ -188,12 +189,23 @@ def check(request: Request) -> None:
         raise explain(error.errors(include_url=False), request.body) from None
     if isinstance(request, ChatRequest):
         _check_companions(request)
-    elif isinstance(request, CompletionRequest) and not request.prompts:
-        raise missing("prompt")
-    elif isinstance(request, EmbeddingRequest) and request.body.get("input") is None:
-        if request.body.get("messages") is None:
-            raise missing("input")
+    elif isinstance(request, CompletionRequest):
+        _check_prompts(request.prompts, "prompt")
+    elif isinstance(request, EmbeddingRequest) and request.body.get("input") is not None:
+        _check_prompts(request.inputs, "input")
+    elif request.body.get("messages") is None:
+        raise missing("input")
+    else:
         _check_companions(ChatRequest({"messages": request.body["messages"]}))
+
+
+def _check_prompts(prompts: list[Any], field: str) -> None:
+    """Some servers take a prompt as an object, with its images or sound beside its text."""
+    if not prompts:
+        raise missing(field)
+    if any(type(prompt) is dict and type(prompt.get("prompt_string")) is not str for prompt in prompts):
+        message = f"`{field}` must be a string or a list. An object in it must have its text in `prompt_string`."
+        raise invalid(field, message, "invalid_type")
 
 
 def _check_companions(request: ChatRequest) -> None:

@@ -17,6 +17,7 @@ from normalizers.codec import Json, dumps
 from normalizers.errors import GatewayError, quoted
 from normalizers.request.forwarded import ForwardedRequest
 
+EMBED = Terms("embeddings")
 _RERANK = Terms("rerank", other_path="/v1/rerank")
 _COMPLETE = Terms("text_completion", generates=True)
 _TOKENIZE = Terms("tokenize", metered=False)
@@ -24,7 +25,7 @@ _POSTED = {
     "/v1/rerank": Terms("rerank"),
     **dict.fromkeys(("/rerank", "/v2/rerank", "/reranking", "/v1/reranking"), _RERANK),
     **dict.fromkeys(("/score", "/v1/score"), Terms("score")),
-    **dict.fromkeys(("/embedding", "/v2/embed"), Terms("embeddings")),
+    **dict.fromkeys(("/embedding", "/v2/embed"), EMBED),
     "/pooling": Terms("pooling"),
     "/classify": Terms("classify"),
     "/v1/moderations": Terms("moderation"),
@@ -53,6 +54,12 @@ async def forward(call: HttpCall, request: ForwardedRequest, terms: Terms) -> we
     reply = ForwardReply(call, operation)
     await serve(call.context, operation, reply)
     return reply.response
+
+
+async def forward_json(call: HttpCall, body: Json, path: str, terms: Terms) -> web.StreamResponse:
+    """For a front that has read a body, and found that only the backend can make sense of it."""
+    request = ForwardedRequest(body, operation=terms.operation, method="POST", path=path, write=dumps)
+    return await forward(call, request, terms)
 
 
 class _Body(NamedTuple):

@@ -6,11 +6,10 @@ from functools import partial
 from aiohttp import web
 
 from adapters.listing import DEFAULT_TAG
-from adapters.ollama.adapter import Ollama
 from gateway.backends.catalog import Entry
 from gateway.fronts.forward.endpoints import forward
 from gateway.fronts.ollama import models, request
-from gateway.fronts.ollama.operations import OllamaEmbed, OllamaGenerate
+from gateway.fronts.ollama.operations import OllamaEmbed, OllamaGenerate, is_ollama
 from gateway.fronts.ollama.reply import OllamaReply, error_body, nanoseconds, now
 from gateway.fronts.shared.field import JsonField
 from gateway.fronts.shared.naming import listed_models, with_model
@@ -42,7 +41,7 @@ async def _read(call: HttpCall) -> tuple[Json, str]:
 async def _is_on_ollama(call: HttpCall, body: Json) -> bool:
     """Raises if the model is unknown."""
     for deployment in call.context.route_for(body["model"]).deployments:
-        if not isinstance(await deployment.backend.adapter.resolve(), Ollama):
+        if not is_ollama(await deployment.backend.adapter.resolve()):
             return False
     return True
 

@@ -1,6 +1,6 @@
 """The usual operations, but what only Ollama takes reaches no other backend."""
 
-from adapters.ollama.adapter import Ollama
+from adapters.base import Adapter
 from gateway.fronts.ollama.request import OWN_FIELDS
 from gateway.serving.attempt import Attempt
 from gateway.serving.operations.embed import Embed
@@ -13,6 +13,10 @@ from normalizers.request.kinds import ChatRequest, EmbeddingRequest
 _EFFORTS = {True: "medium", False: "none"}
 _CUT: Json = {"truncate_prompt_tokens": -1}
 _UNCUT: Json = {"truncate": False}
+
+
+def is_ollama(adapter: Adapter) -> bool:
+    return adapter.own_api == "ollama"
 
 
 class OllamaGenerate(Generate):
@@ -30,7 +34,7 @@ class OllamaEmbed(Embed):
 
 
 def _fitted(request: AnyRequest, attempt: Attempt) -> AnyRequest:
-    if isinstance(attempt.adapter, Ollama):
+    if is_ollama(attempt.adapter):
         return request
     body = request.body
     if body.get("options") or body.get("num_ctx"):

@@ -4,19 +4,17 @@ from functools import partial
 
 from aiohttp import web
 
-from gateway.fronts.forward.endpoints import forward
+from gateway.fronts.forward.endpoints import EMBED, forward_json
 from gateway.fronts.openai.bodies import embeddings_body, error_body, model_body, reply_body
 from gateway.fronts.openai.chunks import ChunkEncoder
 from gateway.fronts.shared.naming import listed_model, listed_models, named_body
 from gateway.http.call import Endpoint, HttpCall
 from gateway.http.reply import HttpReply, JsonReply
 from gateway.serving.operations.embed import Embed, Embedded
-from gateway.serving.operations.forward import Terms
 from gateway.serving.operations.generate import Generate
 from gateway.serving.serve import serve
 from normalizers.codec import Json, dumps
 from normalizers.events import Event
-from normalizers.request.forwarded import ForwardedRequest
 from normalizers.request.kinds import ChatRequest, CompletionRequest, EmbeddingRequest, Generation
 
 
@@ -58,11 +56,15 @@ def _wants_raw_vectors(body: Json) -> bool:
 
 async def _embed(call: HttpCall) -> web.StreamResponse:
     body = await named_body(call)
+    if body.get("input") is None and body.get("content") is not None:
+        # A server that takes `content` also answers in a form of its own, at the path without `/v1`.
+        return await forward_json(
+            call, body, "/embeddings" if call.http.path == "/embeddings" else "/v1/embeddings", EMBED
+        )
     if _wants_raw_vectors(body):
-        request = ForwardedRequest(body, operation="embeddings", method="POST", path="/v1/embeddings", write=dumps)
-        return await forward(call, request, Terms("embeddings"))
+        return await forward_json(call, body, "/v1/embeddings", EMBED)
     operation = Embed(EmbeddingRequest(body))
-    reply = JsonReply[Embedded](call, lambda embedded: embeddings_body(operation.model, embedded))
+    reply = JsonReply[Embedded](call, lambda embedded: embedded.extra | embeddings_body(operation.model, embedded))
     await serve(call.context, operation, reply)
     return reply.response
 

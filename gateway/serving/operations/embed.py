@@ -12,10 +12,10 @@ from gateway.serving.context import RequestContext
 from gateway.serving.failover import Failover
 from gateway.serving.operations.base import Operation
 from gateway.serving.reply import Deliver
-from normalizers.codec import Spare, dumps, is_list, loads, loads_sparing, parsed, raw_items
+from normalizers.codec import Json, Spare, dumps, is_list, loads, loads_sparing, parsed, raw_items
 from normalizers.errors import broken
 from normalizers.events import Usage
-from normalizers.reply.embeddings import Embeddings, fit_vectors
+from normalizers.reply.embeddings import fit_vectors
 from normalizers.request.kinds import EmbeddingRequest
 from normalizers.request.plan import fit_fields
 from normalizers.usage import rough_usage
@@ -25,11 +25,13 @@ _LARGE = 1 << 18
 
 
 class Embedded(NamedTuple):
-    """A request's vectors. The cache stores the fields in this order."""
+    """A request's vectors. The cache stores the first three fields, in this order."""
 
     vectors: list[Any]
     tokens: int
     estimated: bool
+    extra: Json = {}  # noqa: RUF012 - it is never changed.
+    """What else a backend that speaks OpenAI's protocol put at the top of its reply."""
 
 
 class Embed(Operation[Embedded]):
@@ -41,7 +43,7 @@ class Embed(Operation[Embedded]):
         return cache_key(context, route, self.request)
 
     def pack(self, result: Embedded) -> bytes:
-        return dumps(list(result))
+        return dumps([result.vectors, result.tokens, result.estimated])
 
     def unpack(self, data: bytes) -> Embedded:
         return Embedded(*loads(data))
@@ -54,33 +56,40 @@ class Embed(Operation[Embedded]):
         request = self.for_target(self.request, attempt).changed(model=attempt.deployment.model)
         sent = fit_fields(request, attempt.traits.needs, attempt.repairs)
         try:
-            parts = await attempt.in_time(_fetch_all(attempt, attempt.adapter.batches(sent)))
+            replies = await attempt.in_time(_fetch_all(attempt, attempt.adapter.batches(sent)))
         except asyncio.CancelledError:
             record.usage = rough_usage(None, sent, b"")
             raise
+        parts = [attempt.adapter.embeddings(reply) for reply in replies]
         given = [vector for part in parts for vector in part.vectors]
         vectors = await attempt.context.memory.work(fit_vectors, sent, given, attempt.repairs)
         counts = [part.tokens or 0 for part in parts]
         counted = Usage(sum(counts), 0) if all(counts) else None
         usage = await estimator.settle(counted, sent, b"", record)
         if usage is None:
-            return Embedded(vectors, 0, estimated=False)
-        return Embedded(vectors, usage.prompt, estimated=bool(usage.extra))
+            return Embedded(vectors, 0, False, _extra(replies[0]))
+        return Embedded(vectors, usage.prompt, bool(usage.extra), _extra(replies[0]))
 
 
-async def _fetch_all(attempt: Attempt, batches: list[EmbeddingRequest]) -> list[Embeddings]:
-    parts: list[Embeddings] = []
+def _extra(reply: Json) -> Json:
+    if "data" not in reply:
+        return {}
+    return {name: value for name, value in reply.items() if name not in ("object", "model", "data", "usage", "error")}
+
+
+async def _fetch_all(attempt: Attempt, batches: list[EmbeddingRequest]) -> list[Json]:
+    replies: list[Json] = []
     for start in range(0, len(batches), _BATCHES_AT_ONCE):
         tasks = [asyncio.create_task(_fetch(attempt, batch)) for batch in batches[start : start + _BATCHES_AT_ONCE]]
         try:
-            parts += await asyncio.gather(*tasks)
+            replies += await asyncio.gather(*tasks)
         finally:
             for task in tasks:
                 task.cancel()
-    return parts
+    return replies
 
 
-async def _fetch(attempt: Attempt, batch: EmbeddingRequest) -> Embeddings:
+async def _fetch(attempt: Attempt, batch: EmbeddingRequest) -> Json:
     limit = attempt.context.snapshot.config.limits.reply_bytes
     body = await attempt.fetch(batch, limit)
     if len(body) > limit:
@@ -90,7 +99,7 @@ async def _fetch(attempt: Attempt, batch: EmbeddingRequest) -> Embeddings:
         raise broken("it is cut off or is not valid JSON")
     if reply.get("error"):
         raise attempt.adapter.error(batch, 200, reply)
-    return attempt.adapter.embeddings(reply)
+    return reply
 
 
 def _parse(body: bytes) -> Any:

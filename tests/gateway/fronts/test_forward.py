@@ -250,3 +250,27 @@ async def test_other_servers_probes_answer_without_a_key(rig, path):
     for method in ("GET", "HEAD"):
         async with weir.http.request(method, weir.url + path) as response:
             assert response.status == 200
+
+
+PICTURE = {"prompt_string": "What is <__media__>?", "multimodal_data": ["iVBORw0KGgo="]}
+VECTOR = {"id": "embd-1", "created": 5, "data": [{"index": 0, "embedding": [0.5]}]}
+
+
+@pytest.mark.parametrize("prompt", [PICTURE, [PICTURE]])
+async def test_a_prompt_may_be_an_object_with_media(rig, prompt):
+    weir = await rig.weir(say("A cat."), document(VECTOR), kind="llamacpp")
+    assert (await weir.post("/v1/completions", prompt=prompt)).content == "A cat."
+    assert (await weir.post("/v1/embeddings", input=prompt)).json["data"][0]["embedding"] == [0.5]
+    assert [seen.body.get("prompt") or seen.body["input"] for seen in weir.backend.requests] == [prompt] * 2
+
+
+async def test_embeddings_keep_the_servers_other_fields(rig):
+    reply = await (await rig.weir(document(VECTOR))).post("/v1/embeddings", input="Hi")
+    assert reply.json.items() >= {"id": "embd-1", "created": 5, "model": "m"}.items()
+
+
+@pytest.mark.parametrize("path", ["/embeddings", "/v1/embeddings"])
+async def test_embeddings_of_content_go_to_the_path_that_was_asked_for(rig, path):
+    weir = await rig.weir(document({"own": "form"}), kind="llamacpp")
+    assert (await weir.post(path, content="Hi")).json == {"own": "form"}
+    assert weir.backend.requests[0].path == path
