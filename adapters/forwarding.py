@@ -12,7 +12,9 @@ _COUNTS = (
     (("usage", "total_tokens"), ("usage", "completion_tokens")),
     (("tokens_evaluated",), ("tokens_predicted",)),  # llama-server's own routes.
     (("prompt_eval_count",), ("eval_count",)),  # Ollama's.
-    (("meta", "billed_units", "input_tokens"), ("meta", "billed_units", "output_tokens")),  # Cohere's form.
+    (("meta", "billed_units", "input_tokens"), ("meta", "billed_units", "output_tokens")),  # Cohere's forms.
+    (("usage", "tokens", "input_tokens"), ("usage", "tokens", "output_tokens")),
+    (("delta", "usage", "tokens", "input_tokens"), ("delta", "usage", "tokens", "output_tokens")),
 )
 """The places of the prompt's count and the reply's."""
 

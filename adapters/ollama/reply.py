@@ -9,8 +9,10 @@ from adapters.logprobs import chat_logprobs, completion_logprobs
 from adapters.lookup import count_at, dig, list_at, text_at
 from normalizers.codec import show
 from normalizers.errors import GatewayError, broken
-from normalizers.events import CallDelta, End, Event, Finish, Logprobs, Reasoning, Start, Text, Usage
+from normalizers.events import CallDelta, End, Event, Extra, Finish, Logprobs, Reasoning, Start, Text, Usage
 from normalizers.request.kinds import ChatRequest, Generation
+
+_DURATIONS = ("total_duration", "load_duration", "prompt_eval_duration", "eval_duration")
 
 
 class LineDecoder(Decoder):
@@ -39,6 +41,8 @@ class LineDecoder(Decoder):
             events.append(CallDelta(0, self._calls, text_at(call, "id"), name, arguments, whole=True))
             self._calls += 1
         if line.get("done"):
+            if durations := {name: line[name] for name in _DURATIONS if count_at(line, name)}:
+                events.append(Extra(0, "reply", durations))
             usage = Usage(count_at(line, "prompt_eval_count"), count_at(line, "eval_count"))
             events += [Finish(0, self._reason(text_at(line, "done_reason"))), usage, End()]
         elif not self._request.stream:

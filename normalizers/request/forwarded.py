@@ -1,7 +1,7 @@
 """A request for a route that weir passes on without knowing its fields."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from normalizers.codec import Json
 from normalizers.request.kinds import Request
@@ -26,6 +26,33 @@ class ForwardedRequest(Request, frozen=True, kw_only=True):
             if name != "model":
                 yield from _texts_in(value)
         yield ""  # The balancer wants a first text, and a request may have none.
+
+
+class NestedOptions(NamedTuple):
+    """Where a route has the parameters that a chat has at its top. Presets and budgets go by a chat's names."""
+
+    group: str
+    names: Mapping[str, str]
+    """A chat's name for each."""
+
+    def lifted(self, body: Json) -> Json:
+        """The body with those parameters at its top. What stood there under their names, the server would ignore."""
+        options = self._options(body)
+        rest = {name: value for name, value in body.items() if name not in self.names.values()}
+        return rest | {name: options[own] for own, name in self.names.items() if own in options}
+
+    def restored(self, body: Json) -> Json:
+        """The reverse. The group comes last, so that it wins at a server that reads keys in any case."""
+        options = {own: value for own, value in self._options(body).items() if own not in self.names}
+        options |= {own: body[name] for own, name in self.names.items() if name in body}
+        if not options and not self._options(body):
+            return body
+        rest = {name: value for name, value in body.items() if name not in (self.group, *self.names.values())}
+        return rest | {self.group: options}
+
+    def _options(self, body: Json) -> Json:
+        options = body.get(self.group)
+        return options if isinstance(options, dict) else {}
 
 
 def _texts_in(value: Any) -> Iterator[str | list[int]]:

@@ -15,25 +15,31 @@ from gateway.serving.operations.forward import Forward, Terms
 from gateway.serving.serve import serve
 from normalizers.codec import Json, dumps
 from normalizers.errors import GatewayError, quoted
-from normalizers.request.forwarded import ForwardedRequest
+from normalizers.request.forwarded import ForwardedRequest, NestedOptions
 
 EMBED = Terms("embeddings")
 _RERANK = Terms("rerank", other_path="/v1/rerank")
 _COMPLETE = Terms("text_completion", generates=True)
+_CHAT = Terms("chat", generates=True)
 _TOKENIZE = Terms("tokenize", metered=False)
+_SAMPLING = "max_tokens n temperature top_p top_k min_p seed stop frequency_penalty presence_penalty repetition_penalty"
+_SAMPLING_PARAMS = NestedOptions("sampling_params", {name: name for name in _SAMPLING.split()})
 _POSTED = {
     "/v1/rerank": Terms("rerank"),
     **dict.fromkeys(("/rerank", "/v2/rerank", "/reranking", "/v1/reranking"), _RERANK),
-    **dict.fromkeys(("/score", "/v1/score"), Terms("score")),
+    **dict.fromkeys(("/score", "/v1/score", "/generative_scoring"), Terms("score")),
     **dict.fromkeys(("/embedding", "/v2/embed"), EMBED),
     "/pooling": Terms("pooling"),
-    "/classify": Terms("classify"),
+    **dict.fromkeys(("/classify", "/v1/decisions", "/v1/systemone"), Terms("classify")),
     "/v1/moderations": Terms("moderation"),
-    "/v1/audio/*": Terms("audio"),
+    **dict.fromkeys(("/v1/audio/*", "/tts"), Terms("audio")),
     "/v1/images/*": Terms("images"),
     **dict.fromkeys(("/completion", "/infill"), _COMPLETE),
+    "/inference/v1/generate": _COMPLETE._replace(options=_SAMPLING_PARAMS),
+    **dict.fromkeys(("/v1/chat/completions/batch", "/cohere/v2/chat", "/invocations"), _CHAT),
     **dict.fromkeys(("/tokenize", "/detokenize", "/apply-template"), _TOKENIZE),
-    **dict.fromkeys(("/v1/chat/completions/render", "/v1/completions/render"), _TOKENIZE),
+    **dict.fromkeys(("/v1/chat/completions/render", "/v1/completions/render", "/v1/messages/render"), _TOKENIZE),
+    **dict.fromkeys(("/v1/chat/completions/derender", "/v1/completions/derender"), _TOKENIZE),
     "/v1/chat/completions/input_tokens": _TOKENIZE,
 }
 _FETCHED = {

@@ -18,6 +18,11 @@ def pack(messages: list[Json]) -> list[int]:
     return list(struct.unpack(f"<{len(data) // 4}i", data))
 
 
+def is_foreign(context: object) -> bool:
+    """Whether it holds tokens, as one does that Ollama itself gave."""
+    return isinstance(context, list) and context[:1] not in ([], [int.from_bytes(_MARK, "little")])
+
+
 def unpack(context: JsonField) -> list[Json]:
     if not context.value:
         return []

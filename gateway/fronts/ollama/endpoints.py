@@ -7,8 +7,8 @@ from aiohttp import web
 
 from adapters.listing import DEFAULT_TAG
 from gateway.backends.catalog import Entry
-from gateway.fronts.forward.endpoints import forward
-from gateway.fronts.ollama import models, request
+from gateway.fronts.forward.endpoints import EMBED, forward_json
+from gateway.fronts.ollama import context, models, request
 from gateway.fronts.ollama.operations import OllamaEmbed, OllamaGenerate, is_ollama
 from gateway.fronts.ollama.reply import OllamaReply, error_body, nanoseconds, now
 from gateway.fronts.shared.field import JsonField
@@ -18,14 +18,23 @@ from gateway.http.reply import JsonReply
 from gateway.serving.operations.embed import Embedded
 from gateway.serving.operations.forward import Terms
 from gateway.serving.serve import serve
-from normalizers.codec import Json, dumps
+from normalizers.codec import Json
 from normalizers.errors import invalid
-from normalizers.request.forwarded import ForwardedRequest
+from normalizers.request.forwarded import NestedOptions
 from normalizers.request.kinds import Generation
 
 _VERSION = "0.24.0"
 """The release of Ollama whose API this is. Clients choose their features by it."""
 _LOAD, _SHOW = Terms("load", metered=False), Terms("show", metered=False)
+_OPTIONS = NestedOptions("options", request.OPTIONS)
+_CHAT = Terms("chat", generates=True, options=_OPTIONS)
+_GENERATE = Terms("text_completion", generates=True, options=_OPTIONS)
+_FOR_OLLAMA_ALONE = {
+    "template": "Write the whole prompt, and send `raw: true`",
+    "_debug_render_only": "Leave it out",
+    **dict.fromkeys(("width", "height", "steps"), "For a picture, use `/v1/images/generations`"),
+}
+"""The fields that cannot be translated, and what to do instead."""
 
 
 async def _read(call: HttpCall) -> tuple[Json, str]:
@@ -46,9 +55,18 @@ async def _is_on_ollama(call: HttpCall, body: Json) -> bool:
     return True
 
 
+async def _needs_forwarding(call: HttpCall, body: Json) -> bool:
+    """Whether the request has a field that only Ollama itself can honour. Raises if the model is elsewhere."""
+    name = next((name for name in _FOR_OLLAMA_ALONE if body.get(name)), None)
+    if name is None:
+        return context.is_foreign(body.get("context")) and await _is_on_ollama(call, body)
+    if await _is_on_ollama(call, body):
+        return True
+    raise invalid(name, f"Only Ollama itself can honour `{name}`. {_FOR_OLLAMA_ALONE[name]}.", "unsupported_parameter")
+
+
 async def _forward(call: HttpCall, body: Json, terms: Terms) -> web.StreamResponse:
-    passed = ForwardedRequest(body, operation=terms.operation, method="POST", path=call.record.route, write=dumps)
-    return await forward(call, passed, terms)
+    return await forward_json(call, body, call.record.route, terms)
 
 
 async def _answer(call: HttpCall, model: str, asked: Generation, as_chat: bool) -> web.StreamResponse:
@@ -70,19 +88,17 @@ async def _chat(call: HttpCall) -> web.StreamResponse:
     asked = await call.work(request.chat, body)
     if not asked.messages:
         return await _load(call, body, model, {"message": {"role": "assistant", "content": ""}})
+    if body.get("_debug_render_only") and await _needs_forwarding(call, body):
+        return await _forward(call, body, _CHAT)
     return await _answer(call, model, asked, as_chat=True)
 
 
 async def _generate(call: HttpCall) -> web.StreamResponse:
     body, model = await _read(call)
-    root = JsonField(body)
-    if not root["prompt"].text(""):
+    if not JsonField(body)["prompt"].text(""):
         return await _load(call, body, model, {"response": ""})
-    if root["template"].text(""):
-        if await _is_on_ollama(call, body):
-            return await _forward(call, body, Terms("text_completion", generates=True))
-        message = "Only Ollama itself can fill in `template`. Write the whole prompt, and send `raw: true`."
-        raise invalid("template", message, "unsupported_parameter")
+    if await _needs_forwarding(call, body):
+        return await _forward(call, body, _GENERATE)
     return await _answer(call, model, await call.work(request.generation, body), as_chat=False)
 
 
@@ -106,7 +122,7 @@ async def _embed_one(call: HttpCall) -> web.StreamResponse:
     body, _ = await _read(call)
     prompt = JsonField(body)["prompt"].text("")
     if await _is_on_ollama(call, body):
-        return await _forward(call, body, Terms("embeddings"))
+        return await _forward(call, body, EMBED)
     if not prompt:
         return call.json({"embedding": []})
     reply = JsonReply[Embedded](call, lambda embedded: {"embedding": embedded.vectors[0]})

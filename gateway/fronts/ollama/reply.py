@@ -11,7 +11,7 @@ from gateway.http.reply import HttpReply
 from gateway.record import Record
 from normalizers.codec import Json, as_object, dumps, without_odd_breaks
 from normalizers.errors import GatewayError
-from normalizers.events import CallDelta, Event, Finish, Logprobs, Reasoning, Refusal, Text, Usage
+from normalizers.events import CallDelta, Event, Extra, Finish, Logprobs, Reasoning, Refusal, Text, Usage
 from normalizers.request.kinds import ChatRequest, Generation, text_of
 
 _NAMES = {chat: f"options.{own}" for own, chat in OPTIONS.items()} | {
@@ -52,6 +52,7 @@ class LineWriter:
         self._calls: dict[int | None, list[CallDelta]] = {}
         self._texts: list[str] = []
         self._reason, self._usage = "stop", Usage(0, 0)
+        self._durations: Json = {}
 
     def encode(self, events: list[Event]) -> bytes:
         piece = self._take(events)
@@ -89,6 +90,8 @@ class LineWriter:
                     self._reason = "length" if event.reason == "length" else "stop"
                 case Usage():
                     self._usage = event
+                case Extra(place="reply"):
+                    self._durations |= {name: ns for name, ns in event.fields.items() if name.endswith("_duration")}
         piece.text, piece.thinking = "".join(texts), "".join(thoughts)
         if not self._as_chat:
             self._texts += texts
@@ -117,7 +120,7 @@ class LineWriter:
         return body | {"done": False}
 
     def _ending(self) -> Json:
-        """Times are as weir saw them. In an unstreamed reply it cannot tell the prompt's from the answer's."""
+        """Times are the backend's, or as weir saw them. Unstreamed, it cannot tell the prompt's from the answer's."""
         record, ended = self._record, time.monotonic()
         ending: Json = {
             "done": True,
@@ -128,6 +131,7 @@ class LineWriter:
             "prompt_eval_duration": nanoseconds((record.first_content or ended) - record.began),
             "eval_count": self._usage.completion,
             "eval_duration": nanoseconds(ended - (record.first_content or record.began)),
+            **self._durations,
         }
         if not self._as_chat and isinstance(self._request, ChatRequest):
             asked = [{"role": each["role"], "content": text_of(each["content"])} for each in self._request.messages]

@@ -21,7 +21,7 @@ from gateway.serving.timeout import MovableTimeout
 from normalizers.errors import GatewayError, quoted
 from normalizers.events import Usage, Verbatim
 from normalizers.request.admit import AnyRequest
-from normalizers.request.forwarded import ForwardedRequest
+from normalizers.request.forwarded import ForwardedRequest, NestedOptions
 from normalizers.request.forwarded_usage import forwarded_usage
 
 _PASSED_HEADERS = ("Content-Type", "Content-Disposition", "metadata")
@@ -36,6 +36,7 @@ class Terms(NamedTuple):
     metered: bool = True
     """A model runs, so its tokens count against a key."""
     generates: bool = False
+    options: NestedOptions | None = None
     other_path: str = ""
     """The same route on a server that does not have it under this path."""
     administers: bool = False
@@ -48,6 +49,8 @@ class Forward(Operation[bytes]):
     request: ForwardedRequest
 
     def __init__(self, request: ForwardedRequest, terms: Terms) -> None:
+        if terms.options:
+            request = replace(request, body=terms.options.lifted(request.body))
         super().__init__(request)
         self._terms = terms
         self.status = 200
@@ -89,6 +92,8 @@ class Forward(Operation[bytes]):
     async def _attempt(self, attempt: Attempt, deliver: Deliver | None) -> bytes:
         record = attempt.context.record
         sent = self.for_target(self.request, attempt).changed(model=attempt.deployment.model)
+        if self._terms.options:
+            sent = replace(sent, body=self._terms.options.restored(sent.body))
         reader = ForwardedReader(None if self._terms.administers else self.model, attempt.adapter)
         try:
             with await attempt.in_time(self._send(attempt, sent)) as response:

@@ -274,3 +274,13 @@ async def test_embeddings_of_content_go_to_the_path_that_was_asked_for(rig, path
     weir = await rig.weir(document({"own": "form"}), kind="llamacpp")
     assert (await weir.post(path, content="Hi")).json == {"own": "form"}
     assert weir.backend.requests[0].path == path
+
+
+async def test_a_budget_sets_the_limit_where_the_route_has_it(rig):
+    keys = {"app": {"secret": "sk-app", "budget": {"tokens": 1000, "per": "day"}}}
+    weir = await rig.weir(document({"choices": []}), keys=keys)
+    await weir.post("/inference/v1/generate", APP, token_ids=[1], sampling_params={"n": 2, "min_tokens": 3})
+    options = weir.backend.body.pop("sampling_params")
+    assert weir.backend.body == {"model": SERVED, "token_ids": [1]}
+    assert 0 < options.pop("max_tokens") <= 1000
+    assert options == {"n": 2, "min_tokens": 3}

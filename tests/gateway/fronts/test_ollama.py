@@ -129,6 +129,35 @@ async def test_a_template_is_for_ollama_itself(connect, log):
     assert ([part.model for part in parts], weir.backend.body["template"]) == (["m", "m"], "{{ .Prompt }}")
 
 
+@pytest.mark.parametrize(
+    ("path", "own"),
+    [
+        ("generate", {"prompt": "Hi", "context": [504, 28]}),
+        ("generate", {"prompt": "A cat", "width": 64}),
+        ("chat", {"messages": HI, "_debug_render_only": True}),
+    ],
+)
+async def test_what_only_ollama_can_answer_is_forwarded_under_the_models_parameters(rig, path, own):
+    models = {"m": {"targets": [{"backend": "b"}], "overrides": {"max_tokens": 5}, "drop": ["seed"]}}
+    reply = answer({"done": True, "image": "AA=="}, headers={"Content-Type": "application/json"})
+    weir = await rig.weir(reply, kind="ollama", models=models)
+    got = await weir.post(f"/api/{path}", **own, options={"num_predict": -1, "seed": 1, "mirostat": 2})
+    assert got.json == {"done": True, "image": "AA=="}
+    assert weir.backend.body == {"model": "m", **own, "options": {"num_predict": 5, "mirostat": 2}}
+
+
+async def test_a_context_from_weir_is_still_translated_for_ollama(connect):
+    client, weir = await connect(answer(SAID), kind="ollama")
+    await client.generate("m", "Why?", context=(await client.generate("m", "Where?")).context)
+    assert [each["content"] for each in weir.backend.body["messages"]] == ["Where?", "Hello.", "Why?"]
+
+
+async def test_ollamas_own_durations_are_kept(connect, stream):
+    client, _ = await connect(answer(SAID | {"load_duration": 7, "eval_duration": 9}), kind="ollama")
+    last = (await parts_of(await client.chat("m", HI, stream=stream), stream))[-1]
+    assert (last.load_duration, last.eval_duration) == (7, 9)
+
+
 async def test_a_stream_that_breaks_raises(connect):
     client, _ = await connect(raw(chunk(content="a"), RESET))
     with pytest.raises(ollama.ResponseError, match="closed the connection"):

@@ -66,6 +66,7 @@ async def test_request_and_reply_pass_unchanged_and_are_metered(rig, log, api, s
     keys = {"ann": KEYS["ann"] | {"budget": {"tokens": 18, "per": "day"}}}
     weir, vendor, _ = await mixed(rig, api, keys=keys)
     fields = {"tools": [BUILTIN[api]], "novel": {"a": 1}, "stream": stream, **OWN[api]}
+    fields["max_tokens" if api == "messages" else "max_output_tokens"] = 16  # A higher limit would be lowered.
     got = await relay(weir, api, ANN | BETAS[api], **fields)
     assert got.text == (b"".join(FRAMES[api]).decode() if stream else json.dumps(WHOLE[api]))
     (seen,) = vendor.requests
