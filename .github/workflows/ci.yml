@@ -26,7 +26,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
-          fetch-depth: 0 # A test installs weir from a clone of this one.
+          fetch-depth: 0 # The checks install weir from this history.
           persist-credentials: false
       - uses: mamba-org/setup-micromamba@v3
         with:
