@@ -1,7 +1,7 @@
 import openai
 import pytest
 
-from tests.processes import weir
+from tests.processes import free_port, running, weir
 from tests.real import servers
 
 
@@ -41,7 +41,10 @@ def vllm_wrong_parser():
 
 @pytest.fixture(scope="package")
 def before_vllm(vllm):
-    with weir("--backend", vllm.url) as gateway:
+    """Started as the README says."""
+    port = free_port()
+    command = ["make", "run", f"BACKEND={vllm.url}", f"ARGS=--listen 127.0.0.1:{port}"]
+    with running(command, port, "/readyz") as gateway:
         yield gateway
 
 
