@@ -66,7 +66,7 @@ class ChatTemplate:
 def _sources(folder: Path, settings: dict[str, Any]) -> dict[str, str]:
     if (file := folder / "chat_template.jinja").exists():
         try:
-            return {"default": file.read_text("utf-8")}
+            return {"default": file.read_text("utf-8-sig")}
         except (OSError, ValueError) as error:
             raise unreadable(file, error) from error
     for_processor = read_json(folder / "chat_template.json", optional=True)  # Where models that take images keep it.

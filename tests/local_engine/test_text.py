@@ -107,7 +107,7 @@ def test_where_templates_are_kept(tiny, tmp_path):
     template = ChatTemplate(tmp_path, settings, tiny.tokenizer)
     assert [template.render({"tools": tools}) for tools in (None, [1])] == ["<s>plain", "tools"]
     (tmp_path / "chat_template.jinja").write_text(
-        "{% generation %}{{ {'b': 'é<', 'a': 1} | tojson }}{% endgeneration %}"
+        "{% generation %}{{ {'b': 'é<', 'a': 1} | tojson }}{% endgeneration %}", "utf-8-sig"
     )
     assert ChatTemplate(tmp_path, settings, tiny.tokenizer).render({}) == '{"b": "é<", "a": 1}'
 
