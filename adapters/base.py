@@ -62,12 +62,7 @@ class Decoder(ABC):
         """Empty `data` is the end of the body."""
         events: list[Event] = []
         try:
-            for frame in self._frames.feed(data):
-                if frame == DONE:
-                    events.append(End())
-                elif frame:
-                    self.progress += 1
-                    self._read_frame(frame, events)
+            self._read_frames(self._frames.feed(data), events)
         except GatewayError as error:
             events.append(Failure(error))
         except ValueError:
@@ -77,8 +72,19 @@ class Decoder(ABC):
             events.append(Failure(broken("its JSON has the wrong shape")))
         return events
 
+    def _read_frames(self, frames: list[bytes], events: list[Event]) -> None:
+        for frame in frames:
+            self._read_frame(frame, events)
+
     def _read_frame(self, frame: bytes, events: list[Event]) -> None:
-        self._read(loads(frame), events)
+        if frame == DONE:
+            events.append(End())
+        elif frame:
+            self.progress += 1
+            self._read(self._parse(frame), events)
+
+    def _parse(self, frame: bytes) -> Any:
+        return loads(frame)
 
     @abstractmethod
     def _read(self, value: Any, events: list[Event]) -> None:

@@ -8,7 +8,7 @@ from adapters.base import Decoder, gave_up
 from adapters.framing import Frames
 from adapters.logprobs import chat_logprobs, completion_logprobs, loads_reply
 from adapters.lookup import as_text, count_at, dig, list_at, string, text_at
-from adapters.openai.chunk_template import PIECES, ChunkTemplate
+from adapters.openai import plain_chunks
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
 from normalizers.events import (
@@ -31,8 +31,8 @@ _PLAIN_CHOICE = frozenset(
     {"index", "delta", "message", "text", "finish_reason", "stop_reason", "logprobs", "obfuscation"}
 )
 _MESSAGE = frozenset({"role", "content", "reasoning_content", "reasoning", "refusal", "tool_calls", "function_call"})
+_TOTALS = frozenset({"prompt_tokens", "completion_tokens", "total_tokens"})
 _CALL = frozenset({"index", "id", "type", "function", "custom"})
-_TOTALS = ("prompt_tokens", "completion_tokens", "total_tokens")
 
 _REASONS = {
     **dict.fromkeys(("length", "max_tokens", "max_length", "max_output_tokens", "model_length", "limit"), "length"),
@@ -69,23 +69,58 @@ class ChunkDecoder(Decoder):
         self._chat = isinstance(request, ChatRequest)
         self._envelope: Json = {}
         self._started: set[int] = set()
-        self._may_use_template = request.stream
-        self._template: ChunkTemplate | None = None
-        self._template_misses = 0
+        self._takes_plain_chunks = request.stream
+        """A subclass turns this off for as long as its `_read` must see every chunk."""
 
-    def _read_frame(self, frame: bytes, events: list[Event]) -> None:
-        if self._template and self._template.read(frame, events):
-            self._template_misses = 0
-            return
-        earlier, self._template = len(events), None
-        self._read(loads_reply(frame), events)
-        if self._may_use_template and events and len(events) <= earlier + 1 and type(events[-1]) in PIECES:
-            self._template_misses += 1
-            if (
-                self._template_misses.bit_count() == 1
-            ):  # Some servers make every chunk differ, so the tries become rarer.
-                envelope = self._envelope  # The trial text may land in it.
-                self._template, self._envelope = ChunkTemplate.of(frame, self._read), envelope
+    def _read_frames(self, frames: list[bytes], events: list[Event]) -> None:
+        for frame in frames:
+            if self._takes_plain_chunks and self._read_plain(frame, events):
+                self.progress += 1
+            else:
+                self._read_frame(frame, events)
+
+    def _parse(self, frame: bytes) -> Any:
+        return loads_reply(frame)
+
+    def _read_plain(self, frame: bytes, events: list[Event]) -> bool:
+        """The short way to what `_read` would find. Returns False if the chunk is not that plain."""
+        try:
+            chunk = plain_chunks.parse(frame)
+        except plain_chunks.NOT_PLAIN:
+            return False
+        choice, fingerprint, tier = chunk.choices[0], chunk.system_fingerprint, chunk.service_tier
+        if fingerprint is not None and fingerprint != self._envelope.get("system_fingerprint"):
+            return False
+        if tier is not None and tier != self._envelope.get("service_tier"):
+            return False
+        if chunk.usage and not self._note_counts(choice.index, chunk.usage):
+            return False
+
+        delta = choice.delta
+        if delta is None or not self._chat:
+            if not choice.text or choice.index not in self._started:
+                return False
+            _add_text(Text, choice.index, choice.text, events)
+        elif delta.reasoning_content is not None or delta.reasoning is not None:
+            if delta.content or delta.tool_calls:
+                return False
+            _add_text(Reasoning, choice.index, delta.reasoning_content or delta.reasoning or "", events)
+        elif delta.tool_calls:
+            if delta.content:
+                return False
+            (call,) = delta.tool_calls
+            _add_arguments(choice.index, call.index, call.function.arguments, events)
+        elif delta.content:  # This is `_add_text`, without the cost of a call.
+            last = events[-1] if events else None
+            if type(last) is Text and last.choice == choice.index:
+                last.text += delta.content
+            else:
+                events.append(Text(choice.index, delta.content))
+        return True
+
+    def _note_counts(self, choice: int, counts: plain_chunks.Counts) -> bool:
+        """Returns whether this decoder keeps running counts. If not, they make a `Usage` like any other."""
+        return False
 
     def _read(self, chunk: Any, events: list[Event]) -> None:
         if type(chunk) is not dict or not _PLAIN_CHUNK.issuperset(chunk):
@@ -134,12 +169,12 @@ class ChunkDecoder(Decoder):
         usage = chunk.get("usage") or ("x_groq" in chunk and dig(chunk, "x_groq", "usage"))
         if type(usage) is not dict:
             return None
-        extra = _unknown(usage, frozenset(_TOTALS))
+        extra = _unknown(usage, _TOTALS)
         for name in ("prompt_tokens_details", "completion_tokens_details"):
             if isinstance(details := extra.pop(name, None), dict):
                 extra[name] = _unknown(details, frozenset())
-        prompt, completion, total = (count_at(usage, name) for name in _TOTALS)
-        return Usage(prompt, completion, total or None, extra)
+        prompt, completion = count_at(usage, "prompt_tokens"), count_at(usage, "completion_tokens")
+        return Usage(prompt, completion, count_at(usage, "total_tokens") or None, extra)
 
     def _read_annotations(self, index: int, choice: Json, events: list[Event]) -> None:
         if choice.get("error"):
@@ -165,10 +200,8 @@ class ChunkDecoder(Decoder):
                 events.append(Reasoning(index, string(reasoning)))
         if type(content) is list:
             _read_parts(index, content, events)
-        elif content and events and type(last := events[-1]) is Text and last.choice == index:
-            last.text += content  # Chunks that arrived together are handled together.
         elif content:
-            events.append(Text(index, string(content)))
+            _add_text(Text, index, string(content), events)
         if more:
             if refusal := message.get("refusal"):
                 events.append(Refusal(index, string(refusal)))
@@ -192,6 +225,30 @@ class ChunkDecoder(Decoder):
         return Finish(index, reason, raw, stop_reason if type(stop_reason) in (str, int) else None, natural)
 
 
+def _add_text(kind: type[Text | Reasoning], choice: int, text: str, events: list[Event]) -> None:
+    """Chunks that arrived together are handled together."""
+    last = events[-1] if events else None
+    if isinstance(last, kind) and last.choice == choice:
+        last.text += text
+    else:
+        events.append(kind(choice, text))
+
+
+def _add_arguments(choice: int, index: int, fragment: str, events: list[Event]) -> None:
+    """A fragment with a brace may be the start of a repeat or of another call, so it keeps its bounds."""
+    last = events[-1] if events else None
+    if (
+        type(last) is CallDelta
+        and (last.choice, last.index) == (choice, index)
+        and not (last.id or last.name or last.whole or last.freeform)
+        and "{" not in fragment
+        and "{" not in last.arguments
+    ):
+        last.arguments += fragment
+    else:
+        events.append(CallDelta(choice, index, arguments=fragment))
+
+
 def _read_parts(index: int, parts: list[Any], events: list[Event]) -> None:
     for part in parts:
         if part.get("type") == "thinking":
@@ -200,10 +257,7 @@ def _read_parts(index: int, parts: list[Any], events: list[Event]) -> None:
                 thought = "".join(text_at(piece, "text") for piece in thought)
             events.append(Reasoning(index, thought))
         elif text := text_at(part, "text"):
-            if events and type(last := events[-1]) is Text and last.choice == index:
-                last.text += text
-            else:
-                events.append(Text(index, text))
+            _add_text(Text, index, text, events)
         elif part.get("type") != "text":
             events.append(Extra(index, "message", {"content_parts": [part]}))
 

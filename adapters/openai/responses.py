@@ -142,7 +142,7 @@ class EitherDecoder(ChunkDecoder):
     def _read_envelope(self, chunk: Any, events: list[Event]) -> Any:
         if self._response is None and _opens_a_response(chunk):
             self._response = _ChatResponseDecoder(self._request, self._sealed, self._frames, self._explain)
-            self._may_use_template = False
+            self._takes_plain_chunks = False
         if self._response is None:
             return super()._read_envelope(chunk, events)
         self._response._read(chunk, events)

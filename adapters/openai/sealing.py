@@ -32,7 +32,7 @@ class SealingDecoder(ChunkDecoder):
     ) -> None:
         super().__init__(request, frames, explain)
         self._preset = preset
-        self._may_use_template = False  # It keeps what it reads.
+        self._takes_plain_chunks = False  # It keeps what it reads.
         self._kept: dict[int, dict[int | None, Json]] = defaultdict(lambda: defaultdict(dict))
         self._reasoning: dict[int, list[str]] = defaultdict(list)
         self._calls: dict[int, list[object]] = defaultdict(list)

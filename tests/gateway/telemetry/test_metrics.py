@@ -142,7 +142,7 @@ async def test_an_admin_port_takes_the_metrics_and_serves_no_client(rig):
 async def test_the_docs_list_every_metric(rig):
     families = (await scrape(await rig.weir())).families
     names = {family.name + "_total" * (family.type == "counter") for family in families}
-    manual = (ROOT / "docs/telemetry.md").read_text("utf-8")
+    manual = (ROOT / "docs/reference/telemetry.md").read_text("utf-8")
     assert (
         set(re.findall(r"`((?:weir|gen_ai|process)_\w+)`", " ".join(re.findall(r"(?m)^\| `.*? \|", manual)))) == names
     )

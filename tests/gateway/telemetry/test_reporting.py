@@ -93,6 +93,6 @@ async def test_a_log_that_cannot_be_written_stops_no_request(rig, closed):
 
 
 def test_the_docs_explain_every_repair_and_no_other():
-    rows = re.findall(r"^\| `(\w+)` \|(.*)\|$", (ROOT / "docs/repairs.md").read_text("utf-8"), re.MULTILINE)
+    rows = re.findall(r"^\| `(\w+)` \|(.*)\|$", (ROOT / "docs/reference/repairs.md").read_text("utf-8"), re.MULTILINE)
     assert [name for name, _ in rows] == list(Repair)
     assert all(len([cell for cell in re.split(r"(?<!\\)\|", cells) if cell.strip()]) == 4 for _, cells in rows)

@@ -1,0 +1,85 @@
+"""The shape of nearly every chunk of a stream: one choice, with one more piece of text, reasoning or arguments.
+
+A chunk of this shape is parsed straight into these structs, at a third of the usual cost. Any other field, and any
+value where only null is listed, fails the parse. Then the chunk is read in full, so the result is always the same.
+"""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+_UNREAD = Raw()
+_Count = Annotated[int, Meta(ge=0, le=1 << 31)]
+
+
+class _Plain(Struct, forbid_unknown_fields=True, gc=False):
+    """It takes no field but those that are listed."""
+
+
+class Function(_Plain):
+    """More of a call's arguments."""
+
+    arguments: str
+    name: None = None
+
+
+class Call(_Plain):
+    """It goes on with a call that has begun."""
+
+    index: int
+    function: Function
+    id: None = None
+    type: Literal["function"] | None = None
+
+
+class Delta(_Plain):
+    """What a chunk adds to a chat's message."""
+
+    content: str | None = None
+    reasoning_content: str | None = None
+    reasoning: str | None = None
+    tool_calls: tuple[Call] | None = None
+    role: None = None
+    refusal: None = None
+
+
+class Choice(_Plain):
+    """It has a `delta` in a chat, and a `text` in a completion."""
+
+    index: int = 0
+    delta: Delta | None = None
+    text: str | None = None
+    finish_reason: None = None
+    stop_reason: None = None
+    matched_stop: None = None
+    logprobs: None = None
+    token_ids: None = None
+    prompt_token_ids: None = None
+
+
+class Counts(_Plain):
+    """The tokens so far, which some servers tell in every chunk."""
+
+    prompt_tokens: _Count
+    completion_tokens: _Count
+    total_tokens: int
+
+
+class Chunk(_Plain):
+    """One event of the stream."""
+
+    choices: tuple[Choice]
+    object: Literal["chat.completion.chunk", "text_completion"] | None = None
+    usage: Counts | None = None
+    system_fingerprint: str | None = None
+    service_tier: str | None = None
+    id: Raw = _UNREAD
+    created: Raw = _UNREAD
+    model: Raw = _UNREAD
+    obfuscation: Raw = _UNREAD
+
+
+parse = msgspec.json.Decoder(Chunk).decode
+NOT_PLAIN = (msgspec.DecodeError, UnicodeError, RecursionError)
+"""What `parse` raises."""
