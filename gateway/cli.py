@@ -76,12 +76,20 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _hint(word: str) -> str:
+    """For an argument that the command does not take."""
+    if word.startswith("-"):
+        return _FLAGS_OF_OTHERS.get(word.partition("=")[0], "")
+    if word.startswith(("http://", "https://")):
+        return "Use --backend URL"
+    return "Use --config FILE" if word.endswith((".yaml", ".yml", ".json")) else ""
+
+
 def _arguments() -> argparse.Namespace:
     """An unknown flag is reported under its own command's usage."""
     args, unknown = _parser().parse_known_args()
     if unknown:
-        flags = [word.partition("=")[0] for word in unknown]
-        hints = dict.fromkeys(_FLAGS_OF_OTHERS[flag] for flag in flags if flag in _FLAGS_OF_OTHERS)
+        hints = dict.fromkeys(filter(None, map(_hint, unknown)))
         args.parser.error(". ".join([f"unrecognized arguments: {' '.join(unknown)}", *hints]))
     return args
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from adapters.local.adapter import DEFAULT_MODEL
 from gateway.config import load
 from gateway.config.load import Override
 from gateway.config.schema import Config
@@ -14,6 +13,7 @@ from gateway.config.values import UNIX, socket_file
 
 _SOURCES = ("config", "backend", "local")
 _BACKEND, _TARGETS = ("backends", "backend"), ("models", "*", "targets")
+_TARGET = {"backend": "backend"}
 _PLACES = {
     "listen": ("listen",),
     "allow_anonymous": ("allow_anonymous",),
@@ -63,16 +63,23 @@ class Environment:
         overrides = self._overrides(_PLACES)
         if self.path:
             return load.from_file(self.path, overrides, strict)
-        target = {"backend": "backend"}
         if self._sources != ["local"] and self.names_a_source:
-            source, url = self._given("backend") or ("WEIR_BACKEND", None)  # A vendor's type has its own.
-            overrides += [Override(source, (*_BACKEND, "url"), url), *self._overrides(_BACKEND_PLACES)]
-            return load.from_data({"models": {"*": {"targets": [target]}}}, overrides)
+            return self._for_one_server(overrides)
+        return self._for_the_engine(overrides)
+
+    def _for_one_server(self, overrides: list[Override]) -> Config:
+        source, url = self._given("backend") or ("WEIR_BACKEND", None)  # A vendor's type has its own.
+        overrides += [Override(source, (*_BACKEND, "url"), url), *self._overrides(_BACKEND_PLACES)]
+        return load.from_data({"models": {"*": {"targets": [_TARGET]}}}, overrides)
+
+    def _for_the_engine(self, overrides: list[Override]) -> Config:
+        from adapters.local.adapter import DEFAULT_MODEL  # Other gateways have no use for that adapter.
+
         source, given = self._given("local") or ("--local", DEFAULT_MODEL)
         first, *others = given if isinstance(given, list) else [given]
-        overrides.append(Override(source, _TARGETS, [target | {"model": first}]))
-        for model in others:  # Each answers to its own name, and the first to every other name.
-            overrides.append(Override(source, ("models", model, "targets"), [target | {"model": model}]))
+        overrides.append(Override(source, _TARGETS, [_TARGET | {"model": first}]))
+        # Each answers to its own name, and the first to every other name.
+        overrides += [Override(source, ("models", model, "targets"), [_TARGET | {"model": model}]) for model in others]
         return load.from_data({"backends": {"backend": {"type": "local"}}}, overrides)
 
     def _overrides(self, places: Mapping[str, tuple[str, ...]]) -> list[Override]:

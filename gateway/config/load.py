@@ -51,28 +51,21 @@ def from_file(path: Path, overrides: Sequence[Override] = (), strict: bool = Fal
         else:
             structlog.get_logger().warning("config doubtful", why=f"{place(location)} {doubt}")
     problems.sort(key=lambda problem: source.line(problem[0]))
-    return _unless(problems, config, overrides, place)
+    return _checked(problems, config, overrides, place)
 
 
 def from_data(data: dict[str, Any], overrides: Sequence[Override] = ()) -> Config:
     config, problems = mistakes.validate(_overridden(data, overrides), "")
-    return _unless(problems, config, overrides, lambda location: f"`{dotted(location)}`")
+    return _checked(problems, config, overrides, lambda location: f"`{dotted(location)}`")
 
 
 def _overridden(data: Any, overrides: Sequence[Override]) -> Any:
     for override in overrides:
-        data = _with(data, override.location, override.value)
+        data = mistakes.with_value(data, override.location, override.value)
     return data
 
 
-def _with(data: Any, location: tuple[str, ...], value: Any) -> Any:
-    section = data if isinstance(data, dict) else {}
-    if not location:
-        return section | value if isinstance(value, dict) else value
-    return section | {location[0]: _with(section.get(location[0]), location[1:], value)}
-
-
-def _unless(
+def _checked(
     problems: list[Problem], config: Config | None, overrides: Sequence[Override], place: Callable[[Location], str]
 ) -> Config:
     """The config, unless there are problems. Each is laid at the flag, the variable or the line that it came from."""

@@ -5,16 +5,16 @@ mistake is noted and then mended in a copy, which brings out those that it hid.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from adapters.registry import TYPES
 from gateway.config import consistency
 from gateway.config.schema import Config
-from gateway.config.values import FOREIGN_VARIABLE, Location
+from gateway.config.values import FOREIGN_VARIABLE, Location, hashed
 
 Problem = tuple[Location, str]
 
@@ -47,7 +47,7 @@ _OTHER_WORDS = {
     "listen": ("port", "host", "bind", "address"),
     "keys": ("master_key", "api_key", "api_keys"),
     "model": ("model_name", "name"),
-    "targets": ("fallbacks", "backend", "backends"),
+    "targets": ("fallbacks", "backend", "backends", "model"),
     "balance": ("routing_strategy", "strategy"),
     "breaker_failures": ("allowed_fails",),
     "breaker_cooldown": ("cooldown_time",),
@@ -56,6 +56,18 @@ _OTHER_WORDS = {
     "defaults": ("temperature", "top_p", "top_k", "max_tokens", "reasoning_effort", "extra_body", "params"),
 }
 """For each key, what people who know other gateways write. By spelling alone, they would be sent to another key."""
+_EXAMPLES = {
+    "targets": "[{backend: gpu, model: NAME}]",
+    "defaults": "{temperature: 0.6}",
+    "timeouts": "{total: 600}",
+    "retries": "{count: 2}",
+    "budget": "{money: 5, per: month}",
+    "keys": "{app: {secret: KEY}}",
+    "listen": "127.0.0.1:4000",
+}
+"""For the keys whose value has another form than under those other words."""
+_NAMED = ("backends", "models", "profiles", "keys")
+"""The sections whose entries have names, to which the rest of the config may refer."""
 
 
 def validate(data: Any, folder: str) -> tuple[Config | None, list[Problem]]:
@@ -63,7 +75,9 @@ def validate(data: Any, folder: str) -> tuple[Config | None, list[Problem]]:
     search = _Search(data, folder)
     config = search.run()
     if config:
-        search.problems += consistency.problems(config)
+        search.problems += [
+            problem for problem in consistency.problems(config) if problem[0][:2] not in search.replaced
+        ]
     return config, [(search.as_written(location), problem) for location, problem in search.problems]
 
 
@@ -84,21 +98,41 @@ class _Search:
         self._data, self._folder = data, folder
         self._renamed: dict[Location, str] = {}
         """Where a value was put under the key that was probably meant, with the key as it was written."""
+        self.replaced: set[Location] = set()
+        """The entries that could not be mended, and have a valid stand-in."""
         self.problems: list[Problem] = []
 
     def run(self) -> Config | None:
         """Returns the mended config, if mending made it valid."""
-        while True:
-            try:
-                return Config.model_validate(self._data, context=self._folder)
-            except ValidationError as failure:
-                errors = failure.errors()
-            before = self._data
-            for error in errors:
-                if error["type"] == "unknown_key":
-                    self._mend_keys(_location(error), error["ctx"]["unknown"], error["ctx"]["known"])
-            if self._data is before:
-                return self._without_bad_values(errors)
+        config, errors = self._validate()
+        while self._mend_words(errors):
+            config, errors = self._validate()
+        if config:
+            return config
+        for error in errors:
+            self._remove_value(error)
+        # What fails after that may only fail for the lack of a value, so it is not reported.
+        config, errors = self._validate()
+        for error in errors:
+            self._replace_section(_location(error))
+        return config or self._validate()[0]
+
+    def _validate(self) -> tuple[Config | None, list[ErrorDetails]]:
+        try:
+            return Config.model_validate(self._data, context=self._folder), []
+        except ValidationError as failure:
+            return None, failure.errors()
+
+    def _mend_words(self, errors: list[ErrorDetails]) -> bool:
+        """Those that keep the rest of a section from being checked. Says whether there were any."""
+        before = self._data
+        for error in errors:
+            location = _location(error)
+            if error["type"] == "unknown_key":
+                self._mend_keys(location, error["ctx"]["unknown"], error["ctx"]["known"])
+            elif location[:1] == ("backends",) and location[2:] == ("type",):
+                self._mend_type(error)
+        return self._data is not before
 
     def as_written(self, location: Location) -> Location:
         return tuple(self._renamed.get(location[: at + 1], step) for at, step in enumerate(location))
@@ -107,26 +141,59 @@ class _Search:
         known = [*known, "secret"] if "hash" in known else known
         for key in unknown:
             meant = _meant(key, known)
-            hint = f"Did you mean {meant!r}?" if meant else f"The keys here are {', '.join(known)}."
-            self.problems.append(((*section, key), f"is not a known key. {hint}"))
+            self.problems.append(((*section, key), f"is not a known key. {_hint(key, meant, known)}"))
             if meant and meant not in _at(self._data, section):
                 self._renamed[*section, meant] = key
                 self._data = _moved(self._data, section, key, meant)
             else:
                 self._data = _moved(self._data, section, key, None)
 
-    def _without_bad_values(self, errors: list[ErrorDetails]) -> Config | None:
-        """What fails after that may only fail for the lack of a value, so it is not reported."""
-        for error in errors:
-            location = _location(error)
-            if location not in self._renamed:
-                self.problems.append((location, _sentence(error)))
-            is_entry = len(location) == 2 and location[0] in ("backends", "models", "profiles")
-            if location and not is_entry:  # Others refer to an entry by its name.
-                self._data = _moved(self._data, location[:-1], location[-1], None)
-        with suppress(ValidationError):
-            return Config.model_validate(self._data, context=self._folder)
-        return None
+    def _mend_type(self, error: ErrorDetails) -> None:
+        location = _location(error)
+        if meant := _meant(str(error["input"]), list(TYPES)):
+            self._report(error)
+            self._data = with_value(self._data, location, meant)
+
+    def _report(self, error: ErrorDetails) -> None:
+        if _location(error) not in self._renamed:
+            self.problems.append((_location(error), _sentence(error)))
+
+    def _remove_value(self, error: ErrorDetails) -> None:
+        self._report(error)
+        location = _location(error)
+        if (len(location) == 2 and location[0] in _NAMED) or location[2:] == ("type",):
+            self._replace_section(location)
+        elif location:
+            self._data = _moved(self._data, location[:-1], location[-1], None)
+
+    def _replace_section(self, location: Location) -> None:
+        """Puts a stand-in for the entry that has this place in it. A section with no names is left out."""
+        entry = location[:2]
+        if len(entry) == 2 and entry[0] in _NAMED:
+            self.replaced.add(entry)
+            self._data = with_value(_moved(self._data, entry[:1], entry[1], None), entry, _stand_in(entry))
+        elif location:
+            self._data = _moved(self._data, (), location[0], None)
+
+
+def _stand_in(entry: Location) -> dict[str, Any]:
+    """A valid entry, about which no other has reason to complain."""
+    match entry[0]:
+        case "backends":
+            return {"type": "ollama"}
+        case "models":
+            return {"targets": [{"backend": "", "price": {"input": 0}}]}
+        case "keys":
+            return {"hash": hashed(str(entry))}
+    return {}
+
+
+def _hint(key: str, meant: str | None, known: Sequence[str]) -> str:
+    if meant is None:
+        return f"The keys here are {', '.join(known)}."
+    if meant in _EXAMPLES and key in _OTHER_WORDS[meant]:
+        return f"Did you mean {meant!r}? Write it as `{meant}: {_EXAMPLES[meant]}`."
+    return f"Did you mean {meant!r}?"
 
 
 def _location(error: ErrorDetails) -> Location:
@@ -167,3 +234,11 @@ def _moved(data: Any, section: Location, key: str | int, new_key: str | None) ->
     else:
         del copy[key]
     return copy
+
+
+def with_value(data: Any, location: Location, value: Any) -> Any:
+    """A copy with the value at that place. A mapping replaces only the keys that it has."""
+    section = data if isinstance(data, dict) else {}
+    if not location:
+        return section | value if isinstance(value, dict) else value
+    return section | {location[0]: with_value(section.get(location[0]), location[1:], value)}

@@ -149,7 +149,7 @@ def _lacks_route(error: GatewayError) -> bool:
 async def _pass_on(attempt: Attempt, response: BackendResponse, reader: ForwardedReader, deliver: Deliver) -> bytes:
     """Delivers a stream as it comes. Returns what stood after its last whole event."""
     record, timeouts, end = attempt.context.record, attempt.timeouts, attempt.deadline
-    now = asyncio.get_running_loop().time
+    opened, now = attempt.record.open, asyncio.get_running_loop().time
     first, running_out = attempt.first_deadline(streamed=True)
     try:
         with MovableTimeout(first) as timer:
@@ -159,7 +159,9 @@ async def _pass_on(attempt: Attempt, response: BackendResponse, reader: Forwarde
                     running_out = "idle"
                     if slow_client := deliver([Verbatim(ready, True)]):
                         timer.set(end)  # That is not the backend's fault.
+                        opened.waits_for = "client"
                         await slow_client
+                    opened.heard, opened.waits_for = True, "next_output"
                     timer.set(min(now() + timeouts.idle, end))
     except TimeoutError:
         raise timed_out("total" if now() >= end else running_out, timeouts) from None

@@ -180,3 +180,37 @@ def test_the_shown_config_has_no_secret_and_reads_back(read):
     assert "SECRET" not in shown
     assert yaml.safe_load(shown)["timeouts"]["connect"] == 5
     assert read(shown).models == read(GOOD).models
+
+
+MISTAKES = """\
+listen: 0.0.0.0:4000
+backends:
+  gpu:
+    type: vlm
+    api_base: http://127.0.0.1:8000
+  odd: {type: unheard-of, region: x}
+  bare: http://127.0.0.1:8000
+models:
+  flat: {backend: gpu}
+  chat:
+    on_overflow: flat
+    targets: [{backend: gpv}, {backend: odd}, {backend: bare}]
+keys:
+  app: sk-1
+  other: {secret: sk-2, models: [flat], budget: {money: 1, per: day}}
+"""
+
+
+def test_no_mistake_hides_another_or_makes_one_up(read):
+    with pytest.raises(ConfigError) as raised:
+        read(MISTAKES)
+    assert re.findall(r":\d+: `(\S+)`", str(raised.value)) == [
+        "backends.gpu.type",
+        "backends.gpu.api_base",
+        "backends.odd.type",
+        "backends.bare",
+        "models.flat.backend",
+        "models.chat.targets[0].backend",
+        "keys.app",
+    ]
+    assert "`targets: [{backend: gpu, model: NAME}]`" in str(raised.value)

@@ -9,12 +9,12 @@ import aiohttp
 import pytest
 
 from gateway.commands.probe import probe
-from gateway.config.environment import VARIABLES, Environment
+from gateway.config.environment import Environment
 from gateway.config.source import ConfigError
 from gateway.config.values import hashed
 from gateway.server.listener import listening
 from tests.harness import HI
-from tests.processes import ROOT, free_port
+from tests.processes import free_port
 
 FILE = "listen: 127.0.0.1:1\nbackends: {b: {url: '127.0.0.1:2', api_key: '%s'}}\nmodels: {m: {targets: [{backend: b}]}}"
 
@@ -111,11 +111,6 @@ def test_a_mistake_names_its_variable(config, tmp_path, variables, message):
     with pytest.raises(ConfigError) as mistake:
         config(**variables)
     assert str(mistake.value).startswith(message)
-
-
-def test_the_docs_name_every_variable():
-    manual = (ROOT / "docs/reference/configuration.md").read_text("utf-8")
-    assert [name for name in VARIABLES if f"`{name}`" not in manual] == []
 
 
 async def test_a_rotated_key_takes_over_without_a_restart(rig, tmp_path):

@@ -154,6 +154,8 @@ async def test_events_are_passed_on_as_they_come_and_counted(rig, log):
     weir = await rig.weir(raw(sse({"content": "a"}), last[:20], go_on, last[20:], headers=EVENTS))
     async with weir.http.post(f"{weir.url}/completion", json={"prompt": "Hi", "stream": True}) as response:
         assert await response.content.readuntil(b"\n\n") == sse({"content": "a"})
+        watch = weir.service.backends[0].stall_watch
+        assert [each.waits_for for each in watch.open] == ["next_output"]
         go_on.set()
         assert json.loads((await response.content.read())[6:])["model"] == "m"
     await weir.send("GET", "/healthz")
