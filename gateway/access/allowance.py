@@ -14,7 +14,8 @@ _OVERDRAFT = 0.5
 _LEAST_STEP = 64
 """Tokens by which a lease grows. No estimate is finer, so even a tiny budget may be overdrawn by as many."""
 _LONGEST_REPLY = 128_000
-_SHORTEST_SHARE = 2048
+ORDINARY_REPLY = 4096
+"""Tokens. A lease begins with no more, however high the request's limit, and no share of a budget is less."""
 _SHARES = 4
 
 
@@ -67,8 +68,10 @@ class Allowance:
         if not rates.output:
             return None
         wanted = stated or _LONGEST_REPLY
-        share = stated or max(rates.output_for(self._fair_share()) // choices, _SHORTEST_SHARE)
-        limit = min(wanted, share, rates.output_for(self._room) // choices)
+        limit = min(wanted, rates.output_for(self._room) // choices)
+        if not stated:
+            share = rates.output_for(self._fair_share()) // choices
+            limit = min(limit, max(share, ORDINARY_REPLY))
         cost = rates.cost(limit * choices)
         if cost > self._covered and not await self._grow(cost):
             limit = rates.output_for(self._covered) // choices
@@ -76,7 +79,8 @@ class Allowance:
 
     def _fair_share(self) -> float:
         """It falls with the number of open requests, so that all the shares add up to what is left of the budget."""
-        left, place = self.lease.quota.budget - self._counts.spent, self._counts.leases + _SHARES
+        left = self.lease.quota.budget - self._counts.spent
+        place = self._counts.leases + _SHARES
         return left * _SHARES / (place * (place + 1))
 
     async def _grow(self, cost: int) -> bool:

@@ -67,11 +67,12 @@ class Ledger:
                 await self._changed.wait()
                 await asyncio.sleep(_DELAY)
                 self._changed.clear()
-                await self._write_all()
+                await self.flush()
         finally:
-            await self._write_all()
+            await self.flush()
 
-    async def _write_all(self) -> None:
+    async def flush(self) -> None:
+        """Writes what has gathered, so that other processes can read it."""
         for table in list(self._unwritten):
             await self._write(table)
 

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 
-from gateway.access.allowance import Allowance, Rates
+from gateway.access.allowance import ORDINARY_REPLY, Allowance, Rates
 from gateway.access.keys import Caller
 from gateway.backends.routing import Route
 from gateway.config.schema import Budget, Key, Price
@@ -37,7 +37,9 @@ def _cost(budget: Budget | None, usage: Usage, price: Price | None) -> int:
     """In the budget's unit: tokens, or millionths of its money."""
     if budget and budget.tokens:
         return usage.prompt + usage.completion
-    return math.ceil(price.of(usage)) if budget and price else 0
+    if budget and price:
+        return math.ceil(price.of(usage))
+    return 0
 
 
 def _rates(budget: Budget | None, prompt: int, route: Route) -> Rates:
@@ -91,7 +93,7 @@ class Meter:
             amount = budget.tokens or round((budget.money or 0) * _MILLIONTHS)
             counter, _ = period(budget, datetime.now(UTC))
         quota = Quota(key.requests_per_minute or 0, key.tokens_per_minute or 0, key.concurrency or 0, amount)
-        cost = min(rates.cost(expected.completion), amount)
+        cost = min(rates.cost(min(expected.completion, ORDINARY_REPLY)), amount)
         return Lease(secrets.token_hex(8), name, quota, counter, expected.prompt + expected.completion, cost, self._ttl)
 
     @asynccontextmanager
@@ -106,7 +108,9 @@ class Meter:
             allowance = self.open[lease.id] = Allowance(self._store, lease, counts, rates)
             if key.budget and not await allowance.covers(0):
                 record.limited = True
-                raise _crowded_out() if rates.prompt <= lease.quota.budget - counts.spent else past_budget()
+                if rates.prompt > lease.quota.budget - counts.spent:
+                    raise past_budget()
+                raise _crowded_out()
             yield allowance if key.budget else None
         finally:
             if not refused:
@@ -127,15 +131,19 @@ class Meter:
 
 def _headers(counts: Counts, lease: Lease) -> dict[str, str]:
     headers = {}
-    for unit, limit, used, window in (
-        ("requests", lease.quota.requests, counts.requests + counts.admitted, counts.recent_requests),
-        ("tokens", lease.quota.tokens, counts.tokens + lease.tokens * counts.admitted, counts.recent_tokens),
+    for unit, limit, used, own, window in (
+        ("requests", lease.quota.requests, counts.requests, 1, counts.recent_requests),
+        ("tokens", lease.quota.tokens, counts.tokens, lease.tokens, counts.recent_tokens),
     ):
-        if limit:
-            reset = WINDOW if counts.admitted else WINDOW - min(window, default=0)
-            headers[f"x-ratelimit-limit-{unit}"] = str(limit)
-            headers[f"x-ratelimit-remaining-{unit}"] = str(max(limit - used, 0))
-            headers[f"x-ratelimit-reset-{unit}"] = f"{reset}s"
+        if not limit:
+            continue
+        if counts.admitted:
+            remaining, reset = limit - used - own, WINDOW
+        else:
+            remaining, reset = limit - used, WINDOW - min(window, default=0)
+        headers[f"x-ratelimit-limit-{unit}"] = str(limit)
+        headers[f"x-ratelimit-remaining-{unit}"] = str(max(remaining, 0))
+        headers[f"x-ratelimit-reset-{unit}"] = f"{reset}s"
     return headers
 
 

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import FormData, web
 
 from normalizers.request.kinds import ChatRequest, CompletionRequest
-from normalizers.usage import expected_usage
+from normalizers.usage import expected_usage, sequences
 from tests.gateway.store.servers import KEY, keys
 from tests.harness import DONE, HANG, HI, answer, fail, raw, say, sse
 
@@ -78,6 +78,21 @@ async def test_far_from_the_limit_nothing_is_refused_or_shortened(rig, backend):
     weir = await rig.weir(Writer(300, word=""), keys=budget(1_000_000), **backend)
     replies = await asyncio.gather(*(weir.chat(headers=KEY) for _ in range(12)))
     assert {(reply.status, reply.finish) for reply in replies} == {(200, "stop")}
+
+
+@pytest.mark.parametrize(("backend", "fields"), [({}, {"max_tokens": 32_000}), (HOSTED, {})])
+async def test_many_ordinary_requests_at_once_are_all_answered_in_full(rig, backend, fields):
+    everyone = asyncio.Barrier(40)
+
+    async def when_all_have_come(request, body):
+        await asyncio.wait_for(everyone.wait(), 20)
+        return await say("Hello.")(request, body)
+
+    weir = await rig.weir(when_all_have_come, keys=budget(1_000_000), **backend)
+    replies = await asyncio.gather(*(weir.chat(headers=KEY, **fields) for _ in range(40)))
+    assert {reply.status for reply in replies} == {200}
+    limits = [seen.body.get("max_tokens") or seen.body.get("max_completion_tokens") for seen in weir.backend.requests]
+    assert min(filter(None, limits)) == fields.get("max_tokens", 4096)
 
 
 @pytest.mark.parametrize("fields", [{}, {"max_completion_tokens": 500}])
@@ -152,6 +167,27 @@ def test_media_are_reserved(part, tokens):
 
 
 @pytest.mark.parametrize(
+    ("text", "tokens"),
+    [("word " * 800, 1000), ("7" * 4000, 3000), ("3.14," * 800, 2600), ("9" * 3_000_000, 2_250_000)],
+    ids=["prose", "digits", "table", "long"],
+)
+def test_a_prompt_of_numbers_reserves_more_than_prose_of_its_size(text, tokens):
+    assert expected_usage(CompletionRequest({"prompt": text})).prompt == tokens
+
+
+def test_what_only_some_servers_put_into_the_prompt_is_reserved():
+    def reserved(*messages, **fields):
+        return expected_usage(ChatRequest({"messages": [*HI, *messages], **fields})).prompt
+
+    words = "word " * 800
+    thought = {"role": "assistant", "content": "", "reasoning_content": words}
+    assert reserved(thought) > 1000
+    assert reserved(documents=[{"text": words}]) > 1000
+    assert reserved(response_format={"type": "json_schema", "json_schema": {"description": words}}) > 1000
+    assert reserved(thought, *HI) < 20  # Templates drop the reasoning of earlier turns.
+
+
+@pytest.mark.parametrize(
     ("fields", "tokens"),
     [
         ({"max_tokens": 10, "n": 2, "best_of": 5}, 100),
@@ -162,6 +198,11 @@ def test_media_are_reserved(part, tokens):
 )
 def test_all_that_the_model_may_write_is_reserved(fields, tokens):
     assert expected_usage(CompletionRequest({"prompt": ["a", "b"], **fields})).completion == tokens
+
+
+@pytest.mark.parametrize(("messages", "replies"), [(HI * 3, 2), ([HI] * 3, 6)])
+def test_each_conversation_of_a_batch_gets_its_own_replies(messages, replies):
+    assert sequences(ChatRequest({"messages": messages, "n": 2})) == replies
 
 
 async def test_pictures_are_paid_for_and_refused_where_the_budget_ends(rig, log):

@@ -18,6 +18,8 @@ def naming(name):
         {"fallbacks": [{"model": name, "temperature": 0}]},
         {"fallbacks": [{"acme/small": [name]}]},
         {"MODEL": name},
+        {"extra_body": {"model": name}},
+        {"providerOptions": {"gateway": {"models": [name]}}},
         {"tools": [{"type": "advisor", "name": "advisor", "model": name}]},
         {"plugins": [{"id": "panel", "parameters": {"analysis_models": [name]}}]},
     ]
@@ -40,6 +42,17 @@ async def test_a_model_that_it_may_use_passes(rig, allowed, name):
     weir = await rig.weir(models=MODELS, keys=keys(models=allowed))
     assert (await weir.chat(headers=KEY, models=["acme/small", name])).status == 200
     assert weir.backend.body["models"] == ["acme/small", name]
+
+
+async def test_a_list_of_models_that_would_take_long_to_check_is_refused(rig):
+    weir = await rig.weir(models=MODELS, keys=keys(models=["m", "any/free*"]))
+    assert (await weir.chat(headers=KEY, models=["acme/small"] * 1000)).status == 200
+    assert (await weir.chat(headers=KEY, models=[f"free-{at}" for at in range(1000)])).status == 400
+
+
+async def test_a_clients_own_note_may_name_any_model(rig):
+    weir = await rig.weir(models=MODELS, keys=keys(models=["m"]))
+    assert (await weir.chat(headers=KEY, metadata={"model": "acme/large"})).status == 200
 
 
 async def test_a_functions_argument_may_be_called_model(rig):
