@@ -13,9 +13,11 @@ import gc
 import math
 import os
 import sys
+from bisect import insort
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import TypeVar, TypeVarTuple
@@ -36,8 +38,10 @@ _PROCESS = 80 * _MIB
 _COUNTED_SHARE = 0.6
 """Of the rest of a container. The store, connections and short-lived copies are not counted, and need room too."""
 _LEAST_CEILING = 16 * _MIB
-_REQUEST = 48 << 10
+_REQUEST = 32 << 10
 """What an open request takes besides its body and its reply. It counts only against a container's limit."""
+_LEAST = 16 << 10
+"""A body is given at least this much, and a reply has it for free. So an ordinary request asks the budget once."""
 _MOST_WAITING = 500
 PATIENCE = 10
 """Seconds that a body waits for room."""
@@ -81,15 +85,6 @@ def give_large_buffers_back() -> None:
             mallopt(_M_TRIM_THRESHOLD, 8 * _MIB)
 
 
-def _share_for(size: int) -> float:
-    """How much of the budget may be full once a holding has grown to `size`."""
-    if size <= _SMALL:
-        return 1
-    if size <= _LARGE:
-        return 7 / 8
-    return 3 / 4
-
-
 class MemoryBudget:
     """The process's budget, and the requests that wait for room in it."""
 
@@ -97,13 +92,16 @@ class MemoryBudget:
         self.size = _DEFAULT
         self.ceiling = math.inf
         """What even an overdraft cannot pass."""
+        self.most_for_one = math.inf
+        """The ceiling, less the room that is kept for small requests."""
         self.held = 0
-        self._holders = 0
-        self._uncollected = 0
         self.threads = ThreadPoolExecutor(2, "large")
         """Few, because their steps make copies that are not counted, and compete with the event loop."""
+        self._holders = 0
+        self._uncollected = 0
         self._overdrawn: Reservation | None = None
-        self._waiting: dict[asyncio.Future[bool], tuple[Holding, int]] = {}
+        self._waiters: list[_Waiter] = []
+        """The oldest request first, so that it is the next to overdraw, and none starves."""
         self._arrivals = count()
 
     def resize(self, size: int | None, container: float, workers: int = 1) -> None:
@@ -113,57 +111,57 @@ class MemoryBudget:
         ceiling = max(spare / workers, _LEAST_CEILING)
         self.size = size or int(min(_DEFAULT, ceiling * 2 / 3))
         self.ceiling = max(ceiling, self.size * 3 / 2)
-        self.wake()
+        self.most_for_one = self.ceiling - self.size / 8
+        self._wake()
 
     def reserve(self) -> "Reservation":
         return Reservation(self, next(self._arrivals))
 
-    @property
-    def most_for_one(self) -> float:
-        """It leaves small requests their room."""
-        return self.ceiling - self.size / 8
-
     def grant(self, holding: "Holding", size: int) -> bool:
         """Lets the holding grow to `size`, if there is room now."""
-        more, request, share = size - holding.size, holding.request, _share_for(size)
-        others = self._holders - bool(request.held)
-        if self.held + more + others * _REQUEST > (self.ceiling if share == 1 else self.most_for_one):
+        size = max(size, _LEAST)
+        request, more = holding.request, size - holding.size
+        if size <= _SMALL:
+            share, ceiling = self.size, self.ceiling
+        elif size <= _LARGE:
+            share, ceiling = self.size * 7 // 8, self.most_for_one
+        else:
+            share, ceiling = self.size * 3 // 4, self.most_for_one
+
+        others = self._holders - 1 if request.held else self._holders
+        if self.held + more + others * _REQUEST > ceiling:
             return False
-        if request is not self._overdrawn:
-            overdraft = self._overdrawn.held if self._overdrawn else 0
-            if self.held - overdraft + more > self.size * share:
-                if self._overdrawn:
-                    return False
-                self._overdrawn = request
+        if self.held + more > share and not self._may_overdraw(request, more, share):
+            return False
         self._holders = others + 1
         self.held += more
+        request.held += more
         holding.size = size
         return True
 
-    async def wait(self, holding: "Holding", size: int) -> bool:
-        """Like `grant`, with a little patience."""
-        if len(self._waiting) >= _MOST_WAITING:
+    async def wait(self, holding: "Holding", size: int, patience: float) -> bool:
+        """Like `grant`, but within `patience` seconds."""
+        if len(self._waiters) >= _MOST_WAITING:
             return False
-        granted: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        self._waiting[granted] = holding, size
+        waiter = _Waiter(holding, size, asyncio.get_running_loop().create_future())
+        insort(self._waiters, waiter, key=lambda each: each.holding.request.arrival)
         self._break_deadlock()
-        patience = PATIENCE * _REPLY_PATIENCE if holding is holding.request.reply else PATIENCE
         try:
-            await asyncio.wait([granted], timeout=patience)
+            await asyncio.wait([waiter.granted], timeout=patience)
         finally:
-            self._waiting.pop(granted, None)
-        return granted.done() and granted.result()
+            if not waiter.granted.done():
+                self._answer(waiter, False)
+        return waiter.granted.result()
 
-    def take_back(self, holding: "Holding", size: int) -> None:
-        """Shrinks the holding to `size`."""
-        self.held -= holding.size - size
-        holding.size = size
-        if not holding.request.held:
+    def take_back(self, request: "Reservation", amount: int) -> None:
+        self.held -= amount
+        request.held -= amount
+        if not request.held:
             self._holders -= 1
-        if self._overdrawn and (not self._overdrawn.held or self.held <= self.size * 3 / 4):
+        if self._overdrawn and (not self._overdrawn.held or self.held <= self.size * 3 // 4):
             self._overdrawn = None
-        if self._waiting:
-            self.wake()
+        if self._waiters:
+            self._wake()
 
     def note_freed(self, size: int) -> None:
         """A body in a cycle of references stays until the collector comes, and that counts objects, not bytes."""
@@ -172,13 +170,20 @@ class MemoryBudget:
             self._uncollected = 0
             gc.collect()
 
-    def wake(self) -> None:
-        """The oldest request is served first, so it is the next to overdraw, and none starves."""
-        for granted in sorted(self._waiting, key=lambda each: self._waiting[each][0].request.arrival):
-            holding, size = self._waiting[granted]
-            if size <= holding.size or self.grant(holding, size):
-                del self._waiting[granted]
-                granted.set_result(True)
+    def _may_overdraw(self, request: "Reservation", more: int, share: int) -> bool:
+        """The first to ask may. What it holds is then not counted against the others."""
+        if self._overdrawn is None:
+            self._overdrawn = request
+        return request is self._overdrawn or self.held - self._overdrawn.held + more <= share
+
+    def _answer(self, waiter: "_Waiter", granted: bool) -> None:
+        self._waiters.remove(waiter)
+        waiter.granted.set_result(granted)
+
+    def _wake(self) -> None:
+        for waiter in list(self._waiters):
+            if waiter.holding.try_hold(waiter.size):
+                self._answer(waiter, True)
         self._break_deadlock()
 
     def _break_deadlock(self) -> None:
@@ -186,27 +191,38 @@ class MemoryBudget:
 
         When that one has let go, the question is asked again.
         """
-        holders = {holding.request: granted for granted, (holding, _) in self._waiting.items() if holding.request.held}
+        holders = {waiter.holding.request: waiter for waiter in self._waiters if waiter.holding.request.held}
         if len(holders) < 2:
             return
         first = self._overdrawn or max(holders, key=lambda request: request.held)
         if first not in holders:
             return
-        holding, size = self._waiting[holders[first]]
-        if sum(request.held for request in holders) + size - holding.size > self.most_for_one:
-            granted = holders[max(holders.keys() - {first}, key=lambda request: request.arrival)]
-            del self._waiting[granted]
-            granted.set_result(False)
+        held = sum(request.held for request in holders)
+        waiter = holders.pop(first)
+        if held + waiter.size - waiter.holding.size > self.most_for_one:
+            _, youngest = holders.popitem()
+            self._answer(youngest, False)
+
+
+@dataclass(slots=True, eq=False)
+class _Waiter:
+    """A holding that waits to grow to `size`."""
+
+    holding: "Holding"
+    size: int
+    granted: asyncio.Future[bool]
 
 
 class Holding:
     """The room that one request has for its body, or for its reply."""
 
-    __slots__ = ("_asked", "_name", "_too_large_status", "request", "size")
+    __slots__ = ("_asked", "_free", "request", "size")
 
-    def __init__(self, request: "Reservation", name: str, too_large_status: int) -> None:
-        self.request, self._name, self._too_large_status = request, name, too_large_status
-        self.size = self._asked = 0
+    def __init__(self, request: "Reservation", free: int) -> None:
+        """It always has `free` bytes, which the budget does not count."""
+        self.request = request
+        self.size = self._free = free
+        self._asked = 0
 
     def try_hold(self, size: int) -> bool:
         """Whether it has room for `size` bytes in all, or can get it without waiting."""
@@ -216,44 +232,38 @@ class Holding:
         """Makes sure of room for `size` bytes in all. Raises a 503 if none comes in time."""
         if self.try_hold(size):
             return
-        budget = self.request.budget
-        needed = self.request.held - self.size + size
+        budget, is_body = self.request.budget, self is self.request.body
+        needed = self.request.held + size - self.size
         if needed > budget.most_for_one:
-            message = (
-                f"The {self._name} is too large for weir's memory: it takes about {needed // _MIB} MiB, and one request"
-                f" may take {int(budget.most_for_one) // _MIB} MiB. Raise the container's limit, or"
-                " `limits.memory_bytes` in weir's config."
-            )
-            code = "request_too_large" if self._too_large_status < 500 else "gateway_overloaded"
-            raise GatewayError(self._too_large_status, message, code=code)
-        if not await budget.wait(self, size):
-            message = f"weir has no memory free for the {self._name} just now (`limits.memory_bytes`)."
-            raise GatewayError(503, message, code="gateway_overloaded", retry_after=1)
+            raise _too_large(is_body, needed, int(budget.most_for_one))
+        patience = PATIENCE if is_body else PATIENCE * _REPLY_PATIENCE
+        if not await budget.wait(self, size, patience):
+            raise _no_room(is_body)
 
     async def add(self, more: int) -> None:
         """Several tasks may add to one holding at once."""
-        self._asked = max(self._asked, self.size) + more
-        await self.hold(self._asked)
+        self._asked = max(self._asked, self.size - self._free) + more
+        if self._asked > self.size:
+            await self.hold(self._asked)
 
     def shrink(self, size: int = 0) -> None:
         self._asked = 0
-        if size < self.size:
-            self.request.budget.take_back(self, size)
+        surplus = self.size - max(size, self._free)
+        if surplus > 0:
+            self.size -= surplus
+            self.request.budget.take_back(self.request, surplus)
 
 
 class Reservation:
     """All that one request holds of the budget."""
 
-    __slots__ = ("arrival", "body", "budget", "reply")
+    __slots__ = ("arrival", "body", "budget", "held", "reply")
 
     def __init__(self, budget: MemoryBudget, arrival: int) -> None:
         self.budget, self.arrival = budget, arrival
-        self.body = Holding(self, "request's body", 413)
-        self.reply = Holding(self, "backend's reply", 502)
-
-    @property
-    def held(self) -> int:
-        return self.body.size + self.reply.size
+        self.held = 0
+        self.body = Holding(self, free=0)
+        self.reply = Holding(self, free=_LEAST)
 
     @property
     def large(self) -> bool:
@@ -261,12 +271,31 @@ class Reservation:
 
     async def work(self, step: Callable[[*_Given], _Made], *given: *_Given) -> _Made:
         """A step whose time grows with the body or the reply. For large ones it runs in a thread."""
-        if not self.large:
+        if self.held <= _LARGE:
             return step(*given)
         return await asyncio.get_running_loop().run_in_executor(self.budget.threads, step, *given)
 
     def release(self) -> None:
-        if self.large:
+        if self.held > _LARGE:
             self.budget.note_freed(self.held)
         self.reply.shrink()
         self.body.shrink()
+
+
+def _name(is_body: bool) -> str:
+    return "request's body" if is_body else "backend's reply"
+
+
+def _too_large(is_body: bool, needed: int, most: int) -> GatewayError:
+    message = (
+        f"The {_name(is_body)} is too large for weir's memory: it takes about {needed // _MIB} MiB, and one request"
+        f" may take {most // _MIB} MiB. Raise the container's limit, or `limits.memory_bytes` in weir's config."
+    )
+    if is_body:
+        return GatewayError(413, message, code="request_too_large")
+    return GatewayError(502, message, code="gateway_overloaded")
+
+
+def _no_room(is_body: bool) -> GatewayError:
+    message = f"weir has no memory free for the {_name(is_body)} just now (`limits.memory_bytes`)."
+    return GatewayError(503, message, code="gateway_overloaded", retry_after=1)

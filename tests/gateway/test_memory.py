@@ -32,6 +32,13 @@ async def test_large_requests_leave_room_for_small_ones():
     assert len(filled(budget, MIB // 8)) == 80
 
 
+async def test_a_short_reply_needs_no_room_even_when_there_is_none():
+    budget = budget_of(80)
+    first, *_ = filled(budget, MIB // 8)
+    filled(budget, 1)
+    assert (first.reply.try_hold(10_000), first.reply.try_hold(100_000)) == (True, False)
+
+
 async def test_requests_that_each_hold_half_of_what_they_need_all_finish():
     budget, peak = budget_of(80), 0
 
@@ -45,7 +52,7 @@ async def test_requests_that_each_hold_half_of_what_they_need_all_finish():
         memory.release()
 
     await asyncio.gather(*(request() for _ in range(12)))
-    assert (budget.held, peak) == (0, (60 + 120) * MIB)
+    assert (budget.held, round(peak / MIB)) == (0, 60 + 120)
 
 
 async def test_in_a_container_the_youngest_give_way_at_once(monkeypatch):
