@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gateway.store.base import WINDOW, Counts, Lease
-from gateway.store.ledger import OVERHEAD, Ledger
+from gateway.store.inventory import OVERHEAD, Inventory
 
 
 @dataclass
@@ -64,7 +64,7 @@ class MemoryStore:
         self._size = size
         self._values: dict[str, tuple[bytes, float]] = {}
         """With their ends."""
-        self._ledger = Ledger()
+        self._inventory = Inventory()
         self._tables: dict[str, dict[str, bytes]] = defaultdict(dict)
         self._accounts: dict[str, _Account] = defaultdict(_Account)
 
@@ -73,13 +73,13 @@ class MemoryStore:
 
     async def put(self, key: str, value: bytes, ttl: float, owner: str = "") -> None:
         self._remove(key)
-        size, ledger = len(key) + len(value) + OVERHEAD, self._ledger
-        if ledger.total + size > self._size and not self._can_make_room(size, owner):
+        size, inventory = len(key) + len(value) + OVERHEAD, self._inventory
+        if inventory.total + size > self._size and not self._can_make_room(size, owner):
             return
         self._values[key] = value, time.monotonic() + ttl
-        ledger.add(key, size, ttl, owner)
-        while ledger.total > self._size:
-            self._remove(ledger.next_to_go())
+        inventory.add(key, size, ttl, owner)
+        while inventory.total > self._size:
+            self._remove(inventory.next_to_go())
 
     async def claim(self, key: str, ttl: float) -> bool:
         free = self._get(key) is None
@@ -134,11 +134,11 @@ class MemoryStore:
 
     async def close(self) -> None:
         self._values.clear()
-        self._ledger = Ledger()
+        self._inventory = Inventory()
 
     def _can_make_room(self, size: int, owner: str) -> bool:
         """Others give way only while they hold more than the new entry's size. Past that it would go itself."""
-        kept = sum(min(held, size) for other, held in self._ledger.held.items() if other != owner)
+        kept = sum(min(held, size) for other, held in self._inventory.held.items() if other != owner)
         return kept + size <= self._size
 
     def _get(self, key: str) -> bytes | None:
@@ -146,9 +146,9 @@ class MemoryStore:
         if end <= time.monotonic():
             self._remove(key)
             return None
-        self._ledger.use(key)
+        self._inventory.use(key)
         return value
 
     def _remove(self, key: str) -> None:
         self._values.pop(key, None)
-        self._ledger.remove(key)
+        self._inventory.remove(key)

@@ -1,4 +1,4 @@
-"""State in Redis. `docs/sharing.md` lists the keys; a change to their format needs a new version in their prefix."""
+"""State in Redis. `docs/reference/store.md` lists the keys. A new format needs a new version in their prefix."""
 
 import asyncio
 import math
@@ -13,7 +13,7 @@ from redis.asyncio import RedisCluster
 from gateway.config.schema import StoreSettings
 from gateway.store.base import PERIOD_TTL, WINDOW, Counts, Lease
 from gateway.store.connection import Connection
-from gateway.store.ledger import OVERHEAD, Ledger
+from gateway.store.inventory import OVERHEAD, Inventory
 
 _MOST_REMEMBERED = 50_000
 _PUT_FIELD = "redis.call('HSET', KEYS[1], ARGV[1], ARGV[2]) redis.call('PEXPIRE', KEYS[1], ARGV[3])"
@@ -33,7 +33,7 @@ class RedisStore:
         self._connection = Connection(settings)
         self._room = 0
         """Redis's `maxmemory`, as last heard. 0 is none."""
-        self._ledger = Ledger()
+        self._inventory = Inventory()
         """What this process has stored in a Redis that has a `maxmemory`."""
 
     async def get(self, keys: Sequence[str]) -> list[bytes | None]:
@@ -45,24 +45,24 @@ class RedisStore:
 
     async def put(self, key: str, value: bytes, ttl: float, owner: str = "") -> None:
         """In a Redis that is nearly full, the owner's oldest values make room. If they cannot, nothing is stored."""
-        size, ledger = len(key) + len(value) + OVERHEAD, self._ledger
-        while ended := ledger.ended(owner):
-            ledger.remove(ended)
+        size, inventory = len(key) + len(value) + OVERHEAD, self._inventory
+        while ended := inventory.ended(owner):
+            inventory.remove(ended)
         stored = await self._put_if_room(key, value, ttl, owner)
-        if not stored and size <= min(ledger.held[owner], self._room / 10):
+        if not stored and size <= min(inventory.held[owner], self._room / 10):
             await self._drop_oldest(owner, 2 * size)
             stored = await self._put_if_room(key, value, ttl, owner)
         if stored and self._room:
-            ledger.add(key, size, ttl, owner)
-            if len(ledger) > _MOST_REMEMBERED:
-                ledger.remove(ledger.next_to_go())
+            inventory.add(key, size, ttl, owner)
+            if len(inventory) > _MOST_REMEMBERED:
+                inventory.remove(inventory.next_to_go())
 
     async def claim(self, key: str, ttl: float) -> bool:
         life = math.ceil(ttl * 1000)
         return bool(await self._connection.send(lambda redis: redis.set(self._prefix + key, b"1", px=life, nx=True)))
 
     async def drop(self, key: str) -> None:
-        self._ledger.remove(key)
+        self._inventory.remove(key)
         await self._connection.send(lambda redis: redis.delete(self._prefix + key))
 
     async def put_field(self, key: str, name: str, value: bytes, ttl: float) -> None:
@@ -102,16 +102,16 @@ class RedisStore:
     async def _put_if_room(self, key: str, value: bytes, ttl: float, owner: str) -> bool:
         if self._room and len(value) > self._room / 10:
             return False  # Redis would have to find room for it even to read the command.
-        words = (self._put_script, 1, self._prefix + key, value, math.ceil(ttl * 1000), self._ledger.held[owner])
+        words = (self._put_script, 1, self._prefix + key, value, math.ceil(ttl * 1000), self._inventory.held[owner])
         stored, self._room = await self._connection.send(lambda redis: redis.eval(*words))
         return bool(stored)
 
     async def _drop_oldest(self, owner: str, size: int) -> None:
-        held, keys = self._ledger.held, []
+        held, keys = self._inventory.held, []
         enough = max(held[owner] - size, 0)
         while held[owner] > enough:
-            keys.append(self._ledger.oldest(owner))
-            self._ledger.remove(keys[-1])
+            keys.append(self._inventory.oldest(owner))
+            self._inventory.remove(keys[-1])
         await self._connection.send(lambda redis: redis.delete(*(self._prefix + key for key in keys)))
 
     async def _run(self, action: str, lease: Lease, *arguments: str | int) -> Any:

@@ -7,7 +7,7 @@ OVERHEAD = 256
 """Bytes that an entry takes besides its key and value."""
 
 
-class Ledger:
+class Inventory:
     """The size and the end of each entry, by owner. An owner's least recently used entry comes first."""
 
     def __init__(self) -> None:
