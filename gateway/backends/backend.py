@@ -15,7 +15,7 @@ from adapters.registry import TYPES
 from gateway.backends import discovery
 from gateway.backends.breaker import Breaker, ModelBreakers, is_servers_fault
 from gateway.backends.load import LoadWatch
-from gateway.backends.queue import Queues
+from gateway.backends.queue import QueueLimits, Queues
 from gateway.backends.retry import RetryBudget
 from gateway.backends.stalls import StallWatch
 from gateway.config.schema import BackendPolicy
@@ -54,7 +54,8 @@ class Backend:
         # Servers close idle connections after as little as 5 s, and a request on a closing one fails.
         self._session = limits.session(aiohttp.TCPConnector(limit=0, keepalive_timeout=4, resolver=resolver))
         self.adapter = TYPES[settings.type](settings, self._session, limits, model)
-        self.queue = queues.get((name, self._url, model, address), settings)
+        self._queue_limits = QueueLimits(settings.concurrency, settings.queue, settings.queue_timeout)
+        self.queue = queues.get((name, self._url, model, address), self._queue_limits)
         self.breaker = Breaker(settings.breaker_failures, settings.breaker_cooldown)
         self.model_breakers = ModelBreakers(settings.breaker_failures, settings.breaker_cooldown)
         self.retry_budget = RetryBudget()
@@ -66,6 +67,12 @@ class Backend:
         """Some model has another target. Otherwise its health would change nothing, and is not checked."""
         self.fatal_error: GatewayError | None = None
         self._missed_checks = 0
+
+    def take_over(self, has_alternative: bool) -> None:
+        """A new config uses it. Its queues are shared with the same server's backends under other configs."""
+        self.has_alternative = has_alternative
+        for backend in (self, *self.replicas):
+            backend.queue.resize(self._queue_limits)
 
     @property
     def load(self) -> Load | None:
@@ -136,9 +143,10 @@ class Backend:
         self.model_breakers.began(model, now)
 
     def succeeded(self) -> None:
-        if self.breaker.open:
-            self._log.info("breaker closed")
-        self.breaker.succeeded()
+        if self.breaker.failures:
+            if self.breaker.open:
+                self._log.info("breaker closed")
+            self.breaker.succeeded()
         self.stall_watch.heard()
         self._missed_checks = 0
 
@@ -212,6 +220,7 @@ class Backend:
         known = {replica.address: replica for replica in running}
         for address in addresses - known.keys():
             replica = known[address] = Backend(*self.identity, self._queues, address)
+            replica.queue.resize(self.queue.limits)  # The latest config's, which this backend's may not be.
             running[replica] = asyncio.create_task(replica.run())
         self.replicas = [known[address] for address in addresses]
         self._log.info("replicas changed", replicas=addresses)

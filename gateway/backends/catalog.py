@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import structlog
 
-from adapters.listing import DEFAULT_TAG, is_vendor, read_listing
+from adapters.listing import DEFAULT_TAG, read_listing
 from adapters.lookup import text_at
 from gateway.backends.backend import Backend
 from gateway.backends.deployment import Deployment
@@ -48,7 +48,7 @@ class _Listing:
     def refresh(self, max_age: float, vendors_too: bool) -> asyncio.Task[None] | None:
         """Returns the look-up that is under way, if one is."""
         is_due = self.asking is None and time.monotonic() - self.asked >= max_age
-        if is_due and (vendors_too or not is_vendor(self.backend.adapter)):
+        if is_due and (vendors_too or not self.backend.adapter.is_vendor):
             self.asking = asyncio.create_task(self._ask())
         return self.asking
 

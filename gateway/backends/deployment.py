@@ -4,9 +4,9 @@ A request waits for the server's report only while the server gives it quickly; 
 """
 
 import asyncio
+import hashlib
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from adapters.registry import provider_name
@@ -30,6 +30,7 @@ _SELF_HOSTED_REFRESH = 5
 _REFRESH = 300
 _REMEMBER = 600
 _MOST_PROMPTS = 32
+_PROMPT_END = 256
 _SWITCHES = ("chat_template_kwargs", "reasoning_effort")
 _PROBE_TOOL = {
     "type": "function",
@@ -47,8 +48,8 @@ class Findings:
     takes_tools: bool | None = None
     answered: float = 0
     """When the server gave the report, if it did."""
-    prompts: dict[bytes, asyncio.Task[str | None]] = field(default_factory=dict)
-    """What the template renders, for each setting of its switches."""
+    prompt_ends: dict[bytes, asyncio.Task[str | None]] = field(default_factory=dict)
+    """How the template ends a prompt, by a hash of its switches. Clients choose those, so no more of them is kept."""
     unsure: bool = False
     """A rendering failed, and is to be asked for again."""
     splits_reasoning: bool = False
@@ -60,6 +61,8 @@ class Findings:
 
 
 class Deployment:
+    """A target at run time: what its server says of the model, and what requests to it have turned out to need."""
+
     def __init__(
         self, backend: Backend, target: Target, model: str, pinned: Profile | None, own: Sequence[Profile]
     ) -> None:
@@ -71,6 +74,19 @@ class Deployment:
         self._asking: asyncio.Task[None] | None = None
         self._due = 0.0
         self._worth_waiting = True
+        self._replicas: dict[Backend, Deployment] = {}
+
+    def replicas(self) -> list["Deployment"]:
+        """Itself, or one for each discovered address. Each has its own findings, as they are upgraded in turn."""
+        backends, known = self.backend.replicas, self._replicas
+        if not backends:
+            return [self]
+        if list(known) != backends:
+            self._replicas = {backend: known.get(backend) or self._on(backend) for backend in backends}
+        return list(self._replicas.values())
+
+    def _on(self, replica: Backend) -> "Deployment":
+        return Deployment(replica, self.target, self.model, self._pinned, self._own)
 
     async def traits(self, request: Request, cures: Needs = frozenset()) -> DeploymentTraits:
         if isinstance(self.adapter, Replay) and request.body:
@@ -83,25 +99,26 @@ class Deployment:
         if self._asking and self._worth_waiting:
             await asyncio.wait([self._asking], timeout=_LONGEST_WAIT)
         findings = self.findings
-        needs = self._needs() | cures
+        needs = self._needs(cures)
         opened = await self._opened(request, findings, needs) if isinstance(request, ChatRequest) else None
-        return DeploymentTraits(findings.profile, needs | findings.profile.needs, opened, findings.splits_reasoning)
+        profile = findings.profile  # The wait for the template may have changed it.
+        return DeploymentTraits(profile, needs | profile.needs, opened, findings.splits_reasoning)
 
-    def _needs(self) -> Needs:
-        findings, now = self.findings, time.monotonic()
-        needs = self.adapter.needs.union(self.target.needs, findings.profile.needs)
-        takes_tools = findings.takes_tools
-        if takes_tools is False or (
-            takes_tools is None and findings.profile.ignores_tools and self.adapter.self_hosted
-        ):
-            needs |= {Need.TOOLS_IN_PROMPT}
-        return needs.union(need for need, until in self._learned.items() if until > now) if self._learned else needs
+    def _needs(self, cures: Needs) -> Needs:
+        if self._learned:
+            now = time.monotonic()
+            self._learned = {need: until for need, until in self._learned.items() if until > now}
+        profile, takes_tools = self.findings.profile, self.findings.takes_tools
+        needs = self.adapter.needs.union(self.target.needs, profile.needs, self._learned, cures)
+        if takes_tools is None:
+            takes_tools = not (profile.ignores_tools and self.adapter.self_hosted)
+        return needs if takes_tools else needs | {Need.TOOLS_IN_PROMPT}
 
     def succeeded(self, cures: Needs) -> None:
         """Remembers what worked, but not for ever: the server may be mended."""
         self.backend.succeeded()
-        for cure in lasting(cures):
-            self._learned[cure] = time.monotonic() + _REMEMBER
+        if cures:
+            self._learned |= dict.fromkeys(lasting(cures), time.monotonic() + _REMEMBER)
 
     def failed(self, error: GatewayError) -> None:
         if isinstance(self.adapter, Replay):
@@ -158,29 +175,39 @@ class Deployment:
 
     async def _opened(self, request: ChatRequest, findings: Findings, needs: Needs) -> Thinking | None:
         """The reasoning block that the template leaves open. That depends on the request's switches."""
-        server_splits = findings.splits_reasoning or self.adapter.splits_reasoning
-        may_open = findings.profile.thinking and (not server_splits or bypass.applies(request, needs))
-        prompt = await self._prompt(request, findings) if may_open else None
+        may_open = bool(findings.profile.thinking)
+        if may_open and (findings.splits_reasoning or self.adapter.splits_reasoning):
+            may_open = bypass.applies(request, needs)  # Otherwise the server reads the reasoning itself.
+        prompt_end = None
+        if may_open:
+            rendering = self._rendering(request, findings)
+            if not rendering.done():
+                await asyncio.wait([rendering], timeout=_LONGEST_WAIT)
+            prompt_end = rendering.result() if rendering.done() else None
+            findings.unsure |= prompt_end is None
         if findings.template:
             await findings.template.wait()
-        thinking = findings.profile.thinking if may_open else ()
-        if prompt:
-            return next((b for b in thinking if not b.bare and prompt.rstrip().endswith(b.opener)), None)
-        return thinking[0] if thinking and findings.profile.always_thinks else None
+        return _open_block(findings.profile, prompt_end) if may_open else None
 
-    async def _prompt(self, request: ChatRequest, findings: Findings) -> str | None:
+    def _rendering(self, request: ChatRequest, findings: Findings) -> asyncio.Task[str | None]:
         switches = {name: request.body[name] for name in _SWITCHES if name in request.body}
-        key, prompt = dumps(switches), None
-        if key not in findings.prompts:
-            if len(findings.prompts) >= _MOST_PROMPTS:
-                del findings.prompts[next(iter(findings.prompts))]
-            findings.prompts[key] = asyncio.create_task(self.adapter.render(self._chat(**switches)))
-        rendering = findings.prompts[key]
-        with suppress(TimeoutError):
-            prompt = (
-                rendering.result()
-                if rendering.done()
-                else await asyncio.wait_for(asyncio.shield(rendering), _LONGEST_WAIT)
-            )
-        findings.unsure |= prompt is None
-        return prompt
+        key = hashlib.sha256(dumps(switches)).digest() if switches else b""
+        known = findings.prompt_ends
+        if key not in known:
+            if len(known) >= _MOST_PROMPTS:
+                del known[next(iter(known))]
+            known[key] = asyncio.create_task(self._render_end(switches))
+        return known[key]
+
+    async def _render_end(self, switches: Json) -> str | None:
+        prompt = await self.adapter.render(self._chat(**switches))
+        return None if prompt is None else prompt.rstrip()[-_PROMPT_END:]
+
+
+def _open_block(profile: Profile, prompt_end: str | None) -> Thinking | None:
+    """Without a rendered prompt, only the model's name can tell."""
+    if prompt_end:
+        return next((each for each in profile.thinking if not each.bare and prompt_end.endswith(each.opener)), None)
+    if profile.thinking and profile.always_thinks:
+        return profile.thinking[0]
+    return None

@@ -6,10 +6,18 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from math import inf
 from operator import attrgetter
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from gateway.config.schema import BackendPolicy
 from normalizers.errors import GatewayError
+
+
+class QueueLimits(NamedTuple):
+    """`size` requests are let in at once, or any number if it is None. `length` others wait, for `patience` seconds."""
+
+    size: int | None
+    length: int
+    patience: float
 
 
 @dataclass(slots=True, eq=False)
@@ -22,19 +30,16 @@ class _Waiter:
 
 
 class RequestQueue:
-    """Lets `size` requests in at once: the lowest priority first, and equals in their order of arrival.
+    """Lets requests in within its limits: the lowest priority first, and equals in their order of arrival."""
 
-    Up to `length` others wait, each for `patience` seconds at most.
-    """
-
-    def __init__(self, size: int | None, length: int, patience: float) -> None:
+    def __init__(self, limits: QueueLimits) -> None:
+        self.limits, self._size = limits, limits.size or inf
         self.inside = 0
         self._waiters: list[_Waiter] = []
-        self.resize(size, length, patience)
 
-    def resize(self, size: int | None, length: int, patience: float) -> None:
+    def resize(self, limits: QueueLimits) -> None:
         """Requests that are inside or waiting stay so."""
-        self._size, self._length, self._patience = size or inf, length, patience
+        self.limits, self._size = limits, limits.size or inf
         self._admit()
 
     @property
@@ -51,12 +56,13 @@ class RequestQueue:
 
     async def enter(self, priority: int) -> None:
         """Takes a place, which the caller must `leave`. If it raises or is cancelled, it has taken none."""
-        if not self.full:
+        if self.inside < self._size:
             self.inside += 1
             return
-        if len(self._waiters) >= self._length:
+        _, length, patience = self.limits
+        if len(self._waiters) >= length:
             self._make_room(priority)
-        waiter, patience = _Waiter(priority, asyncio.get_running_loop().create_future()), self._patience
+        waiter = _Waiter(priority, asyncio.get_running_loop().create_future())
         insort(self._waiters, waiter, key=attrgetter("priority"))
         try:
             await asyncio.wait([waiter.admitted], timeout=patience)
@@ -71,7 +77,8 @@ class RequestQueue:
 
     def leave(self) -> None:
         self.inside -= 1
-        self._admit()
+        if self._waiters:
+            self._admit()
 
     def _admit(self) -> None:
         """A free place passes straight to a waiter, so no newcomer can take it."""
@@ -97,16 +104,15 @@ class Queues:
     def __init__(self) -> None:
         self._queues: WeakValueDictionary[Hashable, RequestQueue] = WeakValueDictionary()
 
-    def get(self, key: Hashable, settings: BackendPolicy) -> RequestQueue:
+    def get(self, key: Hashable, limits: QueueLimits) -> RequestQueue:
+        """A queue that is in use keeps the limits that it has."""
         queue = self._queues.get(key)
         if queue is None:
-            queue = self._queues[key] = self._create(key, settings)
-        else:
-            queue.resize(settings.concurrency, settings.queue, settings.queue_timeout)
+            queue = self._queues[key] = self._create(key, limits)
         return queue
 
-    def _create(self, key: Hashable, settings: BackendPolicy) -> RequestQueue:
-        return RequestQueue(settings.concurrency, settings.queue, settings.queue_timeout)
+    def _create(self, key: Hashable, limits: QueueLimits) -> RequestQueue:
+        return RequestQueue(limits)
 
 
 def _overloaded(why: str) -> GatewayError:

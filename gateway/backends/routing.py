@@ -3,10 +3,9 @@
 import asyncio
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from types import MappingProxyType
 
 from adapters.registry import TYPES
 from gateway.backends.backend import Backend
@@ -36,7 +35,7 @@ class Route:
 
     def replicas(self) -> list[Deployment]:
         """The deployments, each with its discovered replicas in its place."""
-        return [replica for deployment in self.deployments for replica in _replicas_of(deployment)]
+        return [replica for deployment in self.deployments for replica in deployment.replicas()]
 
     def in_order(self, request: Request) -> list[Deployment]:
         if len(self.deployments) == 1 and not self.deployments[0].backend.replicas:
@@ -45,7 +44,7 @@ class Route:
         best_pace = min(filter(None, (each.backend.load_watch.pace for each in self.replicas())), default=None)
         replicas, candidates = [], []
         for deployment, priority in zip(self.deployments, self.settings.priorities, strict=False):
-            for replica in _replicas_of(deployment):
+            for replica in deployment.replicas():
                 replicas.append(replica)
                 candidates.append(self._candidate(replica, priority, now, best_pace))
         key = conversation_key(request) if sticky else random.randbytes(8)
@@ -65,27 +64,6 @@ class Route:
         )
 
 
-class DiscoveredDeployment(Deployment):
-    """A model on a backend with `discover`. Each replica has its own findings, as they are upgraded in turn."""
-
-    _replicas: Mapping[Backend, Deployment] = MappingProxyType({})
-
-    def replicas(self) -> list[Deployment]:
-        known = self._replicas
-        if list(known) != self.backend.replicas:
-            self._replicas = {each: known.get(each) or self._on(each) for each in self.backend.replicas}
-        return list(self._replicas.values())
-
-    def _on(self, replica: Backend) -> Deployment:
-        return Deployment(replica, self.target, self.model, self._pinned, self._own)
-
-
-def _replicas_of(deployment: Deployment) -> list[Deployment]:
-    if isinstance(deployment, DiscoveredDeployment) and deployment.backend.replicas:
-        return deployment.replicas()
-    return [deployment]
-
-
 class Router:
     """One config's routes, and the backends that they use."""
 
@@ -94,9 +72,7 @@ class Router:
         self._config, self._connect = config, connect
         self._profiles = {name: profile.build(name) for name, profile in config.profiles.items()}
         self.backends: dict[tuple[str, str], Backend] = {}
-        for name, model in config.models.items():
-            for target in model.targets:
-                self._backend(target.backend, target.model or name).has_alternative |= len(model.targets) > 1
+        self._connect_all()
         self._named: dict[str, Route] = {}
         self._names = [name for name in config.models if not name.endswith("*")]
         prefixes = sorted((name[:-1] for name in config.models if name.endswith("*")), key=len, reverse=True)
@@ -105,15 +81,19 @@ class Router:
         self.route_as = lru_cache(maxsize=256)(self._build_as)
 
     def route(self, name: str) -> Route | None:
-        if name not in self._named and name in self._config.models and not name.endswith("*"):
+        if name in self._named:
+            return self._named[name]
+        if name in self._config.models and not name.endswith("*"):
             self._named[name] = self._build(name, name)
-        return self._named.get(name) or (self._wildcard_route(name) if len(name) <= _LONGEST_NAME else None)
+            return self._named[name]
+        return self._wildcard_route(name) if len(name) <= _LONGEST_NAME else None
 
     def require(self, name: str, allowed: Callable[[str], bool] = bool) -> Route:
         """A model that a caller may not use does not exist, as far as it can tell."""
-        if route := allowed(name) and self.route(name):
-            return route
-        raise unknown_model(name, list(filter(allowed, self._names)))
+        route = self.route(name) if allowed(name) else None
+        if route is None:
+            raise unknown_model(name, list(filter(allowed, self._names)))
+        return route
 
     async def model_names(self) -> list[str]:
         """The configured names, and those of a wildcard's backends that answer."""
@@ -127,6 +107,15 @@ class Router:
             return [target.model]
         adapter = await self._backend(target.backend, "").adapter.resolve()
         return await adapter.models() or []
+
+    def _connect_all(self) -> None:
+        with_alternative = set()
+        for name, model in self._config.models.items():
+            backends = [self._backend(target.backend, target.model or name) for target in model.targets]
+            if len(backends) > 1:
+                with_alternative.update(backends)
+        for backend in self.backends.values():
+            backend.take_over(has_alternative=backend in with_alternative)
 
     def _build_wildcard(self, name: str) -> Route | None:
         for prefix in self._wildcards:
@@ -149,9 +138,7 @@ class Router:
 
     def _deploy(self, target: Target, model: str) -> Deployment:
         pinned = (PROFILES | self._profiles).get(target.profile or "")
-        backend = self._backend(target.backend, model)
-        kind = DiscoveredDeployment if backend.settings.discover else Deployment
-        return kind(backend, target, model, pinned, list(self._profiles.values()))
+        return Deployment(self._backend(target.backend, model), target, model, pinned, list(self._profiles.values()))
 
     def _backend(self, name: str, model: str) -> Backend:
         key = (name, model if TYPES[self._config.backends[name].type].runs_model else "")

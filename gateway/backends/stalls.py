@@ -9,6 +9,7 @@ Time is counted in ticks, so that a pause of weir's own process is not taken for
 import asyncio
 import time
 from collections.abc import Callable
+from functools import cached_property
 from typing import Literal, Self
 
 import aiohttp
@@ -72,6 +73,11 @@ class OpenRequest:
             message = f"The backend {self._moved}."
             raise GatewayError(504, message, code="backend_stalled", cause=self._moved, retryable=True) from None
 
+    @cached_property
+    def prompt_tokens(self) -> int:
+        """It is asked for at every tick of a stall, and takes long for a long conversation."""
+        return rough_usage(None, self.request, b"").prompt
+
     def sent(self, adapter: Adapter) -> None:
         """By now it is known what kind of server it is."""
         self._watch.adapter, self.waits_for, self.silence = adapter, "first_output", 0
@@ -91,7 +97,7 @@ class StallWatch:
         self.open: set[OpenRequest] = set()
         self.verdict = ""
         """Why it is stalled, if it is."""
-        self._silence = 0.0
+        self._silence = self._heard_at = 0.0
         self._examination: asyncio.Task[None] | None = None
         self._unreachable = self._counters_stand = False
 
@@ -100,9 +106,21 @@ class StallWatch:
         copied = list(self.open)  # An exporter of metrics has a thread of its own.
         return [each for each in copied if each.waits_for in ("queue", "engine", "first_output")]
 
+    @property
+    def heard_ago(self) -> float:
+        """Seconds since its last sign of life."""
+        return time.monotonic() - self._heard_at
+
+    @property
+    def silent_for(self) -> float:
+        """Seconds for which requests have waited on it with no sign of life. It is known even where no verdict is."""
+        now = time.monotonic()
+        longest_wait = max((now - each.began for each in self._waiting()), default=0)
+        return min(longest_wait, self.heard_ago)
+
     def heard(self) -> None:
         """The server has shown that its model runs."""
-        self._silence = 0
+        self._silence, self._heard_at = 0, time.monotonic()
         if self._examination:
             self._examination.cancel()
             self._examination, self._unreachable, self._counters_stand = None, False, False
@@ -115,28 +133,33 @@ class StallWatch:
         try:
             while True:
                 await asyncio.sleep(TICK)
-                if (self.open or self._examination) and matters():
-                    self.tick()
+                if self.open or self._examination:
+                    self._tick(judging=matters())
         finally:
             if self._examination:
                 self._examination.cancel()
 
-    def tick(self) -> None:
-        waiting = [each for each in self.open if each.waits_for in ("first_output", "next_output")]
-        enough = 1 if self.adapter.self_hosted or self._may_probe else _HOSTED_SUSPECTS
+    def _waiting(self) -> list[OpenRequest]:
+        return [each for each in list(self.open) if each.waits_for in ("first_output", "next_output")]
+
+    def _tick(self, judging: bool) -> None:
         if any(each.heard for each in self.open):
             self.heard()
-        elif self._examination or len(waiting) >= enough:
-            self._silence += _SECONDS_A_TICK
-            self._judge(waiting)
+        elif judging:
+            self._judge_silence()
         for each in list(self.open):
             each.silence += _SECONDS_A_TICK
             if each.heard or each.waits_for == "client":
                 each.silence, each.heard = 0, False
-            if cause := self._reason_to_move(each):
+            if judging and (cause := self._reason_to_move(each)):
                 each.move_on(cause)
 
-    def _judge(self, waiting: list[OpenRequest]) -> None:
+    def _judge_silence(self) -> None:
+        waiting = self._waiting()
+        enough = 1 if self.adapter.self_hosted or self._may_probe else _HOSTED_SUSPECTS
+        if self._examination is None and len(waiting) < enough:
+            return
+        self._silence += _SECONDS_A_TICK
         if self._examination is None and self._silence >= _SUSPECT_AFTER:
             oldest = min(waiting, key=lambda each: each.began)
             self._examination = asyncio.create_task(self._examine(_smallest_like(oldest)))
@@ -152,16 +175,18 @@ class StallWatch:
     def _reason_to_move(self, waiter: OpenRequest) -> str:
         if waiter.is_resumable and waiter.waits_for == "next_output" and waiter.silence >= _SILENT_STREAM:
             return f"fell silent for {_SILENT_STREAM} s"
-        if waiter.waits_for == "first_output" and self.verdict and self._silence < self._allowance(waiter.request):
+        if not self.verdict or waiter.waits_for == "client":
             return ""
-        return "" if waiter.waits_for == "client" else self.verdict
+        if waiter.waits_for == "first_output" and self._silence < self._explained_by(waiter):
+            return ""
+        return self.verdict
 
-    def _allowance(self, request: Request) -> float:
-        """The silence that this request alone could explain."""
+    def _explained_by(self, waiter: OpenRequest) -> float:
+        """The seconds of silence that this request alone could explain."""
         if self._unreachable:
             return _STALLED_AFTER
         speed = _PREFILL_IF_COUNTERS_STAND if self._counters_stand else _PREFILL
-        seconds = _STALLED_AFTER + _prompt_tokens(request) / speed
+        seconds, request = _STALLED_AFTER + waiter.prompt_tokens / speed, waiter.request
         if isinstance(request, Generation) and not request.stream and not isinstance(self.adapter, Replica):
             seconds += (request.max_tokens or _UNSTATED_OUTPUT) / _DECODE  # The trial may be queued behind it.
         return seconds
@@ -200,10 +225,6 @@ class StallWatch:
         except GatewayError:
             pass  # It could not be asked, which is no proof against it.
         self.heard()
-
-
-def _prompt_tokens(request: Request) -> int:
-    return rough_usage(None, request, b"").prompt
 
 
 def _smallest_like(waiter: OpenRequest) -> Request:

@@ -90,6 +90,7 @@ class Link:
                     if kind == _Kind.CANCEL and number > self._last_begun:
                         await asyncio.sleep(0)  # A call that was made is begun, as it would be within one process.
                     self._receive(kind, number, await self._reader.readexactly(size))
+            await asyncio.sleep(0)  # So is the last one of a process that has ended.
         finally:
             self._writer.close()
             for answer in self._awaited.values():

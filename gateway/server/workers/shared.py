@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
-from gateway.backends.queue import RequestQueue
+from gateway.backends.queue import QueueLimits, RequestQueue
 from gateway.config.schema import Config
 from gateway.server.workers.engines import Engines
 from gateway.server.workers.holdings import Holdings
@@ -17,8 +17,6 @@ from gateway.telemetry.merging import copies, merged, totals
 from gateway.telemetry.state_metrics import process_metrics
 
 Result = TypeVar("Result")
-QueueLimits = tuple[int | None, int, float]
-"""A queue's size, length and patience."""
 
 _PATIENCE = 5
 """Seconds after which a worker's answer is left out."""
@@ -148,7 +146,7 @@ class Session:
 
     @asynccontextmanager
     async def queue_place(self, key: Hashable, limits: QueueLimits, priority: int) -> AsyncIterator[None]:
-        queue = self._shared.queues.setdefault(key, RequestQueue(*limits))
+        queue = self._shared.queues.setdefault(key, RequestQueue(limits))
         self._shared.announce_change()
         await queue.enter(priority)
         try:
@@ -159,7 +157,7 @@ class Session:
 
     async def resize_queue(self, key: Hashable, limits: QueueLimits) -> None:
         if queue := self._shared.queues.get(key):
-            queue.resize(*limits)
+            queue.resize(limits)
 
     def engine(self, options: list[str], model: str) -> AbstractAsyncContextManager[str]:
         return self._shared.engines.use(options, model)

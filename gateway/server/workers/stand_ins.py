@@ -8,10 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gateway.backends.queue import Queues, RequestQueue
-from gateway.config.schema import BackendPolicy
+from gateway.backends.queue import QueueLimits, Queues, RequestQueue
 from gateway.server.workers.link import Link
-from gateway.server.workers.shared import QueueLimits, Session, Status
+from gateway.server.workers.shared import Session, Status
 from normalizers.errors import GatewayError
 
 _REST = 0.02
@@ -59,12 +58,11 @@ class ParentQueue(RequestQueue):
         self._parent, self._key = parent, key
         self._asking = 0
         self._places: list[int] = []
-        super().__init__(*limits)
+        super().__init__(limits)
 
-    def resize(self, size: int | None, length: int, patience: float) -> None:
-        super().resize(size, length, patience)
-        self._limited, self._limits = size is not None, (size, length, patience)
-        self._parent.link.tell(Session.resize_queue, self._key, self._limits)
+    def resize(self, limits: QueueLimits) -> None:
+        super().resize(limits)
+        self._parent.link.tell(Session.resize_queue, self._key, limits)
 
     @property
     def waiting(self) -> int:
@@ -79,10 +77,10 @@ class ParentQueue(RequestQueue):
         return self.load >= self._size
 
     async def enter(self, priority: int) -> None:
-        if self._limited:
+        if self.limits.size:
             self._asking += 1
             try:
-                _, place = await self._parent.link.acquire(Session.queue_place, self._key, self._limits, priority)
+                _, place = await self._parent.link.acquire(Session.queue_place, self._key, self.limits, priority)
             finally:
                 self._asking -= 1
             self._places.append(place)
@@ -101,8 +99,8 @@ class ParentQueues(Queues):
         super().__init__()
         self._parent = parent
 
-    def _create(self, key: Hashable, settings: BackendPolicy) -> RequestQueue:
-        return ParentQueue(self._parent, key, (settings.concurrency, settings.queue, settings.queue_timeout))
+    def _create(self, key: Hashable, limits: QueueLimits) -> RequestQueue:
+        return ParentQueue(self._parent, key, limits)
 
 
 class ParentEngine:

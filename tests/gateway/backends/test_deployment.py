@@ -102,6 +102,16 @@ async def test_the_rendered_prompt_says_whether_reasoning_is_open(rig, stream):
     assert (await weir.chat(stream=stream, chat_template_kwargs={"enable_thinking": False})).content == "Five."
 
 
+async def test_little_is_kept_of_a_clients_large_switches(rig):
+    def render(body):
+        return body.get("chat_template_kwargs", {}).get("notes", "") + "<|im_start|>assistant\n<think>\n"
+
+    weir = await rig.weir(say("Hm.</think>Four."), kind="llamacpp", model="bot", probes=rendering(render))
+    assert (await weir.chat(chat_template_kwargs={"notes": "x" * 500_000})).content == "Four."
+    kept = weir.service.snapshot.router.route("m").deployments[0].findings.prompt_ends
+    assert 0 < sum(len(key) + len(task.result()) for key, task in kept.items()) < 1000
+
+
 async def test_a_server_that_splits_reasoning_is_trusted_when_there_is_none(rig):
     weir = await rig.weir(say("Four.", reasoning_content="Hm."), say("Five."), model="DeepSeek-R1")
     assert [(await weir.chat()).content for _ in range(2)] == ["Four.", "Five."]

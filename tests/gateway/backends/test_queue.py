@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from gateway.backends.queue import RequestQueue
+from gateway.backends.queue import QueueLimits, RequestQueue
 from normalizers.errors import GatewayError
 from tests.gateway.backends.test_backends import until
 from tests.harness import chunk, raw
@@ -18,7 +18,7 @@ async def lined_up(queue, priorities):
 
 
 async def test_a_full_queue_gives_up_its_least_urgent_request_for_a_more_urgent_one():
-    queue = RequestQueue(1, 2, 60)
+    queue = RequestQueue(QueueLimits(1, 2, 60))
     early, late, urgent, equal = await lined_up(queue, [1, 1, 0, 1])
     for refused, words in ((late, "more urgent"), (equal, "is full")):
         with pytest.raises(GatewayError, match=words):
@@ -30,7 +30,7 @@ async def test_a_full_queue_gives_up_its_least_urgent_request_for_a_more_urgent_
 
 
 async def test_a_request_that_is_cancelled_as_its_turn_comes_passes_the_place_on():
-    queue = RequestQueue(1, 9, 60)
+    queue = RequestQueue(QueueLimits(1, 9, 60))
     first, second = await lined_up(queue, [0, 0])
     first.cancel()
     queue.leave()
@@ -39,11 +39,11 @@ async def test_a_request_that_is_cancelled_as_its_turn_comes_passes_the_place_on
 
 
 async def test_a_new_size_holds_at_once_and_drops_no_request():
-    queue = RequestQueue(1, 9, 60)
+    queue = RequestQueue(QueueLimits(1, 9, 60))
     *admitted, last = await lined_up(queue, [0, 0, 0])
-    queue.resize(3, 9, 60)
+    queue.resize(QueueLimits(3, 9, 60))
     await asyncio.gather(*admitted)
-    queue.resize(1, 9, 60)
+    queue.resize(QueueLimits(1, 9, 60))
     queue.leave()
     queue.leave()
     assert (queue.inside, queue.waiting) == (1, 1)
@@ -77,3 +77,28 @@ async def test_a_reload_keeps_the_count_of_open_requests(rig, change, open_at_ba
     assert queue.inside == open_at_backend
     go_on.set()
     assert [reply.status for reply in await asyncio.gather(*tasks)] == [200] * 3
+
+
+async def test_a_reload_that_is_undone_brings_the_old_limit_back(rig):
+    go_on = asyncio.Event()
+    weir = await rig.weir(raw(go_on, chunk("stop", content="Hi")), settings={"concurrency": 1})
+    tasks, config = [asyncio.create_task(weir.chat())], weir.service.snapshot.config
+    await weir.backend.called.wait()
+    wider = config.backends["b"].model_copy(update={"concurrency": 9})
+    weir.service.load(config.model_copy(update={"backends": {"b": wider}}))
+    weir.service.load(config)
+    tasks.append(asyncio.create_task(weir.chat()))
+    queue = weir.service.backends[0].queue
+    await until(lambda: queue.load == 2)
+    assert queue.inside == 1
+    go_on.set()
+    await asyncio.gather(*tasks)
+
+
+async def test_a_backend_whose_alternative_a_reload_takes_away_is_a_lone_one(rig):
+    weir = await rig.weir(models={"m": {"targets": [{"backend": "b"}, {"backend": "b", "model": "spare"}]}})
+    config, (backend,) = weir.service.snapshot.config, weir.service.backends
+    assert backend.has_alternative
+    lone = config.models["m"].model_copy(update={"targets": config.models["m"].targets[:1]})
+    weir.service.load(config.model_copy(update={"models": {"m": lone}}))
+    assert (weir.service.backends, backend.has_alternative) == ([backend], False)

@@ -118,8 +118,10 @@ async def test_a_lone_an_unchecked_and_a_hosted_backend_get_no_trial_for_one_req
     task = asyncio.create_task(weir.chat())
     await until(lambda: first.bodies)
     await fifteen_seconds()
+    watch = weir.service.backends[0].stall_watch
+    assert 0 < watch.silent_for < watch.heard_ago
     first.gate.set()
-    assert ((await task).headers["x-weir-attempts"], first.trials) == ("1", [])
+    assert ((await task).headers["x-weir-attempts"], first.trials, watch.silent_for) == ("1", [], 0)
 
 
 async def test_a_hosted_backend_on_which_several_wait_is_examined(rig):

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from adapters.registry import TYPES
-from gateway.backends.queue import RequestQueue
+from gateway.backends.queue import QueueLimits, RequestQueue
 from gateway.config import load
 from gateway.server.workers.link import Link, LinkClosedError
 from normalizers.errors import GatewayError
@@ -18,7 +18,7 @@ from normalizers.errors import GatewayError
 async def ends():
     """The near end, the task that runs it, and the queue that is the far end's subject."""
     near, far = [await Link.over(each) for each in socket.socketpair()]
-    far.subject = RequestQueue(1, 0, 60)
+    far.subject = RequestQueue(QueueLimits(1, 0, 60))
     tasks = [asyncio.create_task(each.run()) for each in (near, far)]
     yield near, tasks, far.subject
     tasks[0].cancel()
@@ -116,3 +116,16 @@ async def test_a_call_whose_caller_gave_up_at_once_is_still_made(ends):
     await asyncio.wait([task])
     await link.call(echo, None)
     assert (task.cancelled(), queue.inside) == (True, 1)
+
+
+async def test_the_last_call_of_a_process_that_has_ended_is_still_made():
+    ours, theirs = socket.socketpair()
+    dying = await Link.over(theirs)
+    dying.tell(enter)
+    theirs.shutdown(socket.SHUT_WR)
+    survivor = await Link.over(ours)
+    survivor.subject = RequestQueue(QueueLimits(1, 0, 60))
+    for _ in range(5):
+        await asyncio.sleep(0)  # The call and the end of the stream have both come before it reads.
+    await asyncio.gather(survivor.run(), dying.run())
+    assert survivor.subject.inside == 1
