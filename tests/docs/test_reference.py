@@ -9,6 +9,7 @@ from adapters.registry import TYPES
 from adapters.settings import Section
 from gateway import cli
 from gateway.config import schema
+from gateway.config.environment import VARIABLES
 from normalizers.needs import Need
 from tests.docs.pages import REFERENCE
 from tests.processes import ROOT
@@ -50,6 +51,10 @@ def test_every_type_of_backend():
 
 def test_every_command_and_flag():
     assert missing(options_of(cli._parser()), "commands.md") == []
+
+
+def test_every_variable():
+    assert missing(VARIABLES, "commands.md") == []
 
 
 def test_every_need():
