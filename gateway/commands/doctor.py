@@ -12,11 +12,10 @@ from gateway.config.schema import Config
 from gateway.fronts.openai.bodies import reply_body
 from gateway.record import Record
 from gateway.service import Service
-from gateway.serving.failover import Result
 from gateway.serving.operations.base import Operation
 from gateway.serving.operations.embed import Embed
 from gateway.serving.operations.generate import Generate
-from gateway.serving.reply import CollectedReply
+from gateway.serving.reply import CollectedReply, Result
 from gateway.serving.serve import serve
 from normalizers.codec import Json
 from normalizers.errors import GatewayError

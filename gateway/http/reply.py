@@ -10,8 +10,7 @@ from aiohttp import web
 
 from gateway.http.call import HttpCall
 from gateway.http.stream import EventStream
-from gateway.serving.failover import Result
-from gateway.serving.reply import Deliver
+from gateway.serving.reply import Deliver, Result
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
 from normalizers.events import Event

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 import aiohttp
@@ -20,6 +20,7 @@ from normalizers.errors import GatewayError, Relayed
 from normalizers.repairs import Repairs
 from normalizers.request.kinds import RelayedRequest, Request
 from normalizers.request.plan import DeploymentTraits
+from normalizers.request.presets import Presets
 
 Timeout = Literal["first_event", "idle", "total"]
 
@@ -42,6 +43,8 @@ class Attempt:
 
     context: RequestContext
     record: AttemptRecord
+    presets: Presets
+    """What the config does to the request's parameters, for this target."""
     timeouts: Timeouts
     deadline: float
     """By `timeouts.total`, on the event loop's clock."""
@@ -51,18 +54,13 @@ class Attempt:
     """`first_event` was set for this backend, model or target, and so holds for an unstreamed reply too."""
     sent: BackendRequest | None = None
     """The first that this one sent."""
+    deployment: Deployment = field(init=False)
+    adapter: Adapter = field(init=False)
+    repairs: Repairs = field(init=False)
 
-    @property
-    def deployment(self) -> Deployment:
-        return self.record.deployment
-
-    @property
-    def adapter(self) -> Adapter:
-        return self.record.deployment.adapter
-
-    @property
-    def repairs(self) -> Repairs:
-        return self.record.repairs
+    def __post_init__(self) -> None:
+        self.deployment, self.repairs = self.record.deployment, self.record.repairs
+        self.adapter = self.deployment.adapter
 
     @property
     def traits(self) -> DeploymentTraits:
@@ -92,8 +90,10 @@ class Attempt:
         if record.capture:
             capture = BackendCapture(request, encoded)
             self.record.exchanges.append(capture)
-        own_headers = {"X-Request-Id": record.id, **record.trace.headers(self.record)}
-        response = await adapter.send(encoded, {**self.context.headers_for(self.deployment), **own_headers})
+        headers = self.context.headers_for(self.deployment)
+        headers["X-Request-Id"] = record.id
+        headers.update(record.trace.headers(self.record))
+        response = await adapter.send(encoded, headers)
         if capture:
             capture.listen(response)
         if not 200 <= response.status <= highest_success:

@@ -52,9 +52,12 @@ class RequestContext:
 
     def headers_for(self, deployment: Deployment) -> dict[str, str]:
         """Those of the client's that the backend's `forward_headers` lists, and that a header can hold."""
-        names = self.snapshot.config.backends[deployment.target.backend].forward_headers
-        given = ((name, self.client_headers.get(name, "")) for name in names)
-        return {name: value for name, value in given if value and value.isprintable()}
+        headers = {}
+        for name in self.snapshot.config.backends[deployment.target.backend].forward_headers:
+            value = self.client_headers.get(name, "")
+            if value and value.isprintable():
+                headers[name] = value
+        return headers
 
     def cache_entry(self, key: str | None, route: Route) -> AbstractAsyncContextManager[CacheEntry]:
         ttl = route.settings.cache_ttl

@@ -8,25 +8,22 @@ import asyncio
 import random
 import time
 from collections import Counter, deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple
 
 from adapters.base import BackendRequest
 from gateway.backends.deployment import Deployment
 from gateway.backends.retry import Decision, RetryState, another_may_answer, decide, delay
 from gateway.backends.routing import Route
-from gateway.backends.stalls import OpenRequest
-from gateway.record import AttemptRecord, PassedOver
-from gateway.serving.attempt import Attempt, UselessCureError
+from gateway.record import PassedOver
+from gateway.serving.attempt import UselessCureError
+from gateway.serving.attempter import Ask, Attempter
 from gateway.serving.context import RequestContext
+from gateway.serving.reply import Result
 from normalizers.errors import GatewayError
 from normalizers.repairs import Repair
 from normalizers.request.kinds import Request
-
-Result = TypeVar("Result")
-Ask = Callable[[Attempt], Awaitable[Result]]
-"""An operation's way to make one attempt."""
 
 _MOST_RESUMES = 8
 _RESUMES_ON_ONE = 2
@@ -57,15 +54,17 @@ class Failover:
     """The loop over a route's targets, and over the retries and cures on each."""
 
     def __init__(self, context: RequestContext, route: Route, request: Request) -> None:
-        self.context, self.route = context, route
-        self._request, self._record, self._config = request, context.record, context.snapshot.config
-        self._now = asyncio.get_running_loop().time
-        self._deadline = self._now() + (route.settings.timeouts.total or self._config.timeouts.total)
-        self._priority = context.caller.key.priority if context.caller.key else 0
-        self._admitted = context.record.repairs  # Each attempt starts from a copy.
+        self.context = context
+        self._request, self._record, self._retries = request, context.record, context.snapshot.config.retries
+        self._attempter = Attempter(context, route, request)
         self._untried: deque[Deployment] = deque()
         self._known: list[Deployment] = []
         self._fits: Callable[[Deployment], bool] | None = None
+
+    @property
+    def route(self) -> Route:
+        """After an overflow, it is that of the larger model."""
+        return self._attempter.route
 
     async def run(self, ask: Ask[Result], resume: Resume[Result] | None = None) -> Result:
         self._fits = resume.fits if resume else None
@@ -79,8 +78,7 @@ class Failover:
                 if error.code != "context_length_exceeded" or not larger or self._committed:
                     self._blame_unknown_name(error)
                     raise
-            self.route = larger
-            self._admitted.modes = larger.modes
+            self._attempter.move_to(larger)
 
     @property
     def _committed(self) -> bool:
@@ -88,7 +86,7 @@ class Failover:
         return self._record.first_content is not None
 
     def _may_go_on(self, pause: float = 0) -> bool:
-        return not self._committed and self._now() + pause < self._deadline
+        return not self._committed and pause < self._attempter.time_left
 
     def _blame_unknown_name(self, error: GatewayError) -> None:
         if error.code == "backend_not_found" and self.route.passes_name:
@@ -96,16 +94,18 @@ class Failover:
 
     async def _try_targets(self, ask: Ask[Result]) -> Result:
         """Retries go to the last target; or, if that is down or cannot honour the request, to the one before."""
-        untried = self._untried = deque(self.route.in_order(self._request))
-        self._known = self.route.replicas()
-        self._note_passed_over(first=untried[0])
+        route = self._attempter.route
+        untried = self._untried = deque(route.in_order(self._request))
+        self._known = route.replicas()
+        if len(self._known) > 1:
+            self._note_passed_over(first=untried[0])
         spare: _Target | None = None  # The latest that was left for another, and so has retries to spare.
         while untried:
             deployment = untried.popleft()
             is_last = not untried or _only_stalls_remain(untried)
             is_down = is_last and spare is not None and not _is_available(deployment)
             target = _Target(deployment, RetryState(last_target=is_last and not is_down))
-            deployment.backend.retry_budget.earn(self._config.retries.budget)
+            deployment.backend.retry_budget.earn(self._retries.budget)
             try:
                 return await self._stay_with(target, ask)
             except GatewayError as error:
@@ -146,17 +146,17 @@ class Failover:
         while True:
             if target.error and not await self._prepare_again(target, target.error):
                 raise target.error
-            self._record.repairs = self._admitted.copy()
             try:
-                return await self._attempt(target, ask)
+                return await self._attempter.make(target.deployment, target.state, ask, self._has_way_out, target.sent)
             except UselessCureError:
                 self._record.attempts.pop()
             except GatewayError as error:
                 target.error = error
+            target.sent = self._attempter.last_sent
 
     async def _prepare_again(self, target: _Target, error: GatewayError) -> bool:
         """Waits for a retry or notes a cure. False if it is time to leave this target."""
-        state, policy, budget = target.state, self._config.retries, target.deployment.backend.retry_budget
+        state, policy, budget = target.state, self._retries, target.deployment.backend.retry_budget
         state.budget_left = budget.left
         decision = decide(error, state, policy)
         pause = delay(error, state, policy, random.random()) if decision is Decision.RETRY else 0
@@ -186,19 +186,20 @@ class Failover:
                 failures.clear()
             is_hopeless = error.code in _SILENCES or error.beyond_backend
             failures[latest.deployment] += _RESUMES_ON_ONE if is_hopeless else 1
-            heirs = [each for each in self._heirs() if failures[each] < _RESUMES_ON_ONE]
-            if not heirs or self._now() >= self._deadline or not self._record.repairs.fire(Repair.RESUME):
+            successors = [each for each in self._successors() if failures[each] < _RESUMES_ON_ONE]
+            if not successors or self._attempter.time_left <= 0 or not self._record.repairs.fire(Repair.RESUME):
                 break
-            deployment = min(heirs, key=lambda each: (not _is_available(each), failures[each]))
+            deployment = min(successors, key=lambda each: (not _is_available(each), failures[each]))
             if failures[deployment]:
-                await asyncio.sleep(self._config.retries.delay)
+                await asyncio.sleep(self._retries.delay)
             try:
-                return await self._attempt(_Target(deployment, RetryState(last_target=len(heirs) == 1)), ask)
+                state = RetryState(last_target=len(successors) == 1)
+                return await self._attempter.make(deployment, state, ask, self._has_way_out)
             except GatewayError as failure:
                 error = failure
         raise cut
 
-    def _heirs(self) -> list[Deployment]:
+    def _successors(self) -> list[Deployment]:
         """Where the reply could go on, best first. Replicas may have come and gone since it began."""
         return list(filter(self._fits, self.route.in_order(self._request))) if self._fits else []
 
@@ -208,65 +209,7 @@ class Failover:
             return any(map(_is_available, [*self._untried, *self._newcomers()]))
         current = self._record.attempts[-1].deployment
         may_resume = self._record.repairs.mode(Repair.RESUME) == "on"
-        return may_resume and any(_is_available(each) for each in self._heirs() if each is not current)
-
-    async def _attempt(self, target: _Target, ask: Ask[Result]) -> Result:
-        deployment, backend = target.deployment, target.deployment.backend
-        opened = OpenRequest(backend.stall_watch, self._request, deployment.model, self._has_way_out)
-        # What is done to a continuation is no repair of the client's request.
-        repairs = self._admitted.copy() if self._committed else self._record.repairs
-        record = AttemptRecord(deployment, repairs, opened.began, opened)
-        self._record.attempts.append(record)
-        attempt = self._new_attempt(record, refused=target.sent)
-        try:
-            backend.began(deployment.model, record.began)
-            with opened:
-                result = await self._in_turn(attempt, target.state, ask)
-        except GatewayError as error:
-            record.error = error
-            if error.code == "backend_stalled" and not self._committed:
-                self._record.usage = None  # It was not the client that left.
-            if error.target_only:
-                backend.model_breakers.failed(deployment.model, time.monotonic())
-            deployment.failed(error)
-            raise
-        finally:
-            record.ended = time.monotonic()
-            target.sent = attempt.sent
-        record.succeeded = True
-        backend.model_breakers.succeeded(deployment.model)
-        usage = self._record.usage
-        if usage and usage.completion and record.resumed_after is None:
-            backend.load_watch.finished(record.ended - record.began, usage.completion)
-        deployment.succeeded(target.state.cures)
-        return result
-
-    async def _in_turn(self, attempt: Attempt, state: RetryState, ask: Ask[Result]) -> Result:
-        """Waits for a place on the backend, and asks it."""
-        record, backend = attempt.record, attempt.deployment.backend
-        await backend.queue.enter(self._priority)
-        try:
-            record.open.waits_for = "engine"
-            if not backend.adapter.up:
-                await attempt.in_time(backend.adapter.wait_until_up(patient=state.last_target))
-            record.traits = await attempt.deployment.traits(self._request, state.cures)
-            record.open.sent(attempt.adapter)
-            return await ask(attempt)
-        finally:
-            backend.queue.leave()
-
-    def _new_attempt(self, record: AttemptRecord, refused: BackendRequest | None) -> Attempt:
-        """A target's timeouts come before its model's, those before its backend's, and those before the config's."""
-        deployment, timeouts, deadline = record.deployment, self._config.timeouts, self._deadline
-        own: dict[str, float] = {}
-        for section in (deployment.backend.settings, self.route.settings, deployment.target):
-            if section.timeouts.model_fields_set:
-                own |= section.timeouts.model_dump(exclude_none=True)
-        if own:
-            timeouts = timeouts.model_copy(update=own)
-        if "total" in own and (deployment.target.timeouts.total or not self.route.settings.timeouts.total):
-            deadline = self._now() + timeouts.total  # A model's is for all attempts, and the others for each.
-        return Attempt(self.context, record, timeouts, deadline, refused, bounds_whole_reply="first_event" in own)
+        return may_resume and any(_is_available(each) for each in self._successors() if each is not current)
 
 
 def _only_stalls_remain(untried: deque[Deployment]) -> bool:

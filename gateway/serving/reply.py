@@ -9,11 +9,12 @@ from normalizers.events import Event
 Deliver = Callable[[list[Event]], Awaitable[None] | None]
 """Sends events to the client. If the client is behind, it returns what must be awaited."""
 
-_Result = TypeVar("_Result", contravariant=True)
-_Collected = TypeVar("_Collected")
+Result = TypeVar("Result")
+"""What an operation gives, such as events or vectors."""
+_Taken = TypeVar("_Taken", contravariant=True)
 
 
-class Reply(Protocol[_Result]):
+class Reply(Protocol[_Taken]):
     """One request's answer, on its way to whoever asked. It outlives the attempts."""
 
     deliver: Deliver | None
@@ -29,14 +30,14 @@ class Reply(Protocol[_Result]):
     async def begin(self) -> None:
         """The request has been admitted."""
 
-    async def finish(self, result: _Result) -> None:
+    async def finish(self, result: _Taken) -> None:
         """`result` is all that has not been delivered."""
 
 
-class CollectedReply(Generic[_Collected]):
+class CollectedReply(Generic[Result]):
     """A reply for a command, which keeps the result."""
 
-    result: _Collected
+    result: Result
 
     def __init__(self, deliver: Deliver | None = None) -> None:
         self.deliver = deliver
@@ -50,5 +51,5 @@ class CollectedReply(Generic[_Collected]):
     async def begin(self) -> None:
         pass
 
-    async def finish(self, result: _Collected) -> None:
+    async def finish(self, result: Result) -> None:
         self.result = result

@@ -1,9 +1,9 @@
 """The life of any request."""
 
 from gateway.serving.context import RequestContext
-from gateway.serving.failover import Failover, Result
+from gateway.serving.failover import Failover
 from gateway.serving.operations.base import Operation
-from gateway.serving.reply import Reply
+from gateway.serving.reply import Reply, Result
 
 
 async def serve(context: RequestContext, operation: Operation[Result], reply: Reply[Result]) -> None:

@@ -1,8 +1,6 @@
 """What `serve` asks of every kind of request."""
 
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
 from typing import Generic
 
 from msgspec.structs import replace
@@ -10,23 +8,19 @@ from msgspec.structs import replace
 from gateway.backends.routing import Route
 from gateway.serving.attempt import Attempt
 from gateway.serving.context import RequestContext
-from gateway.serving.failover import Failover, Result
-from gateway.serving.reply import Deliver
+from gateway.serving.failover import Failover
+from gateway.serving.reply import Deliver, Result
 from normalizers.codec import Json
-from normalizers.errors import GatewayError, invalid
+from normalizers.errors import invalid
 from normalizers.events import Usage
 from normalizers.request.admit import AnyRequest, admit
 from normalizers.request.kinds import Generation, Request
 from normalizers.request.presets import Presets
 from normalizers.request.shapes import missing
-from normalizers.usage import expected_usage, sequences, stated_limit
+from normalizers.usage import expected_usage
 
 _LONGEST_USER = 200
-_ABOUT_LIMIT = re.compile(r"max(imum)?[_ ]?(completion|output|new)?[_ ]?tokens|in the completion", re.IGNORECASE)
-
-
-def _refuses_limit(error: GatewayError) -> bool:
-    return error.clients_fault and bool(_ABOUT_LIMIT.search(f"{error.param} {error.message}"))
+_NO_PRESETS = Presets()
 
 
 def _user(body: Json) -> str | None:
@@ -41,8 +35,7 @@ class Operation(ABC, Generic[Result]):
         self.request = request
         """As the client sent it; after `admit`, in good order."""
         self._given = request.body
-        self._route: Route | None = None
-        self._budget_presets = Presets()
+        self._presets = _NO_PRESETS
 
     @property
     def generates(self) -> bool:
@@ -62,49 +55,16 @@ class Operation(ABC, Generic[Result]):
         record = context.record
         record.operation = self.request.operation
         record.user = _user(self._given)
-        self._route = route
-        if presets := route.settings.presets:
-            self.request = replace(self.request, body=self._fitting(presets).apply(self._given))
+        self._presets = route.settings.presets
+        if self._presets:
+            self.request = replace(self.request, body=self._fitting(self._presets).apply(self._given))
         self.request = self._checked(self.request, context)
         record.trace.describe(self.request)
         self._capture(context)
 
-    def presets_for(self, attempt: Attempt) -> Presets:
-        """The target's, over those of its model, which after an overflow is not the model that was asked for."""
-        route, target = self._route, attempt.deployment.target
-        assert route is not None
-        while route.on_overflow and all(each.target is not target for each in route.deployments):
-            route = route.on_overflow
-        presets = route.settings.presets
-        for closer in filter(None, (target.presets, self._budget_presets)):
-            presets = presets.refined_by(closer)
-        return presets
-
-    async def within_budget(self, attempt: Attempt, ask: Callable[[], Awaitable[Result]]) -> Result:
-        """For a reply that weir cannot watch and end: it is asked for with a limit that the key's budget covers."""
-        allowance = attempt.context.allowance
-        if allowance is None:
-            return await ask()
-        request = self.for_target(self.request, attempt)
-        limit = await allowance.output_limit(stated_limit(request), sequences(request))
-        if limit is None:
-            return await ask()
-        self._budget_presets = Presets(drop=["max_tokens"], overrides={"max_tokens": limit})
-        try:
-            result = await ask()
-            allowance.shortened = "length" in attempt.context.record.finish_reasons
-            return result
-        except GatewayError as error:
-            if stated_limit(request) or not _refuses_limit(error):
-                raise
-        finally:
-            self._budget_presets = Presets()
-        return await ask()  # The model's own limit is lower.
-
     def for_target(self, request: AnyRequest, attempt: Attempt) -> AnyRequest:
         """An admitted request, with this attempt's presets in place of the model's."""
-        assert self._route is not None
-        applied, wanted = self._route.settings.presets, self.presets_for(attempt)
+        applied, wanted = self._presets, attempt.presets
         if wanted is applied or not (wanted or applied):
             return request
         body = self._fitting(wanted).apply(applied.undo(request.body, self._given))

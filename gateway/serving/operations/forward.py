@@ -17,6 +17,7 @@ from gateway.serving.failover import Failover
 from gateway.serving.forwarded_reply import ForwardedReader
 from gateway.serving.operations.base import Operation
 from gateway.serving.reply import Deliver
+from gateway.serving.spending import within_budget
 from gateway.serving.timeout import MovableTimeout
 from normalizers.errors import GatewayError, quoted
 from normalizers.events import Usage, Verbatim
@@ -77,7 +78,8 @@ class Forward(Operation[bytes]):
         async def ask(attempt: Attempt) -> bytes:
             try:
                 if self.generates:
-                    return await self.within_budget(attempt, partial(self._attempt, attempt, deliver))
+                    request = self.for_target(self.request, attempt)
+                    return await within_budget(attempt, request, partial(self._attempt, attempt, deliver))
                 return await self._attempt(attempt, deliver)
             except GatewayError as error:
                 error.cure = None  # weir does not know the fields, so it cannot change them.

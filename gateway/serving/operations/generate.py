@@ -1,12 +1,10 @@
 """A chat or a completion, in any of the clients' APIs."""
 
-import asyncio
-import time
 from collections.abc import Awaitable
 from functools import partial
 
 from gateway.backends.routing import Route
-from gateway.serving import asking_again
+from gateway.serving.asking_again import AskingAgain
 from gateway.serving.attempt import Attempt
 from gateway.serving.cache_format import cache_key, pack_events, unpack_events
 from gateway.serving.context import RequestContext
@@ -17,16 +15,12 @@ from gateway.serving.operations.base import Operation
 from gateway.serving.reader import ReplyReader
 from gateway.serving.reply import Deliver
 from gateway.serving.resume import Resumption
+from gateway.serving.spending import within_budget
 from normalizers.errors import GatewayError
-from normalizers.events import Event, Usage, Verbatim
+from normalizers.events import Event, Verbatim
 from normalizers.repairs import Repair
-from normalizers.reply.doubts import Doubt
-from normalizers.reply.pipeline import Pipeline
 from normalizers.request.admit import settle_search
 from normalizers.request.kinds import ChatRequest, Generation
-from normalizers.usage import rough_usage
-
-_TOKENS_A_SECOND = 50
 
 
 class Generate(Operation[list[Event]]):
@@ -39,7 +33,7 @@ class Generate(Operation[list[Event]]):
         super().__init__(request)
         self._native = native
         self._streams_calls = False
-        self._doubt: Doubt | None = None  # Of the first reply, if that is to be asked for again.
+        self._again = AskingAgain()
         self._asked = request  # Of the backends. Unlike the client's request, it may not be for a stream.
         self._resumption: Resumption | None = None
         self._events: list[Event] | None = None  # All that the client has got, if a capture or the cache wants it.
@@ -85,8 +79,8 @@ class Generate(Operation[list[Event]]):
         try:
             ask = partial(failover.run, partial(self._attempt, deliver), resume)
             rest = await ask()
-            if self._doubt:
-                rest = await asking_again.second_reply(rest, ask, failover.context.record)
+            if self._again.doubt:
+                rest = await self._again.second_reply(rest, ask, failover.context.record)
         except GatewayError as error:
             if error.param == "response_format" and Repair.FORCED_TOOL in failover.context.record.repairs.made:
                 error.param = "tools"  # The schema that was refused is one that weir made from them.
@@ -100,15 +94,15 @@ class Generate(Operation[list[Event]]):
         if native is None or not isinstance(request, ChatRequest):
             return RepairedExchange(attempt, request)
         if native.is_spoken_by(attempt.deployment):
-            relayed = native.relayed(request, attempt.deployment, attempt.repairs, self.presets_for(attempt))
+            relayed = native.relayed(request, attempt.deployment, attempt.repairs, attempt.presets)
             return RelayedExchange(attempt, relayed)
         return TranslatedExchange(attempt, request, native)
 
     async def _attempt(self, deliver: Deliver | None, attempt: Attempt) -> list[Event]:
-        if self._doubt:
-            asking_again.prepare(attempt, self._doubt)
+        self._again.prepare(attempt)
         if attempt.context.allowance and not self._can_be_watched(attempt):
-            return await self.within_budget(attempt, partial(self._ask, deliver, attempt))
+            request = self.for_target(self.request, attempt)
+            return await within_budget(attempt, request, partial(self._ask, deliver, attempt))
         return await self._ask(deliver, attempt)
 
     def _can_be_watched(self, attempt: Attempt) -> bool:
@@ -122,36 +116,14 @@ class Generate(Operation[list[Event]]):
         exchange.streams_calls = self._streams_calls
         await exchange.prepare()
         sent = self._resumption.follow(attempt, exchange) if self._resumption else exchange.sent
-        return await self._read(attempt, exchange, sent, deliver)
+        events = await ReplyReader(attempt, exchange, deliver).read(sent)
+        await self._again.consider(attempt, exchange, events)
+        return await exchange.conclude(events)
 
     async def _resume(self, resumption: Resumption, deliver: Deliver | None, attempt: Attempt) -> list[Event]:
         sent = await resumption.continue_on(attempt)
-        return await self._read(attempt, resumption.exchange, sent, deliver)
-
-    async def _read(
-        self, attempt: Attempt, exchange: Exchange, sent: Generation, deliver: Deliver | None
-    ) -> list[Event]:
-        stages, record = exchange.stages, attempt.context.record
-        try:
-            reading = ReplyReader(attempt, exchange.decoder, stages).run(sent, exchange.delivering(deliver))
-            if stages.streamed:
-                # In a task of its own, a chunk wakes the reader's coroutines, and not all those that lead here.
-                events = await asyncio.create_task(reading)
-            else:
-                events = await reading
-            events += stages.close()
-        except BaseException as error:
-            if record.first_content or _is_clients_doing(error):
-                unseen = None if stages.streamed or stages.output else _unseen_output(attempt, exchange.sent)
-                record.usage = rough_usage(stages.usage or unseen, exchange.sent, stages.output)
-            if isinstance(error, GatewayError):
-                exchange.reconsider(error)
-            raise
-        if isinstance(stages, Pipeline) and not (self._doubt or record.first_content):
-            doubt = stages.doubt(events)
-            if doubt and await _affords_another(attempt, sent, stages):
-                self._doubt = doubt
-        return await exchange.conclude(events)
+        events = await ReplyReader(attempt, resumption.exchange, deliver).read(sent)
+        return await resumption.exchange.conclude(events)
 
     def _keep(self, events: list[Event]) -> None:
         if self._events is None:
@@ -162,21 +134,3 @@ class Generate(Operation[list[Event]]):
     def _keep_and_deliver(self, deliver: Deliver, events: list[Event]) -> Awaitable[None] | None:
         self._keep(events)
         return deliver(events)
-
-
-async def _affords_another(attempt: Attempt, sent: Generation, stages: Pipeline) -> bool:
-    allowance = attempt.context.allowance
-    return not allowance or await allowance.covers_another(rough_usage(stages.usage, sent, stages.output).completion)
-
-
-def _unseen_output(attempt: Attempt, sent: Generation) -> Usage:
-    """Of an unstreamed reply nothing arrives before its end, but the model has been writing."""
-    tokens = int(time.monotonic() - attempt.record.began) * _TOKENS_A_SECOND
-    return Usage(0, min(tokens, sent.max_tokens or tokens) * sent.choices)
-
-
-def _is_clients_doing(error: BaseException) -> bool:
-    """A client pays for a reply that it walked out on, or that it ruled out itself."""
-    if isinstance(error, GatewayError):
-        return error.code == "tool_choice_ignored"
-    return isinstance(error, asyncio.CancelledError)
