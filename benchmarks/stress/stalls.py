@@ -14,8 +14,9 @@ from benchmarks.stress.report import Check
 from benchmarks.stress.rig import Gateway, Rig, backend, route
 from benchmarks.stress.script import Form, Script
 
-_LIMIT, _CONTAINERS = 64 << 20, 500_000
+_LIMIT, _CONTAINERS, _KEYS = 64 << 20, 500_000, 1_000_000
 """weir's defaults."""
+_KEYS_OF_A_TOOL = 26
 _LONGEST_SECONDS = 2
 _TICK = 0.005
 _SMALL = Order(Script(1))
@@ -37,7 +38,7 @@ def _many_messages(order: Order, size: int) -> Order:
 
 
 def _many_tools(order: Order, size: int) -> Order:
-    offer = tools(int(size / _LIMIT * _CONTAINERS * 0.98) // 11)
+    offer = tools(int(size / _LIMIT * _KEYS * 0.98) // _KEYS_OF_A_TOOL)
     description = "x" * (size // len(offer) - 820)
     script = Script(1, form=Form.TEXT_CALL, least_bytes=order.script.least_bytes)
     return replace(order, script=script, tools=[tool | {"description": description} for tool in offer])
