@@ -19,7 +19,7 @@ from gateway.backends.deployment import Deployment
 from gateway.backends.routing import Route, Router
 from gateway.config.schema import Config
 from normalizers.codec import Json
-from normalizers.errors import GatewayError
+from normalizers.errors import GatewayError, quoted
 
 Allowed = Callable[[str], bool]
 """Whether a caller may use the model of that name."""
@@ -195,5 +195,6 @@ class Catalog:
         for wildcard in self._wildcards:
             for listing in map(self._listing, self._deployments(wildcard)):
                 if trouble := listing.trouble:
-                    message = f"The models cannot be listed: the backend {listing.backend.name} {trouble.cause}."
+                    backend = quoted(listing.backend.name)
+                    message = f"The models cannot be listed: the backend {backend} {trouble.cause}."
                     raise GatewayError(502, message, code=trouble.code, cause=trouble.cause)

@@ -66,6 +66,9 @@ class Store(Protocol):
 
     async def get(self, keys: Sequence[str]) -> list[bytes | None]: ...
 
+    async def size_of(self, keys: Sequence[str]) -> int:
+        """The bytes that `get` would return, so that a request can take room in the memory budget first."""
+
     async def put(self, key: str, value: bytes, ttl: float, owner: str = "") -> None:
         """`owner` is the caller's name. A full store makes room among the entries of whoever holds too much."""
 

@@ -71,6 +71,9 @@ class MemoryStore:
     async def get(self, keys: Sequence[str]) -> list[bytes | None]:
         return list(map(self._get, keys))
 
+    async def size_of(self, keys: Sequence[str]) -> int:
+        return sum(len(self._get(key) or b"") for key in keys)
+
     async def put(self, key: str, value: bytes, ttl: float, owner: str = "") -> None:
         self._remove(key)
         size, inventory = len(key) + len(value) + OVERHEAD, self._inventory

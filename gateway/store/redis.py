@@ -43,6 +43,15 @@ class RedisStore:
 
         return await self._connection.send(read)
 
+    async def size_of(self, keys: Sequence[str]) -> int:
+        async def measure(redis: Any) -> int:
+            commands = redis.pipeline(transaction=False)
+            for key in keys:
+                commands.strlen(self._prefix + key)
+            return int(sum(await commands.execute()))
+
+        return await self._connection.send(measure)
+
     async def put(self, key: str, value: bytes, ttl: float, owner: str = "") -> None:
         """In a Redis that is nearly full, the owner's oldest values make room. If they cannot, nothing is stored."""
         size, inventory = len(key) + len(value) + OVERHEAD, self._inventory

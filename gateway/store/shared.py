@@ -56,6 +56,11 @@ class SharedStore:
             return await self._ask(self._redis.get, keys)
         return [None] * len(keys)
 
+    async def size_of(self, keys: Sequence[str]) -> int:
+        with suppress(_DownError):
+            return await self._ask(self._redis.size_of, keys)
+        return 0
+
     async def put(self, key: str, value: bytes, ttl: float, owner: str = "") -> None:
         with suppress(_DownError):
             await self._ask(self._redis.put, key, value, ttl, owner)

@@ -116,6 +116,7 @@ async def test_a_cluster_of_three_shares_limits_and_outlives_the_node_in_the_url
         assert sum(each.admitted for each in counts) == 7
         await one.put(f"{{{owner}}}", owner.encode(), 60)
     assert await two.get(["{a}", "{b}", "{c}"]) == [b"a", b"b", b"c"]
+    assert await two.size_of(["{a}", "{b}", "{c}"]) == 3
     for node, owner in zip((first, second, third), owners, strict=True):
         assert node.client.zcard(f"weir:v1:{{{owner}}}:leases") == 7
     assert first.client.wait(1, 30_000) == 1

@@ -34,6 +34,12 @@ async def test_values_are_kept_for_their_time(state):
     assert await state.get(["brief", "long", "never"]) == [None, b"\xff", None]
 
 
+async def test_the_size_of_values_is_known_without_reading_them(state):
+    await state.put("a", b"12345", 60)
+    await state.put("b", b"123", 60)
+    assert [await state.size_of(keys) for keys in (["a", "gone", "b"], ["gone"], [])] == [8, 0, 0]
+
+
 async def test_one_claim_wins_until_it_is_dropped(state):
     assert sum(await asyncio.gather(*(state.claim("c", 60) for _ in range(20)))) == 1
     await state.drop("c")
