@@ -42,6 +42,21 @@ def chunk(delta: Json, finish: str | None = None) -> bytes:
     return event({**_HEAD, "object": "chat.completion.chunk", "choices": [choice]})
 
 
+def counted_chunk(delta: Json, tokens: int) -> bytes:
+    """As vLLM sends it when it is asked for running counts."""
+    choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": None, "token_ids": None}
+    usage = {"prompt_tokens": 10, "total_tokens": 10 + tokens, "completion_tokens": tokens}
+    return event({**_HEAD, "object": "chat.completion.chunk", "choices": [choice], "usage": usage})
+
+
+def padded_chunk(delta: Json, number: int) -> bytes:
+    """As OpenAI sends it, with padding that differs each time."""
+    choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": None}
+    stamps = {"object": "chat.completion.chunk", "service_tier": "default", "system_fingerprint": "fp_0123456789"}
+    padding = f"{number:x}".ljust(number % 16, "x")
+    return event({**_HEAD, **stamps, "choices": [choice], "usage": None, "obfuscation": padding})
+
+
 def completion(message: Json, finish: str) -> bytes:
     choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": finish}
     return encode({**_HEAD, "object": "chat.completion", "choices": [choice], "usage": USAGE})

@@ -3,9 +3,10 @@
 Only `capture`, the attempts' exchanges and the errors' messages can hold a prompt or a reply.
 """
 
-import re
 import time
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from operator import attrgetter
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
@@ -14,7 +15,6 @@ from gateway.backends.deployment import Deployment
 from gateway.backends.stalls import OpenRequest, Wait
 from gateway.capture import BackendCapture, Capture
 from gateway.config.schema import Price
-from normalizers.codec import Json
 from normalizers.errors import GatewayError
 from normalizers.events import Usage
 from normalizers.repairs import Repairs
@@ -22,11 +22,8 @@ from normalizers.request.kinds import Request
 from normalizers.request.plan import DeploymentTraits
 
 CLIENT_GONE = 499
-
-
-def _label(text: str | None) -> str | None:
-    """A backend can put anything in an error's fields. Only what looks like a name is logged."""
-    return text if text and re.fullmatch(r"[\w.\[\]-]{1,80}", text, re.ASCII) else None
+_was_sent = attrgetter("sent")
+_as_header = lru_cache(maxsize=256)(partial(quote, errors="replace"))
 
 
 @dataclass(slots=True, eq=False)
@@ -139,7 +136,7 @@ class Record:
 
     @property
     def attempts_sent(self) -> int:
-        return sum([attempt.sent for attempt in self.attempts])
+        return sum(map(_was_sent, self.attempts))
 
     @property
     def error_kind(self) -> str:
@@ -164,7 +161,7 @@ class Record:
     def headers(self) -> dict[str, str]:
         headers = {"x-request-id": self.id, **self.extra_headers}
         if backend := self.backend:
-            headers["x-weir-backend"] = quote(backend, errors="replace")
+            headers["x-weir-backend"] = _as_header(backend)
             headers["x-weir-attempts"] = str(self.attempts_sent)
         if self.cache:
             headers["x-weir-cache"] = self.cache
@@ -173,35 +170,3 @@ class Record:
         if observed := self.repairs.observed:
             headers["x-weir-observed"] = ", ".join(observed)
         return headers
-
-    def fields(self) -> Json:
-        """For the log."""
-        traits = self.attempts[-1].traits if self.attempts else None
-        failed = [(each.deployment.backend.name, each.error.cause) for each in self.attempts if each.error]
-        fields = {
-            "path": self.path[:200],
-            "request_id": self.id,
-            "trace_id": self.trace.id,
-            "status": self.status,
-            "ms": round((self.ended - self.began) * 1000, 1),
-            "key": self.key,
-            "user": self.user,
-            "model": self.model and self.model[:200],
-            "stream": self.stream,
-            "backend": self.backend,
-            "replica": (self.attempts and self.attempts[-1].deployment.backend.address) or None,
-            "profile": traits and traits.profile.name,
-            "attempts": self.attempts_sent or None,
-            "first_content_ms": self.first_content and round((self.first_content - self.began) * 1000, 1),
-            "finish_reason": ",".join(dict.fromkeys(self.finish_reasons))[:100] or None,
-            "prompt_tokens": self.usage and self.usage.prompt,
-            "completion_tokens": self.usage and self.usage.completion,
-            "cost": self.cost,
-            "cache": self.cache,
-            "repairs": self.repairs.made,
-            "observed": self.repairs.observed or None,
-            "failures": [f"{backend}: {cause}" for backend, cause in failed if cause] or None,
-            "error": self.error and (_label(self.error.code) or "refused"),
-            "param": self.error and _label(self.error.param),
-        }
-        return {name: value for name, value in fields.items() if value is not None}

@@ -5,6 +5,7 @@ A need comes from the model's profile, the server's report, the config, or an er
 
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -61,9 +62,10 @@ AnyNeed = Need | Without | Quirk
 Needs = frozenset[AnyNeed]
 
 
-def values_of(name: str, needs: Needs) -> set[str]:
+@lru_cache(maxsize=1024)  # Every request asks several times.
+def values_of(name: str, needs: Needs) -> frozenset[str]:
     """The values of the quirks of that name."""
-    return {need.value for need in needs if isinstance(need, Quirk) and need.name == name}
+    return frozenset(need.value for need in needs if isinstance(need, Quirk) and need.name == name)
 
 
 def lasting(needs: Needs) -> Needs:

@@ -1,7 +1,5 @@
 """`best_of`, which recent versions ignore: every candidate is asked for, and weir keeps the best."""
 
-from statistics import fmean
-
 from adapters.lookup import dig, list_at
 from normalizers.codec import Json, parsed
 from normalizers.repairs import Repair, Repairs
@@ -43,4 +41,4 @@ def chosen(choices: list[Json], request: Generation) -> list[Json]:
 def _mean_logprob(choice: Json) -> float:
     of_chat = [dig(parsed(entry), "logprob") for entry in list_at(choice, "logprobs", "content")]
     known = [logprob for logprob in of_chat or list_at(choice, "logprobs", "token_logprobs") if logprob is not None]
-    return fmean(known) if known else float("-inf")
+    return sum(known) / len(known) if known else float("-inf")

@@ -10,7 +10,7 @@ from benchmarks.overhead.scenarios import SCENARIOS
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _ROW = 800, 256, 768, 52, 30
 _INK = "#768390"
-_COLOURS = {"weir": "#1f84e8", "portkey": "#b87d0a", "litellm": "#d1578c"}
+_COLOURS = {"weir": "#1f84e8", "other": "#8a63d2", "smg": "#2a9d6a", "portkey": "#b87d0a", "litellm": "#d1578c"}
 
 
 def draw(results: Results) -> str:

@@ -1,15 +1,18 @@
 """How to start and address each gateway. All listen on loopback alone, and none calls home."""
 
+import json
 import secrets
 import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from http.client import HTTPConnection
 from pathlib import Path
 
 from benchmarks.overhead import peers
-from benchmarks.processes import Server, configured, free_port, serving, weir
+from benchmarks.processes import Server, StartError, configured, free_port, serving, weir
 from benchmarks.samples import OPEN_MODEL
 
 Started = tuple[Server, dict[str, str]]
@@ -51,6 +54,28 @@ def other_weir(program: Path) -> Contender:
 
 
 @contextmanager
+def _smg(backend: str) -> Iterator[Started]:
+    program, port = peers.smg(), free_port()
+    worker = ["--worker-urls", backend, "--backend", "vllm", "--policy", "round_robin", "--disable-health-check"]
+    metrics = ["--prometheus-host", "127.0.0.1", "--prometheus-port", free_port()]
+    with serving([program, "launch", "--host", "127.0.0.1", "--port", port, *worker, *metrics], port) as server:
+        _wait_for_a_chat(server)
+        yield server, {}
+
+
+def _wait_for_a_chat(server: Server) -> None:
+    """For a gateway that listens before it knows its backend."""
+    body = json.dumps({"model": "mock", "messages": [{"role": "user", "content": "Hello."}]}).encode()
+    for _ in range(300):
+        with closing(HTTPConnection("127.0.0.1", server.port, timeout=10)) as connection:
+            connection.request("POST", "/v1/chat/completions", body, {"Content-Type": "application/json"})
+            if connection.getresponse().status == 200:
+                return
+        time.sleep(0.1)
+    raise StartError(f"This never answered a chat: {server.process.args!r}\n{server.log.read_text()[-2000:]}")
+
+
+@contextmanager
 def _portkey(backend: str) -> Iterator[Started]:
     script, port = peers.portkey(), free_port()
     command = ["node", "--require", Path(__file__).with_name("loopback.cjs"), script, f"--port={port}", "--headless"]
@@ -83,6 +108,7 @@ def _litellm(backend: str) -> Iterator[Started]:
 CONTENDERS = {
     "relay": Contender("Relay", _relay, is_floor=True),
     "weir": Contender("weir", _weir),
+    "smg": Contender(f"SMG {peers.SMG_VERSION}", _smg),
     "portkey": Contender(f"Portkey {peers.PORTKEY_VERSION}", _portkey),
     "litellm": Contender(f"LiteLLM {peers.LITELLM_VERSION}", _litellm, slow=True),
 }

@@ -11,6 +11,7 @@ from benchmarks.processes import ROOT, StartError
 
 LITELLM_VERSION = "1.108.22"
 PORTKEY_VERSION = "1.15.2"
+SMG_VERSION = "1.13.0"
 
 
 def litellm() -> Path:
@@ -19,6 +20,14 @@ def litellm() -> Path:
         _run(folder, "bin/pip", "install", "--quiet", f"litellm[proxy]=={LITELLM_VERSION}", "uvicorn==0.58.0")
 
     return _installed(f"litellm-{LITELLM_VERSION}", install) / "bin/litellm"
+
+
+def smg() -> Path:
+    def install(folder: Path) -> None:
+        _run(folder, sys.executable, "-m", "venv", ".")
+        _run(folder, "bin/pip", "install", "--quiet", f"smg=={SMG_VERSION}")
+
+    return _installed(f"smg-{SMG_VERSION}", install) / "bin/smg"
 
 
 def portkey() -> Path:

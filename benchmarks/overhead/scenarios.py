@@ -170,6 +170,8 @@ SCENARIOS = {
     "small": Scenario("Small request", Bench.small),
     "agent": Scenario("200 KB agent request", Bench.agent),
     **_streams("", "Streamed chunk", Stream()),
+    **_streams("counted-", "Chunk with usage, as vLLM's", Stream("counted")),
+    **_streams("padded-", "Chunk with padding, as OpenAI's", Stream("padded")),
     **_streams("armed-", "Chunk with tools armed", Stream("markup", tools=3)),
     **_streams("call-", "Chunk of a native call", Stream("call", tools=3)),
     **_streams("responses-", "Responses API chunk", Stream(front=RESPONSES)),

@@ -7,7 +7,7 @@ on what others have used or hold. Its own size gets it refused only if its promp
 import asyncio
 import math
 import secrets
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 
@@ -65,7 +65,7 @@ class Meter:
         self._settling: set[asyncio.Task[None]] = set()
 
     def charge(
-        self, caller: Caller, expected: Callable[[], Usage], route: Route, record: Record
+        self, caller: Caller, expected: Usage, route: Route, record: Record
     ) -> AbstractAsyncContextManager[Allowance | None]:
         """Holds a lease while the request is answered, and then settles it for `record.usage`.
 
@@ -74,9 +74,8 @@ class Meter:
         key = caller.key
         if key is None or not key.limited:
             return _FREE
-        usage = expected() if caller.pays else Usage(0, 0)
-        rates = _rates(key.budget, usage.prompt, route)
-        return self._charge(self._lease(caller.name, key, usage, rates), rates, key, record)
+        rates = _rates(key.budget, expected.prompt, route)
+        return self._charge(self._lease(caller.name, key, expected, rates), rates, key, record)
 
     async def run(self) -> None:
         """Keeps this process's leases alive. If it is killed, they expire."""

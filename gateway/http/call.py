@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeVar, TypeVarTuple
 
 import structlog
@@ -42,14 +42,11 @@ class HttpCall:
     task: asyncio.Task[object] | None = None
     interruption: GatewayError | None = None
     """Why weir itself has cancelled the task."""
+    record: Record = field(init=False)
+    snapshot: Snapshot = field(init=False)
 
-    @property
-    def record(self) -> Record:
-        return self.context.record
-
-    @property
-    def snapshot(self) -> Snapshot:
-        return self.context.snapshot
+    def __post_init__(self) -> None:
+        self.record, self.snapshot = self.context.record, self.context.snapshot
 
     @property
     def caller(self) -> Caller:

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-import os
+import random
 import re
 from collections.abc import Collection
 
@@ -34,7 +34,7 @@ def _request_id(http: web.BaseRequest) -> str:
     given = http.headers.get("x-request-id")
     if given and _REQUEST_ID.fullmatch(given):
         return given
-    return f"req_{os.urandom(12).hex()}"
+    return f"req_{random.getrandbits(96):024x}"
 
 
 def _release_when_sent(call: HttpCall, response: web.StreamResponse | None) -> None:

@@ -15,7 +15,7 @@ from gateway.serving.timeout import MovableTimeout
 from normalizers.errors import GatewayError
 from normalizers.events import Event
 from normalizers.request.kinds import Generation
-from normalizers.usage import rough_usage
+from normalizers.usage import cautious_usage
 
 _LINGER = 0.1
 """Seconds to read on once the reply is settled: for its usage, and so that the connection can be used again."""
@@ -46,7 +46,7 @@ class ReplyReader:
             record, sent = attempt.context.record, self._exchange.sent
             if record.first_content or is_clients_doing(error):
                 unseen = None if stages.streamed or stages.output else unseen_output(attempt, sent)
-                record.usage = rough_usage(stages.usage or unseen, sent, stages.output)
+                record.usage = cautious_usage(stages.usage or unseen, sent, stages.output)
             if isinstance(error, GatewayError):
                 self._exchange.reconsider(error)
             raise

@@ -16,6 +16,7 @@ from gateway.record import Record
 from gateway.recording.recorder import Recorder
 from gateway.telemetry.context import passed_on
 from gateway.telemetry.instruments import AnyInstrument
+from gateway.telemetry.log_line import log_fields
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.state_metrics import Subject, state_metrics
 
@@ -79,7 +80,7 @@ class Telemetry:
         self._loop.call_soon(self._report, record)
 
     def _report(self, record: Record) -> None:
-        self._log.info("request", **record.fields())
+        self._log.info("request", **log_fields(record))
         self.metrics.add(record)
         record.trace.end(record)
         self.journal.add(record, _replayable(record) if self.journal.captures else None)

@@ -46,8 +46,10 @@ class Choice:
         stops = [] if echoes else request.stops
         self._stops = Stops(stops, bool(request.body.get("include_stop_str_in_output")), repairs) if stops else None
         scanned = not (echoes or plan.profile.closed)
-        self._answer = JsonAnswer(plan.answer_openers, repairs) if scanned and plan.answer_openers else None
-        self._runaway = Runaway(plan.expects_json) if scanned and not plan.may_run_on else None
+        expects_json = plan.expects_json
+        openers = plan.answer_openers if scanned and expects_json else ""
+        self._answer = JsonAnswer(openers, repairs) if openers else None
+        self._runaway = Runaway(expects_json) if scanned and not plan.may_run_on else None
         self.transcript = TextOutput(index, self._stops, self._answer, request.min_tokens, out)
         self.calls = Calls(index, plan, repairs, out)
         self._scanner = Scanner(plan, repairs, self.transcript, self.calls) if scanned else None

@@ -48,11 +48,14 @@ def admit(request: AnyRequest, bounds: Bounds, repairs: Repairs) -> AnyRequest:
     request = _well_formed(request, repairs)
     if not isinstance(request, Generation):
         return request
-    _check_bounds(request, bounds)
-    if isinstance(request, ChatRequest):
+    _check_choices(request, bounds)
+    stops = request.stops
+    if isinstance(request, ChatRequest) and request.tools:
         _check_tool_choice(request)
-    if request.body.get("stop") not in (None, request.stops) and repairs.fire(Repair.BARE_STOP):
-        request = request.changed(stop=request.stops)
+    if request.body.get("stop") is not None:
+        _check_stops(stops, bounds)
+        if request.body["stop"] != stops and repairs.fire(Repair.BARE_STOP):
+            request = request.changed(stop=stops)
     idle = _idle_fields(request.body)
     if idle and repairs.fire(Repair.IDLE_FIELD):
         request = request.changed(*idle)
@@ -101,7 +104,7 @@ def _typed(name: str, value: Any, repairs: Repairs) -> Any:
     return value
 
 
-def _check_bounds(request: Generation, bounds: Bounds) -> None:
+def _check_choices(request: Generation, bounds: Bounds) -> None:
     for name in ("n", "best_of"):
         if (request.body.get(name) or 1) > bounds.choices:
             raise invalid(name, f"`{name}` must be at most {bounds.choices} (`limits.n` in weir's config).")
@@ -109,7 +112,9 @@ def _check_bounds(request: Generation, bounds: Bounds) -> None:
         raise invalid(
             "prompt", f"`prompt` and `n` ask for more than {bounds.choices * 16} choices (16 times `limits.n`)."
         )
-    stops = request.stops
+
+
+def _check_stops(stops: list[str], bounds: Bounds) -> None:
     if len(stops) > bounds.stops:
         raise invalid("stop", f"`stop` may have at most {bounds.stops} strings (`limits.stops` in weir's config).")
     if any(len(stop) > bounds.stop_length for stop in stops):
@@ -119,7 +124,7 @@ def _check_bounds(request: Generation, bounds: Bounds) -> None:
 
 def _check_tool_choice(request: ChatRequest) -> None:
     chosen = request.chosen_names
-    if not request.tools or chosen is None:
+    if chosen is None:
         return
     offered = dict.fromkeys(map(tool_name, request.tools))
     for name in chosen:

@@ -180,16 +180,19 @@ def with_reasoning_everywhere(messages: Messages) -> Messages:
 
 def with_reasoning_under(name: str, messages: Messages) -> Messages:
     """Copies past reasoning to the field that the server reads."""
-    return _with_reasoning_where(lambda turn: turn["role"] == "assistant" and reasoning_of(turn), messages, name)
+    mended = messages.copy()
+    for at, message in enumerate(messages):
+        has_field = "reasoning_content" in message or "reasoning" in message
+        if has_field and message["role"] == "assistant" and (reasoning := reasoning_of(message)):
+            mended[at] = message | {name: reasoning}
+    return mended
 
 
-def _with_reasoning_where(
-    applies: Callable[[Json], object], messages: Messages, name: str = "reasoning_content"
-) -> Messages:
+def _with_reasoning_where(applies: Callable[[Json], object], messages: Messages) -> Messages:
     mended = messages.copy()
     for at, message in enumerate(messages):
         if applies(message):
-            mended[at] = message | {name: reasoning_of(message)}
+            mended[at] = message | {"reasoning_content": reasoning_of(message)}
     return mended
 
 

@@ -107,6 +107,13 @@ class Generation(Request, frozen=True):
         return (self.body.get("response_format") or {}).get("type") in ("json_object", "json_schema")
 
     @property
+    def hides_reasoning(self) -> bool:
+        """The client has asked the server to send none."""
+        body, options = self.body, self.body.get("reasoning")
+        excluded = isinstance(options, dict) and options.get("exclude")
+        return bool(excluded) or body.get("include_reasoning") is False or body.get("reasoning_format") == "hidden"
+
+    @property
     def can_stream(self) -> bool:
         """Servers refuse a stream with these, or leave out of it what they ask for."""
         return not self.search_field and self.body.get("prompt_logprobs") is None

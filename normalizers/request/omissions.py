@@ -1,5 +1,7 @@
 """Fields that a deployment has refused, and for which requests they are left out."""
 
+from functools import lru_cache
+
 from normalizers.needs import Needs, Quirk, Without, values_of
 from normalizers.repairs import Repair, Repairs
 from normalizers.request.admit import AnyRequest
@@ -21,14 +23,16 @@ def at_this_effort(field: str, request: Request) -> Quirk:
 
 
 def fit(request: AnyRequest, needs: Needs, repairs: Repairs) -> AnyRequest:
-    if not needs:
-        return request
-    refused = {need.field for need in needs if isinstance(need, Without)}
-    request = _without(refused | values_of(_REFUSED_VALUE, needs), request, repairs)  # The effort may be among them.
+    request = _without(_always_refused(needs), request, repairs)  # The effort may be among them.
     return _without(values_of(_REFUSED_AT + level_of(request), needs), request, repairs)
 
 
-def _without(fields: set[str], request: AnyRequest, repairs: Repairs) -> AnyRequest:
+@lru_cache(maxsize=256)
+def _always_refused(needs: Needs) -> frozenset[str]:
+    return values_of(_REFUSED_VALUE, needs).union(need.field for need in needs if isinstance(need, Without))
+
+
+def _without(fields: frozenset[str], request: AnyRequest, repairs: Repairs) -> AnyRequest:
     if not fields.isdisjoint(request.body) and repairs.fire(Repair.FIELD_DROPPED):
         return request.changed(*fields)
     return request

@@ -1,8 +1,8 @@
 """One attempt's plan: the request that a deployment can take, and how to read what it sends back."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 from msgspec import structs
 
@@ -46,27 +46,27 @@ class DeploymentTraits:
 
 
 def plan(request: Generation, traits: DeploymentTraits, repairs: Repairs) -> tuple[Generation, ReplyPlan]:
-    sent, profile = request, traits.profile
-    reply_plan = ReplyPlan(request, profile, wants_json=request.wants_json)
+    """What to send, and how to read the reply."""
+    sent, profile, wants_json = request, traits.profile, request.wants_json
+    reply_plan = ReplyPlan(request, profile, wants_json=wants_json)
     if isinstance(request, ChatRequest):
-        sent = chat = _fit_chat(request, traits, repairs)
-        if chat.tools_in_prompt and profile.closed:
+        sent = _fit_chat(request, traits, repairs)
+        if sent.tools_in_prompt and profile.closed:
             reply_plan.profile = _TAUGHT
-        reply_plan.wants_json |= sent.wants_json
-        reply_plan.format_withheld = request.wants_json and not sent.wants_json
-        if _begins_in_reasoning(request, traits):
+        if sent.wants_json:
+            reply_plan.wants_json = True
+        else:
+            reply_plan.format_withheld = wants_json
+        if traits.opened and _begins_in_reasoning(request, traits.opened):
             reply_plan.opened = traits.opened
-        reply_plan.tools = request.functions
+        if request.tools:
+            reply_plan.tools = request.functions
     elif isinstance(request, CompletionRequest):
         sent = schemas.fit(request, traits.needs, repairs)
         if isinstance(prompt := request.prompts[0], str):
             reply_plan.foreign_tokens = foreign_tokens(prompt, profile)
-    stops = _stops_for_server(sent, traits)
-    if stops != request.stops and repairs.fire(Repair.STOP_WITHHELD):
-        sent = sent.changed(stop=stops) if stops else sent.changed("stop")
-        sent = structs.replace(sent, stops_withheld=True)
-        if sent.body.get("return_token_ids") and isinstance(sent, ChatRequest) and not sent.body.get("logprobs"):
-            sent, reply_plan.hides_logprobs = sent.changed(logprobs=True), True
+    if request.body.get("stop"):
+        sent = _fit_stops(sent, traits, reply_plan, repairs)
     if request.stream:
         sent = sent.changed(stream_options=(request.body.get("stream_options") or {}) | {"include_usage": True})
     sent = limits.fit_output(sent, traits.needs, repairs)
@@ -111,26 +111,26 @@ def _continues(request: ChatRequest) -> bool:
     return bool(request.body.get("continue_final_message"))
 
 
-def _begins_in_reasoning(request: ChatRequest, traits: DeploymentTraits) -> bool:
-    """A grammar leaves no room for reasoning, unless it has the closer."""
-    if not traits.opened or _continues(request) or _hides_reasoning(request):
+def _begins_in_reasoning(request: ChatRequest, opened: Thinking) -> bool:
+    """A server that hides reasoning gives no sign of having split it off.
+
+    A grammar leaves no room for reasoning, unless it has the closer.
+    """
+    if _continues(request) or request.hides_reasoning:
         return False
     grammar = constraints.grammar_of(request.body)
-    return not grammar or any(closer in grammar for closer in traits.opened.closers)
+    return not grammar or any(closer in grammar for closer in opened.closers)
 
 
-def _hides_reasoning(request: ChatRequest) -> bool:
-    """Then a server that splits the reasoning off gives no sign of having done so."""
-    body, options = request.body, request.body.get("reasoning")
-    excluded = isinstance(options, dict) and options.get("exclude")
-    return bool(excluded) or body.get("include_reasoning") is False or body.get("reasoning_format") == "hidden"
-
-
-def _stops_for_server(request: Generation, traits: DeploymentTraits) -> list[str]:
-    """weir enforces them all."""
-    if not request.stops or _stops_unsafe(request, traits):
-        return []
-    return request.stops[: limits.most_stops(traits.needs)]
+def _fit_stops(request: Generation, traits: DeploymentTraits, reply_plan: ReplyPlan, repairs: Repairs) -> Generation:
+    """The server gets those stop strings that it can take. weir enforces them all."""
+    stops = [] if _stops_unsafe(request, traits) else request.stops[: limits.most_stops(traits.needs)]
+    if stops == request.stops or not repairs.fire(Repair.STOP_WITHHELD):
+        return request
+    request = request.changed(stop=stops) if stops else request.changed("stop")
+    if request.body.get("return_token_ids") and isinstance(request, ChatRequest) and not request.body.get("logprobs"):
+        request, reply_plan.hides_logprobs = request.changed(logprobs=True), True
+    return structs.replace(request, stops_withheld=True)
 
 
 def _stops_unsafe(request: Generation, traits: DeploymentTraits) -> bool:
@@ -153,9 +153,10 @@ def _fit_chat(request: ChatRequest, traits: DeploymentTraits, repairs: Repairs) 
     needs = traits.needs
     bypassed = bypass.applies(request, needs) and repairs.fire(Repair.PARSER_BYPASS)
     request = schemas.fit(request, needs, repairs)
-    if Need.FORMAT_BLOCKS_CALLS in needs or Need.TOOLS_IN_PROMPT in needs:
-        request = answer_format.beside_tools(request, needs, repairs)
-    request = _fit_tools(request, traits, bypassed, repairs)
+    if request.tools or Need.TOOLS_IN_PROMPT in needs:  # That need also concerns the calls in the history.
+        if Need.FORMAT_BLOCKS_CALLS in needs or Need.TOOLS_IN_PROMPT in needs:
+            request = answer_format.beside_tools(request, needs, repairs)
+        request = _fit_tools(request, traits, bypassed, repairs)
     if bypassed:
         request = structs.replace(request, bypasses_parser=True)
     request = answer_format.fit(request, needs, repairs)
@@ -165,21 +166,23 @@ def _fit_chat(request: ChatRequest, traits: DeploymentTraits, repairs: Repairs) 
 
 
 def _rewrite(request: ChatRequest, steps: Iterable[Step], repairs: Repairs) -> ChatRequest:
+    messages = request.messages
     for repair, step in steps:
-        messages = step(request.messages)
-        if messages != request.messages and repairs.fire(repair):
-            request = request.changed(messages=messages)
+        rewritten = step(messages)
+        if rewritten != messages and repairs.fire(repair):
+            request, messages = request.changed(messages=rewritten), rewritten
     return request
 
 
-def _history_steps(request: ChatRequest, traits: DeploymentTraits) -> Iterator[Step]:
-    yield Repair.HISTORY_PAIRING, history.paired
+def _history_steps(request: ChatRequest, traits: DeploymentTraits) -> list[Step]:
+    steps: list[Step] = [(Repair.HISTORY_PAIRING, history.paired)]
     if not traits.profile.closed:
-        yield Repair.HISTORY_ARGUMENTS, history.whole_arguments
+        steps.append((Repair.HISTORY_ARGUMENTS, history.whole_arguments))
         if not _continues(request):
-            yield Repair.PREFILL, history.without_empty_prefill
+            steps.append((Repair.PREFILL, history.without_empty_prefill))
     if not traits.profile.closed or Need.NO_DEVELOPER_ROLE in traits.needs:
-        yield Repair.DEVELOPER_ROLE, history.without_developer
+        steps.append((Repair.DEVELOPER_ROLE, history.without_developer))
+    return steps
 
 
 _TEMPLATE_STEPS: tuple[tuple[Need, Step], ...] = (
@@ -199,8 +202,9 @@ _TEMPLATE_STEPS: tuple[tuple[Need, Step], ...] = (
 )
 
 
-def _template_steps(needs: Needs) -> Iterator[Step]:
-    return (step for need, step in _TEMPLATE_STEPS if need in needs)
+@lru_cache(maxsize=256)
+def _template_steps(needs: Needs) -> tuple[Step, ...]:
+    return tuple(step for need, step in _TEMPLATE_STEPS if need in needs)
 
 
 def _tools_by_template(request: ChatRequest, repairs: Repairs) -> ChatRequest:

@@ -1,7 +1,6 @@
 """What one attempt arms."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Literal
 
 from normalizers.dialects.grammar import Tools
@@ -14,7 +13,7 @@ EndTokenRule = Literal["cut", "cut_after", "strip", "keep"]
 """What an end-of-turn token in the text does. The client may have asked to go on past it, or to see it."""
 
 
-@dataclass
+@dataclass(slots=True)
 class ReplyPlan:
     """How the stages are to read the reply to one attempt."""
 
@@ -64,7 +63,7 @@ class ReplyPlan:
             return False
         return {tool["type"] for tool in request.chosen_tools} == {"function"}
 
-    @cached_property
+    @property
     def answers_in_json(self) -> bool:
         """The client asked for JSON, by a format or by a grammar."""
         return self.request.wants_json or has_json_grammar(self.request.body)
@@ -73,7 +72,7 @@ class ReplyPlan:
     def expects_json(self) -> bool:
         return self.wants_json or self.answers_in_json
 
-    @cached_property
+    @property
     def answer_openers(self) -> str:
         """The brackets with which the JSON answer may begin. Empty if none was asked for, or only a scalar."""
         if not self.answers_in_json or self.demands_call:

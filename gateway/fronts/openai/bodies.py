@@ -1,6 +1,6 @@
 """Unstreamed replies, and the pieces that chunks share with them."""
 
-import secrets
+import random
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -46,7 +46,7 @@ def envelope(request: Generation, chat_object: str) -> Json:
     """The id, the time and the model's name are the gateway's: the client should not see which backend answered."""
     chat = isinstance(request, ChatRequest)
     return {
-        "id": ("chatcmpl-" if chat else "cmpl-") + secrets.token_hex(12),
+        "id": ("chatcmpl-" if chat else "cmpl-") + f"{random.getrandbits(96):024x}",
         "object": chat_object if chat else "text_completion",
         "created": int(time.time()),
         "model": request.model,

@@ -107,7 +107,9 @@ class Generate(Operation[list[Event]]):
 
     def _can_be_watched(self, attempt: Attempt) -> bool:
         """Whether weir sees each token as it is made. A closed model's reasoning is billed but not sent."""
-        if self._asked.search_field or (self._native and self._native.is_spoken_by(attempt.deployment)):
+        if self._asked.search_field or self._asked.hides_reasoning:
+            return False
+        if self._native and self._native.is_spoken_by(attempt.deployment):
             return False
         return attempt.adapter.self_hosted or (self._asked.stream and not attempt.traits.profile.closed)
 
