@@ -9,10 +9,6 @@ DEFAULT_TAG = ":latest"
 """Some servers and clients add it to a name, and take the name with it or without."""
 
 
-def is_vendor(adapter: Adapter) -> bool:
-    return adapter.is_vendor
-
-
 async def read_listing(adapter: Adapter) -> list[Json]:
     """Each entry has an `id`. Raises if the server is down, or refuses weir's key."""
     if adapter.runs_model and not adapter.up:

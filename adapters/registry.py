@@ -1,10 +1,10 @@
 """The backend types. An adapter is loaded only if the config names it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from itertools import chain
 from pkgutil import resolve_name
 
 from adapters.base import Adapter
-from adapters.openai.presets import PRESETS
 
 _PLACES = {
     "auto": "adapters.auto:Auto",
@@ -17,8 +17,9 @@ _PLACES = {
     "bedrock": "adapters.bedrock.adapter:Bedrock",
     "azure": "adapters.azure:Azure",
     "replay": "adapters.replay.adapter:Replay",
-    **dict.fromkeys(PRESETS, "adapters.openai.host:Host"),
 }
+_HOST = "adapters.openai.host:Host"
+"""The adapter of every preset."""
 _PROVIDERS = {
     "azure": "azure.ai.openai",
     "bedrock": "aws.bedrock",
@@ -28,18 +29,26 @@ _PROVIDERS = {
 }
 
 
+def _presets() -> Collection[str]:
+    from adapters.openai.presets import PRESETS
+
+    return PRESETS
+
+
 class _Types(Mapping[str, type[Adapter]]):
     """The adapter of each type of backend, imported when it is first asked for."""
 
     def __getitem__(self, name: str) -> type[Adapter]:
-        found: type[Adapter] = resolve_name(_PLACES[name])
+        if name not in _PLACES and name not in _presets():
+            raise KeyError(name)
+        found: type[Adapter] = resolve_name(_PLACES.get(name, _HOST))
         return found
 
     def __iter__(self) -> Iterator[str]:
-        return iter(_PLACES)
+        return chain(_PLACES, _presets())
 
     def __len__(self) -> int:
-        return len(_PLACES)
+        return len(_PLACES) + len(_presets())
 
 
 TYPES = _Types()
@@ -47,7 +56,7 @@ TYPES = _Types()
 
 def type_name(adapter: Adapter) -> str:
     place = f"{type(adapter).__module__}:{type(adapter).__name__}"
-    if place in (_PLACES["auto"], _PLACES["openai"]):
+    if place in (_PLACES["auto"], _HOST):
         return getattr(adapter, "preset_name", None) or "openai"
     return next(name for name, known in _PLACES.items() if known == place)
 

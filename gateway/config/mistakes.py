@@ -5,7 +5,6 @@ mistake is noted and then mended in a copy, which brings out those that it hid.
 """
 
 from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
 from typing import Any
 
 from pydantic import ValidationError
@@ -207,6 +206,8 @@ def _sentence(error: ErrorDetails) -> str:
 
 
 def _meant(key: str, known: Sequence[str]) -> str | None:
+    from difflib import get_close_matches  # A valid config has no use for it.
+
     word = key[:100].lower().replace("-", "_")
     by_meaning = [name for name in known if word in _OTHER_WORDS.get(name, ())]
     return next(iter(by_meaning or get_close_matches(word, known, n=1)), None)

@@ -8,8 +8,7 @@ from aiohttp import web
 from gateway.access.ledger import BILLIONTHS
 from gateway.access.meter import period
 from gateway.config.schema import Budget
-from gateway.fronts.openai.bodies import error_body
-from gateway.http.call import Endpoint, HttpCall
+from gateway.http.call import HttpCall
 from gateway.store.base import Store
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
@@ -17,7 +16,7 @@ from normalizers.errors import GatewayError
 _LIMITS = {"requests_per_minute", "tokens_per_minute", "concurrency", "models", "expires"}
 
 
-async def _usage(call: HttpCall) -> web.StreamResponse:
+async def usage(call: HttpCall) -> web.StreamResponse:
     caller, now = call.caller, datetime.now(UTC)
     if caller.key is None:
         raise GatewayError(404, "Usage is counted by key, and this gateway asks for none.", code="unknown_url")
@@ -56,6 +55,3 @@ async def budget_of(store: Store, key: str, budget: Budget, now: datetime) -> Js
         unit, spent = "money", spent / 1e6
     amounts = {"limit": limit, "spent": spent, "remaining": max(round(limit - spent, 6), 0)}
     return {"unit": unit, "per": budget.per, **amounts, "resets_at": f"{ends:%Y-%m-%dT%H:%M:%SZ}"}
-
-
-ENDPOINTS = (Endpoint("GET", "/v1/usage", _usage, error_body),)

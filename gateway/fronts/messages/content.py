@@ -25,7 +25,7 @@ def read_system(system: JsonField, builder: ChatBuilder) -> None:
 
 
 def read_message(message: JsonField, builder: ChatBuilder) -> None:
-    role = message.required()["role"].one_of("user", "assistant", "system")
+    role = message.required()["role"].one_of("user", "assistant", "system", "developer")
     blocks = _blocks(message["content"].required())
     if role == "assistant":
         _read_turn(message, blocks, builder)

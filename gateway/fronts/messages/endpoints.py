@@ -1,4 +1,4 @@
-"""The routes."""
+"""The routes of the Messages API."""
 
 from datetime import UTC, datetime
 from functools import partial
@@ -15,7 +15,7 @@ from gateway.fronts.openai.bodies import model_body
 from gateway.fronts.shared.builder import ChatBuilder
 from gateway.fronts.shared.naming import listed_model, listed_models, named_body
 from gateway.fronts.shared.reply import CountReply, NativeReply
-from gateway.http.call import Endpoint, HttpCall
+from gateway.http.call import HttpCall
 from gateway.serving.native import NativeRequest
 from gateway.serving.operations.count import CountTokens
 from gateway.serving.operations.generate import Generate
@@ -52,7 +52,7 @@ async def _translate(call: HttpCall, body: Json, route: str) -> tuple[ChatBuilde
     return builder, NativeRequest("messages", route, partial(for_vendor, body, holder), builder.losses, headers)
 
 
-async def _create(call: HttpCall) -> web.StreamResponse:
+async def create(call: HttpCall) -> web.StreamResponse:
     body = await named_body(call)
     builder, native = await _translate(call, body, "messages")
     operation = Generate(builder.request(), native)
@@ -61,7 +61,7 @@ async def _create(call: HttpCall) -> web.StreamResponse:
     return reply.response
 
 
-async def _count(call: HttpCall) -> web.StreamResponse:
+async def count(call: HttpCall) -> web.StreamResponse:
     builder, native = await _translate(call, await named_body(call), "messages/count_tokens")
     reply = CountReply(call, builder, {})
     await serve(call.context, CountTokens(builder.request(), native), reply)
@@ -78,29 +78,14 @@ def _model_body(entry: Entry, created: int) -> Json:
     }
 
 
-async def _models(call: HttpCall) -> web.StreamResponse:
+async def models(call: HttpCall) -> web.StreamResponse:
     """One page holds them all."""
     started = call.service.started
     try:
         if call.name:
             return call.json(_model_body(await listed_model(call, call.name), started))
-        models = [_model_body(entry, started) for entry in await listed_models(call)]
+        cards = [_model_body(entry, started) for entry in await listed_models(call)]
     except GatewayError as error:
         return call.refuse(error, error_body)
-    ends = {"first_id": dig(models, 0, "id"), "last_id": dig(models[-1:], 0, "id"), "has_more": False}
-    return call.json({"object": "list", "data": models} | ends)
-
-
-def sharing(endpoint: Endpoint) -> Endpoint:
-    """Both APIs list models at one path. Anthropic's clients are known by a header."""
-
-    async def handle(call: HttpCall) -> web.StreamResponse:
-        return await (_models if "anthropic-version" in call.http.headers else endpoint.handle)(call)
-
-    return endpoint._replace(handle=handle) if endpoint.path.startswith("/v1/models") else endpoint
-
-
-ENDPOINTS = (
-    Endpoint("POST", "/v1/messages", _create, error_body),
-    Endpoint("POST", "/v1/messages/count_tokens", _count, error_body),
-)
+    ends = {"first_id": dig(cards, 0, "id"), "last_id": dig(cards[-1:], 0, "id"), "has_more": False}
+    return call.json({"object": "list", "data": cards} | ends)

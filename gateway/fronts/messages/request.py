@@ -36,8 +36,9 @@ _LONGEST_USER = 64
 
 def decode(body: Json, generates: bool = True) -> ChatBuilder:
     root, builder = JsonField(body), ChatBuilder(body, FIELDS, _NAMES)
-    if generates and root["max_tokens"]:  # Anthropic requires it, and self-hosted servers do not.
-        _read_limit(root["max_tokens"], builder)
+    limit = root["max_tokens"]  # Anthropic requires it. To self-hosted servers, -1 is the same as none.
+    if generates and limit and limit.value != -1:
+        builder.chat["max_tokens"] = limit.count()
     for stop in root["stop_sequences"]:
         stop.text()
     if root["resumption"]["token"]:  # It goes on with a turn that only the vendor has.
@@ -58,12 +59,6 @@ def decode(body: Json, generates: bool = True) -> ChatBuilder:
     return builder
 
 
-def _read_limit(limit: JsonField, builder: ChatBuilder) -> None:
-    builder.chat["max_tokens"] = limit.count() or 1
-    if not limit.count():  # Anthropic takes that as a request to fill its cache.
-        builder.refuse(limit)
-
-
 def _read_tools(tools: JsonField, builder: ChatBuilder) -> dict[str, tuple[JsonField, str]]:
     """Returns the vendor's own tools, by name."""
     builtin, client_searches = {}, _client_searches(tools)
@@ -74,7 +69,7 @@ def _read_tools(tools: JsonField, builder: ChatBuilder) -> dict[str, tuple[JsonF
             continue
         if client_searches and tool["defer_loading"].flag(False) and tool["name"].name() not in builder.loaded:
             continue
-        schema, strict = tool["input_schema"].object(), tool["strict"].flag(False)
+        schema, strict = tool["input_schema"].object({}), tool["strict"].flag(False)
         builder.offer(tool, tool["name"].name(), tool["description"].text(""), schema, strict)
         note_hint(tool, builder.tools[-1])
         if any(tool[name].value for name in ("input_examples", "allowed_callers")):
@@ -110,7 +105,7 @@ def _effort_for(budget: int) -> str:
 def _read_output(root: JsonField, builder: ChatBuilder) -> None:
     config, thinking = root["output_config"], root["thinking"]
     effort, kind = config["effort"].text(""), thinking["type"].text() if thinking else ""
-    if kind == "enabled":
+    if kind == "enabled" and thinking["budget_tokens"]:
         by_budget = _effort_for(thinking["budget_tokens"].count())
         effort = effort or by_budget
     elif kind == "disabled":

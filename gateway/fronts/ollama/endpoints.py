@@ -10,10 +10,10 @@ from gateway.backends.catalog import Entry
 from gateway.fronts.forward.endpoints import EMBED, forward_json
 from gateway.fronts.ollama import context, models, request
 from gateway.fronts.ollama.operations import OllamaEmbed, OllamaGenerate, is_ollama
-from gateway.fronts.ollama.reply import OllamaReply, error_body, nanoseconds, now
+from gateway.fronts.ollama.reply import OllamaReply, nanoseconds, now
 from gateway.fronts.shared.field import JsonField
 from gateway.fronts.shared.naming import listed_models, with_model
-from gateway.http.call import Endpoint, HttpCall
+from gateway.http.call import HttpCall
 from gateway.http.reply import JsonReply
 from gateway.serving.operations.embed import Embedded
 from gateway.serving.operations.forward import Terms
@@ -83,7 +83,7 @@ async def _load(call: HttpCall, body: Json, model: str, nothing: Json) -> web.St
     return call.json({"model": model, "created_at": now(), **nothing, "done": True, "done_reason": reason})
 
 
-async def _chat(call: HttpCall) -> web.StreamResponse:
+async def chat(call: HttpCall) -> web.StreamResponse:
     body, model = await _read(call)
     asked = await call.work(request.chat, body)
     if not asked.messages:
@@ -93,7 +93,7 @@ async def _chat(call: HttpCall) -> web.StreamResponse:
     return await _answer(call, model, asked, as_chat=True)
 
 
-async def _generate(call: HttpCall) -> web.StreamResponse:
+async def generate(call: HttpCall) -> web.StreamResponse:
     body, model = await _read(call)
     if not JsonField(body)["prompt"].text(""):
         return await _load(call, body, model, {"response": ""})
@@ -102,7 +102,7 @@ async def _generate(call: HttpCall) -> web.StreamResponse:
     return await _answer(call, model, await call.work(request.generation, body), as_chat=False)
 
 
-async def _embed(call: HttpCall) -> web.StreamResponse:
+async def embed(call: HttpCall) -> web.StreamResponse:
     body, model = await _read(call)
     if body.get("input") in (None, "", []):
         call.context.route_for(body["model"])
@@ -117,7 +117,7 @@ def _embeddings_body(model: str, began: float, embedded: Embedded) -> Json:
     return {"model": model, "embeddings": embedded.vectors, **times, "prompt_eval_count": embedded.tokens}
 
 
-async def _embed_one(call: HttpCall) -> web.StreamResponse:
+async def embed_one(call: HttpCall) -> web.StreamResponse:
     """On this older route Ollama does not normalize the vector, and stored vectors must go on matching."""
     body, _ = await _read(call)
     prompt = JsonField(body)["prompt"].text("")
@@ -130,15 +130,15 @@ async def _embed_one(call: HttpCall) -> web.StreamResponse:
     return reply.response
 
 
-async def _tags(call: HttpCall) -> web.StreamResponse:
+async def tags(call: HttpCall) -> web.StreamResponse:
     return call.json({"models": [models.tag(entry, call.service.started) for entry in await listed_models(call)]})
 
 
-async def _running(call: HttpCall) -> web.StreamResponse:
+async def running(call: HttpCall) -> web.StreamResponse:
     return call.json({"models": [models.running(entry, call.service.started) for entry in await listed_models(call)]})
 
 
-async def _show(call: HttpCall) -> web.StreamResponse:
+async def show(call: HttpCall) -> web.StreamResponse:
     body, _ = await _read(call)
     body.pop("name", None)
     if await _is_on_ollama(call, body):
@@ -147,17 +147,5 @@ async def _show(call: HttpCall) -> web.StreamResponse:
     return call.json(models.shown(Entry(body["model"], card), call.service.started))
 
 
-async def _version(call: HttpCall) -> web.StreamResponse:
+async def version(call: HttpCall) -> web.StreamResponse:
     return call.json({"version": _VERSION})
-
-
-ENDPOINTS = (
-    Endpoint("POST", "/api/chat", _chat, error_body),
-    Endpoint("POST", "/api/generate", _generate, error_body),
-    Endpoint("POST", "/api/embed", _embed, error_body),
-    Endpoint("POST", "/api/embeddings", _embed_one, error_body),
-    Endpoint("POST", "/api/show", _show, error_body),
-    Endpoint("GET", "/api/tags", _tags, error_body),
-    Endpoint("GET", "/api/ps", _running, error_body),
-    Endpoint("GET", "/api/version", _version, error_body),
-)

@@ -1,10 +1,9 @@
-"""The routes."""
+"""The routes of the Responses API."""
 
 from dataclasses import dataclass
 
 from aiohttp import web
 
-from gateway.fronts.openai.bodies import error_body
 from gateway.fronts.responses.conversation import Conversation
 from gateway.fronts.responses.deletion import delete_at_vendor
 from gateway.fronts.responses.reply import ResponseWriter
@@ -15,7 +14,7 @@ from gateway.fronts.shared.builder import ChatBuilder
 from gateway.fronts.shared.field import JsonField
 from gateway.fronts.shared.naming import named_body
 from gateway.fronts.shared.reply import CountReply, NativeReply
-from gateway.http.call import Endpoint, HttpCall
+from gateway.http.call import HttpCall
 from gateway.serving.native import NativeRequest
 from gateway.serving.operations.count import CountTokens
 from gateway.serving.operations.generate import Generate
@@ -61,7 +60,7 @@ class ResponseReply(NativeReply[ResponseWriter]):
         await turn.responses.keep(writer.body(), given, turn.conversation.chain, holder or "", turn.stored)
 
 
-async def _create(call: HttpCall) -> web.StreamResponse:
+async def create(call: HttpCall) -> web.StreamResponse:
     body, responses = await named_body(call), _response_store(call)
     conversation = await call.work(Conversation.of, body)
     stored = JsonField(body)["store"].flag(True)
@@ -74,7 +73,7 @@ async def _create(call: HttpCall) -> web.StreamResponse:
     return reply.response
 
 
-async def _count(call: HttpCall) -> web.StreamResponse:
+async def count(call: HttpCall) -> web.StreamResponse:
     body, responses = await named_body(call), _response_store(call)
     conversation = await call.work(Conversation.of, body)
     await conversation.look_up(responses)
@@ -97,23 +96,15 @@ async def _named(call: HttpCall) -> StoredResponse:
     return await _response_store(call).get(call.name)
 
 
-async def _retrieve(call: HttpCall) -> web.StreamResponse:
+async def retrieve(call: HttpCall) -> web.StreamResponse:
     if call.http.query.get("stream", "").lower() == "true":
         raise invalid("stream", "A stored response cannot be streamed. Leave `stream` out.", "unsupported_parameter")
     return call.json((await _named(call)).response)
 
 
-async def _delete(call: HttpCall) -> web.StreamResponse:
+async def delete(call: HttpCall) -> web.StreamResponse:
     """The vendor's copy goes first, so that the client can try again if that fails."""
     entry = await _named(call)
     await delete_at_vendor(entry, call.snapshot)
     await _response_store(call).delete(entry)
     return call.json({"id": call.name, "object": "response.deleted", "deleted": True})
-
-
-ENDPOINTS = (
-    Endpoint("POST", "/v1/responses", _create, error_body),
-    Endpoint("POST", "/v1/responses/input_tokens", _count, error_body),
-    Endpoint("GET", "/v1/responses/*", _retrieve, error_body),
-    Endpoint("DELETE", "/v1/responses/*", _delete, error_body),
-)

@@ -232,7 +232,7 @@ def _whole_format(given: JsonField) -> Json:
     shape = given.object({"type": "text"})
     if shape.get("type") != "json_schema":
         return shape
-    return {"description": None} | shape | {"strict": given["strict"].flag(False)}
+    return {"name": "answer", "description": None} | shape | {"strict": given["strict"].flag(False)}
 
 
 def _whole_choice(choice: Any) -> Any:

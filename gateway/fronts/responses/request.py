@@ -69,9 +69,15 @@ def _read_options(root: JsonField, builder: ChatBuilder) -> None:
         case "json_object":
             builder.chat["response_format"] = {"type": "json_object"}
         case "json_schema":
-            schema: Json = {"name": shape["name"].text(), "schema": shape["schema"].object()}
-            schema |= {"description": about} if (about := shape["description"].text("")) else {}
-            schema |= {"strict": True} if shape["strict"].flag(False) else {}
-            builder.chat["response_format"] = {"type": "json_schema", "json_schema": schema}
+            builder.chat["response_format"] = {"type": "json_schema", "json_schema": _schema(shape)}
         case kind if kind != "text":
             builder.refuse(shape, kind)
+
+
+def _schema(shape: JsonField) -> Json:
+    schema: Json = {"name": shape["name"].text("answer"), "schema": shape["schema"].object()}
+    if about := shape["description"].text(""):
+        schema["description"] = about
+    if shape["strict"].flag(False):
+        schema["strict"] = True
+    return schema

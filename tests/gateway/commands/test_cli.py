@@ -3,8 +3,11 @@
 import asyncio
 import json
 import os
+import re
 import signal
 import socket
+import subprocess
+import sys
 from subprocess import PIPE
 
 import aiohttp
@@ -152,3 +155,15 @@ async def test_a_signal_before_it_listens_ends_it_cleanly(tmp_path):
         process.send_signal(signal.SIGHUP)
         process.terminate()
         assert await process.wait() == 0
+
+
+def test_a_gateway_loads_no_adapter_or_front_that_it_has_no_use_for():
+    config = {"backends": {"b": {"type": "vllm", "url": "localhost"}}, "models": {"m": {"targets": [{"backend": "b"}]}}}
+    program = "import sys, gateway.config.reload, gateway.server.server"
+    program += f"; gateway.config.load.from_data({config}); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True, check=True)
+    assert "adapters.vllm.adapter" in loaded.stdout.split()
+    unused = (
+        r"adapters\.(ollama|local|anthropic|gemini|openai\.(host|presets))|gateway\.fronts\.(messages|responses|ollama)"
+    )
+    assert re.findall(unused, loaded.stdout) == []

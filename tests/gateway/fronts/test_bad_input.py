@@ -6,7 +6,7 @@ from tests.adapters.hosted.vendors import either, through
 from tests.gateway.fronts.apis import FUNCTION, PATHS, TOOL, ask, send
 from tests.gateway.fronts.samples import BUILTIN, HINT, PATCH, RICH
 from tests.gateway.fronts.vendors import FRAMES, WHOLE
-from tests.harness import HI, fail
+from tests.harness import HI, fail, say
 
 _FILE = {"role": "user", "content": [{"type": "input_file", "file_id": "file_1"}]}
 REFUSED = [
@@ -27,14 +27,14 @@ REFUSED = [
     ("responses", {"conversation": "conv_1"}, "conversation"),
     ("responses", {"store": "maybe"}, "store"),
     ("messages", {"max_tokens": "many"}, "max_tokens"),
-    ("messages", {"max_tokens": 0}, "max_tokens"),
+    ("messages", {"max_tokens": -2}, "max_tokens"),
     ("messages", {"messages": []}, "messages"),
     ("messages", {"messages": [{"role": "user", "content": [{"type": "text"}]}]}, "messages[0].content[0].text"),
     ("messages", {"messages": [{"role": "user", "content": [{"type": "container_upload"}]}]}, "messages[0].content[0]"),
     ("messages", {"stop_sequences": ["a"] * 1000}, "stop_sequences"),
-    ("messages", {"tools": [{"name": "a"}]}, "tools[0].input_schema"),
+    ("messages", {"tools": [{"name": "a", "input_schema": []}]}, "tools[0].input_schema"),
     ("messages", {"tools": [TOOL], "tool_choice": {"type": "tool", "name": "other"}}, "tool_choice"),
-    ("messages", {"thinking": {"type": "enabled"}}, "thinking.budget_tokens"),
+    ("messages", {"thinking": {"type": "enabled", "budget_tokens": "a"}}, "thinking.budget_tokens"),
     ("messages", {"temperature": "hot"}, "temperature"),
     ("messages", {"mcp_servers": [{"name": "a"}]}, "mcp_servers"),
 ]
@@ -129,3 +129,35 @@ async def test_a_wrong_type_at_any_place_is_never_weirs_fault(rig, api, kind):
         assert got.status < 500, body
         statuses.add(got.status)
     assert statuses == {200, 400, 404}
+
+
+NO_ARGUMENTS = {"type": "function", "function": {"name": "a", "parameters": {"type": "object", "properties": {}}}}
+ANY_JSON = {"type": "json_schema", "json_schema": {"name": "answer", "schema": {"type": "object"}}}
+
+
+@pytest.mark.parametrize(
+    ("api", "given", "name", "sent"),
+    [
+        ("messages", {"max_tokens": -1}, "max_tokens", None),
+        ("messages", {"max_tokens": 0}, "max_tokens", 0),
+        ("messages", {"thinking": {"type": "enabled"}}, "reasoning_effort", "medium"),
+        ("messages", {"tools": [{"name": "a"}]}, "tools", [NO_ARGUMENTS]),
+        (
+            "messages",
+            {"messages": [{"role": "developer", "content": "Be brief."}, *HI]},
+            "messages",
+            [{"role": "system", "content": "Be brief."}, *HI],
+        ),
+        (
+            "responses",
+            {"text": {"format": {"type": "json_schema", "schema": {"type": "object"}}}},
+            "response_format",
+            ANY_JSON,
+        ),
+    ],
+)
+async def test_what_only_the_vendor_refuses_is_taken_for_another_server(rig, api, given, name, sent):
+    weir = await rig.weir(say("{}"))
+    least = {"messages": HI} if api == "messages" else {"input": "Hi."}
+    assert (await weir.post(f"/v1/{api}", **least | given)).status == 200
+    assert weir.backend.body.get(name) == sent
