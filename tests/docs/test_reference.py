@@ -10,6 +10,7 @@ from adapters.settings import Section
 from gateway import cli
 from gateway.config import schema
 from gateway.config.environment import VARIABLES
+from gateway.fronts.catalog import ENDPOINTS
 from normalizers.needs import Need
 from tests.docs.pages import REFERENCE
 from tests.processes import ROOT
@@ -47,6 +48,12 @@ def test_every_key_of_the_config():
 
 def test_every_type_of_backend():
     assert missing(TYPES, "configuration.md", "hosted.md") == []
+
+
+def test_every_route():
+    text = "\n".join(page.read_text("utf-8") for page in REFERENCE.glob("*.md"))
+    named = set(re.findall(r"`(?:[A-Z]+ )?(/[^` ]*)`", re.sub(r"/(?:ID|\{id\})`", "/*`", text)))
+    assert sorted({endpoint.path for endpoint in ENDPOINTS} - named) == []
 
 
 def test_every_command_and_flag():
