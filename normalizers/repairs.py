@@ -1,4 +1,4 @@
-"""The names of the repairs, and one request's record of them. `docs/repairs.md` explains each; names never change."""
+"""The names of the repairs, and one request's record of them. `docs/reference/repairs.md` explains each; names never change."""
 
 from collections.abc import Mapping
 from enum import StrEnum, auto

@@ -1,47 +1,89 @@
-"""Checks a value against a schema that a client wrote, in bounded time and with no look at the network."""
+"""Checks answers against schemas that a client wrote, in bounded time and with no look at the network.
+
+Only a sure breach counts. So some keywords are not checked, and a schema that is faulty or too costly proves nothing.
+"""
 
 import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from normalizers.codec import Json, dumps
+from normalizers.codec import Json, dumps, loads
 
 MAX_SECONDS = 0.05
-"""Of the event loop's processor time. It is checked before each keyword."""
+"""Of the event loop's processor time, for all the answers of one reply."""
 _MAX_BYTES = 1 << 18
-_UNBOUNDED = ("pattern", "uniqueItems", "unevaluatedItems", "unevaluatedProperties")
-"""Keywords of which one use can take any time. They are not checked."""
+_CHECKED = (
+    *("type", "enum", "const", "allOf", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+    *("properties", "required", "additionalProperties", "minProperties", "maxProperties", "dependentRequired"),
+    *("items", "prefixItems", "minItems", "maxItems", "minLength", "maxLength", "$ref"),
+)
+"""One use of `pattern` or `uniqueItems` can take any time, and `multipleOf` fails on rounding. `not` and `if` would
+turn a keyword that is passed over into a breach."""
 
 
-def breaks(value: Any, schema: Json) -> bool:
-    """A schema that is faulty or too costly proves nothing. An empty registry keeps `$ref` from fetching anything."""
-    spelled = dumps(schema)
-    too_large = len(spelled) > _MAX_BYTES or len(dumps(value)) > _MAX_BYTES
-    if not schema or too_large or b'"patternProperties"' in spelled:
-        return False
-    from jsonschema import Draft202012Validator, validators
-    from referencing import Registry
-
+def any_breaks(answers: Iterable[tuple[str, Json]]) -> bool:
+    """Whether one of the texts is no JSON, or breaks the schema beside it."""
     deadline = time.thread_time() + MAX_SECONDS
+    for text, schema in answers:
+        try:
+            value = loads(text)
+        except ValueError:
+            return True
+        if len(text) <= _MAX_BYTES and time.thread_time() < deadline and _breaks(value, schema, deadline):
+            return True
+    return False
 
-    def timed(check: Callable[..., Any], *arguments: Any) -> Any:
-        if time.thread_time() > deadline:
-            raise TimeoutError
-        return check(*arguments)
 
-    keywords = {name: partial(timed, check) for name, check in Draft202012Validator.VALIDATORS.items()}
-    validator = validators.extend(Draft202012Validator, keywords | dict.fromkeys(_UNBOUNDED))
+def _breaks(value: Any, schema: Json, deadline: float) -> bool:
+    spelled = dumps(schema)
+    # `additionalProperties` would run the patterns of `patternProperties`.
+    if not schema or len(spelled) > _MAX_BYTES or b'"patternProperties"' in spelled:
+        return False
     try:
-        return not validator(_in_one_draft(schema), registry=Registry()).is_valid(value)
+        return not _validator(_self_contained(schema), deadline).is_valid(value)
     except Exception:  # noqa: BLE001 - a malformed schema can make the library raise anything.
         return False
 
 
-def _in_one_draft(node: Any) -> Any:
-    """`$schema` would make the library change to a validator that has no deadline."""
+def _validator(schema: Json, deadline: float) -> Any:
+    """It raises TimeoutError if it enters a subschema after the deadline."""
+    from jsonschema import Draft202012Validator, validators
+    from referencing import Registry
+
+    keywords = {name: Draft202012Validator.VALIDATORS[name] for name in _CHECKED}
+    validator_class = validators.create({}, keywords | {"anyOf": _any_of, "oneOf": _any_of})
+    descend = validator_class.descend
+
+    def descend_in_time(*arguments: Any, **options: Any) -> Any:
+        if time.thread_time() > deadline:
+            raise TimeoutError
+        return descend(*arguments, **options)
+
+    validator_class.descend = descend_in_time
+    return validator_class(schema, registry=Registry())  # The default registry fetches what it lacks.
+
+
+def _any_of(validator: Any, branches: list[Any], value: Any, schema: Json) -> Iterator[Any]:
+    """The library's own keeps every error of every branch, each with a copy of the value."""
+    error = None
+    for branch in branches:
+        error = next(validator.descend(value, branch), None)
+        if error is None:
+            return
+    if error is not None:
+        yield error
+
+
+def _self_contained(node: Any) -> Any:
+    """Without what leads to another document, which the library would check by its own rules and with no deadline."""
     if isinstance(node, list):
-        return list(map(_in_one_draft, node))
+        return [_self_contained(item) for item in node]
     if not isinstance(node, dict):
         return node
-    return {key: _in_one_draft(item) for key, item in node.items() if key != "$schema" or not isinstance(item, str)}
+    return {key: _self_contained(item) for key, item in node.items() if not _leads_outside(key, item)}
+
+
+def _leads_outside(key: str, value: Any) -> bool:
+    if not isinstance(value, str):
+        return False
+    return key in ("$schema", "$id") or (key == "$ref" and not value.startswith("#"))

@@ -2,12 +2,15 @@
 
 import json
 import socket
+import tracemalloc
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
 from normalizers.events import CallDelta, Extra, Finish, Reasoning, Refusal, Start, Text, Usage
 from normalizers.repairs import Repair
-from normalizers.reply.validation import breaks
+from normalizers.reply import validation
 from tests.normalizers.replies import CALL, OSLO, TOOLS, Heard, framed, hear, run, stages
 
 JSON = {"response_format": {"type": "json_object"}}
@@ -163,6 +166,10 @@ class TestDoubts:
         assert doubted(CallDelta(0, 0, "a", "go", arguments), tools=tools) == (Repair.STRICT_SCHEMA if doubt else None)
 
 
+def breaks(value, schema):
+    return validation.any_breaks([(json.dumps(value), schema)])
+
+
 DOUBLING = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(60)} | {"d60": {"type": "null"}}
 
 
@@ -178,6 +185,58 @@ DOUBLING = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in ran
 )
 def test_a_faulty_or_costly_schema_proves_nothing(faulty):
     assert not breaks("a" * 60 + "!", faulty)
+
+
+@pytest.mark.parametrize(
+    ("value", "fitting"),
+    [
+        ("a", {"oneOf": [{"pattern": "^a"}, {"pattern": "^b"}]}),
+        ("a", {"not": {"pattern": "^b"}}),
+        ("a", {"if": {"pattern": "^b"}, "then": {"type": "integer"}}),
+        (0.07, {"multipleOf": 0.01}),
+    ],
+)
+def test_a_keyword_that_is_not_checked_makes_no_breach(value, fitting):
+    assert not breaks({"a": value}, {"properties": {"a": fitting}})
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        KM | {"unevaluatedProperties": False},
+        {"pattern": "^(a+)+$", "$id": "urn:own", "$ref": "#/$defs/km", "$defs": {"km": KM}},
+        {"oneOf": [KM, {"type": "null"}]},
+    ],
+)
+def test_nor_does_it_hide_one(broken):
+    assert breaks({}, broken)
+    assert not breaks({"km": 1}, broken)
+
+
+def test_a_schema_that_the_library_ships_is_not_followed():
+    """Its `uniqueItems` would compare every two members."""
+    assert not breaks({"enum": [{}, {}]}, {"$ref": "http://json-schema.org/draft-04/schema#"})
+
+
+def test_the_errors_of_branches_are_not_kept(monkeypatch):
+    monkeypatch.setattr(validation, "MAX_SECONDS", 60)
+    assert breaks(1, {"type": "string"})  # The library is loaded.
+    tracemalloc.start()
+    assert breaks("a" * 50_000, {"anyOf": [False] * 500})
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 5_000_000
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [[("[" + "0, " * 1000 + '"a"]', {"items": {"type": "integer"}})], [('{"km": 1}', KM)] * 1000 + [("{}", KM)]],
+    ids=["one answer", "many"],
+)
+def test_one_deadline_holds_for_the_whole_reply(answers, monkeypatch):
+    milliseconds = count()
+    monkeypatch.setattr(validation, "time", SimpleNamespace(thread_time=lambda: next(milliseconds) / 1000))
+    assert not validation.any_breaks(answers)
 
 
 def test_a_schemas_reference_is_never_fetched():

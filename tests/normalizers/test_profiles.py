@@ -168,5 +168,5 @@ def test_closed_models_are_known_by_name():
 
 
 def test_the_manual_lists_every_profile_and_dialect():
-    manual = (Path(__file__).parents[2] / "docs" / "models.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/models.md").read_text(encoding="utf-8")
     assert [name for name in (*PROFILES, *DIALECTS) if f"`{name}`" not in manual] == []
