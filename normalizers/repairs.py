@@ -1,4 +1,7 @@
-"""The names of the repairs, and one request's record of them. `docs/reference/repairs.md` explains each; names never change."""
+"""The names of the repairs, and one request's record of them.
+
+`docs/reference/repairs.md` explains each. Names never change.
+"""
 
 from collections.abc import Mapping
 from enum import StrEnum, auto
@@ -95,12 +98,19 @@ class Repairs:
 
     @property
     def fired(self) -> list[tuple[str, Mode]]:
-        return [(repair.value, mode) for repair, mode in self._seen.items() if mode != "off"] if self._seen else []
+        if not self._seen:  # As for most requests.
+            return []
+        return [(repair.value, mode) for repair, mode in self._seen.items() if mode != "off"]
 
     @property
     def made(self) -> list[str]:
-        return [repair.value for repair, mode in self._seen.items() if mode == "on"] if self._seen else []
+        return self._names_in("on")
 
     @property
     def observed(self) -> list[str]:
-        return [repair.value for repair, mode in self._seen.items() if mode == "observe"] if self._seen else []
+        return self._names_in("observe")
+
+    def _names_in(self, wanted: Mode) -> list[str]:
+        if not self._seen:
+            return []
+        return [repair.value for repair, mode in self._seen.items() if mode == wanted]

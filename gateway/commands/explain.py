@@ -1,13 +1,16 @@
 """`weir explain`: what weir makes of a model's targets, and why. It generates nothing."""
 
+from collections.abc import Iterable, Sequence
+
 from adapters.registry import type_name
 from gateway.backends.deployment import Deployment
 from gateway.config.schema import Config
 from gateway.service import Service
 from normalizers.dialects.grammar import Call
 from normalizers.errors import quoted
-from normalizers.needs import Need
-from normalizers.profiles.template import TemplateFormat
+from normalizers.needs import Need, Needs
+from normalizers.profiles.profile import Thinking
+from normalizers.profiles.template.format import TemplateFormat
 from normalizers.request.kinds import ChatRequest
 
 _EXAMPLE = [Call("get_weather", {"city": "Oslo"})]
@@ -36,17 +39,36 @@ async def _warning(deployment: Deployment) -> str:
 def _learned(learned: TemplateFormat | None) -> str:
     if learned is None:
         return "nothing, since the server rendered no conversation"
-    thinking = learned.thinking
-    found = {
+    found: dict[str, Sequence[str]] = {
         "calls": [dialect.write(_EXAMPLE) for dialect in learned.dialects[:1]],
-        "reasoning": [f"{thinking.opener}...{thinking.closers[0]}"] if thinking else [],
+        "reasoning": [_shown(learned.thinking)] if learned.thinking else [],
         "headers": learned.headers + learned.bare_headers,
         "sections": learned.sections,
         "end of turn": [learned.end_token, learned.soft_end_token],
         "a result": [learned.result],
     }
-    lines = [f"{what} {' '.join(map(repr, filter(None, texts)))}" for what, texts in found.items() if any(texts)]
+    lines = [f"{what} {_listed(texts)}" for what, texts in found.items() if any(texts)]
     return f"\n{'':18}".join(lines) or "no markup"
+
+
+def _listed(texts: Iterable[str]) -> str:
+    return " ".join(repr(text) for text in texts if text)
+
+
+def _shown(block: Thinking) -> str:
+    return f"{block.opener}...{block.closers[0]}"
+
+
+def _tools(deployment: Deployment, needs: Needs) -> str:
+    if Need.TOOLS_IN_PROMPT in needs:
+        way = "written into the prompt by weir"
+    elif Need.BYPASS_PARSER in needs:
+        way = "rendered by the server's template, and the calls read by weir"
+    else:
+        way = "left to the server"
+    if deployment.findings.takes_tools is None:
+        return f"{way} (the server does not say; weir learns from errors)"
+    return f"{way} (the server says so)"
 
 
 async def _rows(deployment: Deployment) -> dict[str, str]:
@@ -59,19 +81,15 @@ async def _rows(deployment: Deployment) -> dict[str, str]:
     rows = {"profile": profile.name, "because": findings.why, "warning": await _warning(deployment)}
     if profile.closed:
         return rows | {"text repairs": "none but the client's stop strings"}
-    prompted = Need.TOOLS_IN_PROMPT in traits.needs
-    evidence = (
-        "the server says so" if findings.takes_tools is not None else "the server does not say; weir learns from errors"
-    )
     return rows | {
         "from template": _learned(findings.template.learned) if findings.template else "",
-        "end tokens": " ".join(map(repr, profile.end_tokens + profile.soft_end_tokens)),
-        "role headers": " ".join(map(repr, profile.headers + profile.bare_headers)),
-        "sections": " ".join(map(repr, profile.sections)),
-        "reasoning": " ".join(repr(f"{block.opener}...{block.closers[0]}") for block in profile.thinking),
+        "end tokens": _listed(profile.end_tokens + profile.soft_end_tokens),
+        "role headers": _listed(profile.headers + profile.bare_headers),
+        "sections": _listed(profile.sections),
+        "reasoning": _listed(map(_shown, profile.thinking)),
         "template opens": repr(traits.opened.opener) if traits.opened else "",
         "dialects": ", ".join(dict.fromkeys(dialect.name for dialect in profile.dialects)),
-        "tools": f"{'written into the prompt by weir' if prompted else 'left to the server'} ({evidence})",
+        "tools": _tools(deployment, traits.needs),
         "a call": repr(profile.dialects[0].write(_EXAMPLE)),
         "needs": ", ".join(sorted(map(str, traits.needs))),
     }

@@ -3,12 +3,11 @@
 The generic profile tries them in this order, so of two that begin alike, the one that reads further comes first.
 """
 
-from typing import Any
-
+from normalizers.dialects.elements import Elements
 from normalizers.dialects.grammar import Closer, Dialect, Filler, Id, Maybe, Name, NameLine, Part
 from normalizers.dialects.literals import Braces, PythonCalls
 from normalizers.dialects.objects import Arguments, Object, ObjectList, ObjectRun
-from normalizers.dialects.tags import TYPE, Elements, Tags
+from normalizers.dialects.tags import TYPE, Tags
 from normalizers.dialects.values import Syntax
 
 _NAME, _QUOTED_NAME, _ARGUMENTS = Name(), Name(quoted=True), Arguments()
@@ -158,15 +157,23 @@ def _dsml(name: str, token: str, wrapper: str) -> Dialect:
     )
 
 
-def _key_values(name: str, tag: str = "{}", word: str = "arg", call: str = "tool_call", **more: Any) -> Dialect:
+def _key_values(
+    name: str,
+    tag: str = "{}",
+    word: str = "arg",
+    call: str = "tool_call",
+    after_name: str = "\n",
+    wrapper: tuple[str, str] = ("", ""),
+    enclosed: bool = False,
+) -> Dialect:
     """A name, and then a pair of elements for each argument. `tag` adds a family's prefix or suffix to each."""
     call, key, kind, value = map(tag.format, (call, f"{word}_key", f"{word}_type", f"{word}_value"))
     slips = (f"</{key}><{kind}>{TYPE}</{kind}><{value}>", f"</{key}>")
     tags = Tags(
         f"<{key}>", f"</{key}>\n<{value}>", f"</{value}>\n", f"</{call}>", other_afters=slips, types=("string", "json")
     )
-    after_name = Filler(more.pop("after_name", "\n"), (f"<{tag.format('tool_sep')}>",))
-    return Dialect(name, (f"<{call}>", _NAME, after_name, tags), between="\n", **more)
+    separator = Filler(after_name, (f"<{tag.format('tool_sep')}>",))
+    return Dialect(name, (f"<{call}>", _NAME, separator, tags), between="\n", wrapper=wrapper, enclosed=enclosed)
 
 
 def _invoke(prefix: str = "") -> tuple[Part | str, ...]:

@@ -33,23 +33,32 @@ class Cursor:
     """The markup parses no other way, so a slip in its tags is forgiven."""
     drafting = False
     """A reader that cannot finish leaves what it has read in its call."""
-    interrupted = False
-    """The text ends where a limit cut it, not where the model ended its turn."""
     sequels: tuple[str, ...] = ()
     """The phrases that can follow a call in the dialect that is being read."""
 
     def __init__(
-        self, text: str, pos: int = 0, final: bool = True, end_tokens: Iterable[str] = (), soft_ends: Iterable[str] = ()
+        self,
+        text: str,
+        pos: int = 0,
+        final: bool = True,
+        end_tokens: Iterable[str] = (),
+        soft_ends: Iterable[str] = (),
+        interrupted: bool = False,
     ) -> None:
-        self.text, self.pos, self.final, self.end_tokens, self.soft_ends = text, pos, final, end_tokens, soft_ends
+        self.text = text
+        self.pos = pos
         self.end = min(len(text), pos + MAX_MARKUP)
+        self.final = final
+        """No more text will come."""
+        self.end_tokens = end_tokens
+        self.soft_ends = soft_ends
+        self.interrupted = interrupted
+        """The text ends where a limit cut it, not where the model ended its turn."""
         self.reads = 0
 
     def at(self, pos: int) -> "Cursor":
         """A fresh cursor on the same text."""
-        cursor = Cursor(self.text, pos, self.final, self.end_tokens, self.soft_ends)
-        cursor.interrupted = self.interrupted
-        return cursor
+        return Cursor(self.text, pos, self.final, self.end_tokens, self.soft_ends, self.interrupted)
 
     def run_out(self) -> None:
         """Called on reaching the end. Returns only if the reply really ends there."""
@@ -88,6 +97,7 @@ class Cursor:
         return self.span(_SPACE)
 
     def take(self, word: str) -> bool:
+        """Steps over `word`, if exactly that stands here."""
         if self.text.startswith(word, self.pos, self.end):
             self.pos += len(word)
             return True
@@ -96,6 +106,7 @@ class Cursor:
         return False
 
     def cut_inside(self, word: str) -> bool:
+        """Whether all the rest of the text is only the beginning of `word`."""
         return self.end - self.pos < len(word) and word.startswith(self.text[self.pos : self.end])
 
     def take_any(self, words: Iterable[str]) -> str:
@@ -109,6 +120,7 @@ class Cursor:
                 raise Mismatch
 
     def accept(self, phrase: str) -> bool:
+        """Reads `phrase` if it is there."""
         start = self.pos
         try:
             self.expect(phrase)
@@ -117,7 +129,11 @@ class Cursor:
             return False
         return True
 
+    def accept_any(self, phrases: Iterable[str]) -> bool:
+        return any(map(self.accept, phrases))
+
     def sees(self, phrase: str) -> bool:
+        """Whether `phrase` is next. The cursor stays."""
         start = self.pos
         found = self.accept(phrase)
         self.pos = start
@@ -131,7 +147,8 @@ class Cursor:
         at = self.text.find(word, self.pos, self.end)
         if at < 0:
             raise self.exhausted()
-        text, self.pos = self.text[self.pos : at], at + len(word)
+        text = self.text[self.pos : at]
+        self.pos = at + len(word)
         return text
 
     def reach_end(self) -> bool:
@@ -154,4 +171,6 @@ class Cursor:
 
     def at_own_end(self) -> bool:
         """Whether the model itself ended its turn here."""
-        return self.at_end() and (not self.interrupted or any(map(self.sees, self.end_tokens)))
+        if not self.at_end():
+            return False
+        return not self.interrupted or any(map(self.sees, self.end_tokens))

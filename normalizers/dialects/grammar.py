@@ -1,7 +1,8 @@
 """A dialect, and the parts that frame a call. Whitespace in a phrase is written as given and is optional to read."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import ClassVar, Literal
@@ -13,6 +14,8 @@ from normalizers.dialects.values import parse_value
 
 Tools = Mapping[str, Json]
 """Each offered tool's name, with the schema of its arguments."""
+
+Anchor = Literal["anywhere", "start", "whole"]
 
 NAME = re.compile(r"[\w./-]{0,256}", re.ASCII)
 _ID = re.compile(r"[\w-]{0,64}", re.ASCII)
@@ -42,6 +45,7 @@ def is_envelope(key: str, schema: Schema) -> bool:
 
 
 def unwrap(call: Call, schema: Schema) -> None:
+    """Takes the arguments out of an envelope, if that is all there is."""
     if len(call.arguments) != 1:
         return
     [(key, value)] = call.arguments.items()
@@ -98,7 +102,7 @@ class Filler(Phrase):
     words: tuple[str, ...]
 
     def read(self, cursor: Cursor, calls: list[Call], tools: Tools) -> None:
-        while any(map(cursor.accept, self.words)):
+        while cursor.accept_any(self.words):
             pass
 
 
@@ -131,13 +135,16 @@ class Name(Part):
         cursor.skip_space()
         quote = cursor.take_any("\"'") if self.quoted else ""
         name = cursor.span(NAME)
-        if name not in tools and (stem := name.rstrip("./-")) in tools:  # The rest begins the next phrase.
+        stem = name.rstrip("./-")
+        if name not in tools and stem in tools:  # The rest begins the next phrase.
             cursor.pos -= len(name) - len(stem)
             name = stem
-        if not name or not cursor.take(quote) or (self.again and name != calls[-1].name):
+        if not name or not cursor.take(quote):
             raise Mismatch
         if not self.again:
             calls.append(Call(name))
+        elif name != calls[-1].name:
+            raise Mismatch
 
     def write(self, calls: Sequence[Call]) -> str:
         return f'"{calls[0].name}"' if self.quoted else calls[0].name
@@ -197,7 +204,7 @@ class Dialect:
     enclosed: bool = False
     """Only the wrapper marks the calls, so it must be there, and they are read together."""
     between: str = ""
-    anchor: Literal["anywhere", "start", "whole"] = "anywhere"
+    anchor: Anchor = "anywhere"
     """Where it counts: after any text, only before all text, or only as the entire reply."""
     ambiguous: bool = False
     """Ordinary text may look like it, so it is read only from models that are known to write it."""
@@ -218,12 +225,17 @@ class Dialect:
         if self.anchor != "anywhere":
             return ()
         phrases = [Phrase(opener) for opener, _ in self.wrappers]
-        for part in () if self.enclosed else self.parts:
-            assert isinstance(part, Phrase)
-            phrases.append(part)
-            if not isinstance(part, Maybe):
-                break
+        if not self.enclosed:
+            phrases += self._first_phrases()
         return tuple(phrase.spaced.split()[0] for phrase in phrases if phrase.text.strip())
+
+    def _first_phrases(self) -> Iterator[Phrase]:
+        """Those with which a call may begin."""
+        for part in self.parts:
+            assert isinstance(part, Phrase)
+            yield part
+            if not isinstance(part, Maybe):
+                return
 
     @property
     def marked(self) -> bool:
@@ -237,9 +249,17 @@ class Dialect:
         return last.spaced if isinstance(last, Closer | Maybe) else ""
 
     @cached_property
+    def spare_closer(self) -> str:
+        """What a model may write once too often after a call, and cannot be the start of anything else."""
+        if not self.marked or any(opener.startswith(self.closer.strip()) for opener in self.openers):
+            return ""
+        return self.closer
+
+    @cached_property
     def _sequels(self) -> tuple[str, ...]:
-        closers = (closer for _, closer in self.wrappers)
-        phrases = (*self.openers, *closers, self.closer, self.between if self.enclosed else "")
+        phrases = [*self.openers, *(closer for _, closer in self.wrappers), self.closer]
+        if self.enclosed:
+            phrases.append(self.between)
         return tuple(filter(str.strip, phrases))
 
     def read(self, cursor: Cursor, tools: Tools, drafts: list[Call] | None = None) -> list[Call]:
@@ -257,9 +277,9 @@ class Dialect:
                 return calls
 
     def _read_wrapped(self, cursor: Cursor, tools: Tools, calls: list[Call]) -> None:
-        any(cursor.accept(opener) for opener, _ in self.wrappers)
+        cursor.accept_any(opener for opener, _ in self.wrappers)
         self._read_call(cursor, tools, calls)
-        if not any(cursor.accept(closer) for _, closer in self.wrappers if closer):
+        if not cursor.accept_any(closer for _, closer in self.wrappers if closer):
             cursor.accept(self.between)
 
     def _read_enclosed(self, cursor: Cursor, tools: Tools, calls: list[Call]) -> None:
@@ -281,19 +301,23 @@ class Dialect:
         Closer(closer).read(cursor, calls, tools)
 
     def _read_call(self, cursor: Cursor, tools: Tools, calls: list[Call]) -> None:
-        start, known = cursor.pos, len(calls)
-        if self.bare_form:
-            try:
-                self._read_parts(_parts(self.bare_form), cursor, tools, calls)
-                if cursor.sees_sequel() or cursor.at_own_end():
-                    return
-            except Mismatch:
-                pass
-            del calls[known:]
-            cursor.pos = start
-        if cursor.lenient and self.openers and cursor.sees(f"{self.openers[-1]} {self.openers[-1]}"):
-            cursor.expect(self.openers[-1])
+        if self.bare_form and self._read_bare_call(cursor, tools, calls):
+            return
+        if cursor.lenient and self.openers:
+            opener = self.openers[-1]
+            if cursor.sees(f"{opener} {opener}"):
+                cursor.expect(opener)
         self._read_parts(self.parts, cursor, tools, calls)
+
+    def _read_bare_call(self, cursor: Cursor, tools: Tools, calls: list[Call]) -> bool:
+        start, known = cursor.pos, len(calls)
+        with suppress(Mismatch):
+            self._read_parts(_parts(self.bare_form), cursor, tools, calls)
+            if cursor.sees_sequel() or cursor.at_own_end():
+                return True
+        del calls[known:]
+        cursor.pos = start
+        return False
 
     def _read_parts(self, parts: tuple[Part, ...], cursor: Cursor, tools: Tools, calls: list[Call]) -> None:
         for part in parts:
@@ -302,8 +326,12 @@ class Dialect:
                 raise Mismatch  # Ordinary text must not be held for longer.
 
     def write(self, calls: Sequence[Call]) -> str:
-        groups = [calls] if any(part.plural for part in self.parts) else [[call] for call in calls]
-        return self.between.join(map(self._write_group, groups)).join(self.wrapper)
+        if any(part.plural for part in self.parts):
+            text = self._write_group(calls)
+        else:
+            text = self.between.join(self._write_group([call]) for call in calls)
+        opener, closer = self.wrapper
+        return opener + text + closer
 
     def _write_group(self, calls: Sequence[Call]) -> str:
         parts = _parts(self.bare_form) if self.bare_form and not calls[0].arguments else self.parts

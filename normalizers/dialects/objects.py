@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,26 +24,36 @@ def _read(cursor: Cursor, openers: str, draft: Callable[[Any], None]) -> Any:
         return read_json(cursor, openers)
     except (Mismatch, Undecided) as stop:
         if cursor.drafting:
-            draft(_begun(cursor.text[start : cursor.end if isinstance(stop, Undecided) else cursor.pos]))
+            end = cursor.end if isinstance(stop, Undecided) else cursor.pos
+            draft(_begun(cursor.text[start:end]))
         raise
 
 
 def _begun(text: str) -> Any:
     """The value that `text` begins to spell, up to its first mistake."""
-    from pydantic_core import from_json
-
-    with suppress(ValueError):
-        try:
-            return from_json(text, allow_partial="trailing-strings", allow_inf_nan=False)
-        except (ValueError, TypeError):
-            try:
-                json.loads(text)
-            except json.JSONDecodeError as mistake:
-                return from_json(text[: mistake.pos].encode(), allow_partial="trailing-strings", allow_inf_nan=False)
+    value = _parse_start(text)
+    if value is not None:
+        return value
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as mistake:
+        return _parse_start(text[: mistake.pos])
+    except ValueError:  # A number is too long.
+        pass
     return None
 
 
+def _parse_start(text: str) -> Any:
+    from pydantic_core import from_json
+
+    try:
+        return from_json(text.encode(), allow_partial="trailing-strings", allow_inf_nan=False)
+    except ValueError:
+        return None
+
+
 def _as_arguments(value: Any) -> Json:
+    """They may be null, or be encoded once more."""
     if isinstance(value, str):
         cursor = Cursor(value.strip() or "{}")
         value = read_json(cursor)
@@ -53,6 +62,17 @@ def _as_arguments(value: Any) -> Json:
     if not isinstance(value, dict | None):
         raise Mismatch
     return value or {}
+
+
+def _entries(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _call_named_by_key(value: Json) -> Call:
+    if len(value) != 1:
+        raise Mismatch
+    [(name, arguments)] = value.items()
+    return Call(name, _as_arguments(arguments))
 
 
 @dataclass(frozen=True)
@@ -90,11 +110,11 @@ class Object(Part):
         if not self.marked and not self._starts_like_call(cursor, tools):
             raise Mismatch
         value = _read(cursor, "{[", lambda begun: self._draft(begun, calls))
-        calls.extend(map(self._call, value if isinstance(value, list) else [value]))
+        calls.extend(map(self._call, _entries(value)))
 
     def _draft(self, value: Any, calls: list[Call]) -> None:
         """A name is sure once an object of arguments has begun after it."""
-        for entry in value if isinstance(value, list) else [value]:
+        for entry in _entries(value):
             if not isinstance(entry, dict) or not any(isinstance(member, dict) for member in entry.values()):
                 return
             if "function" in entry or next(reversed(entry)) in self._name_keys:
@@ -107,7 +127,8 @@ class Object(Part):
 
     def _starts_like_call(self, cursor: Cursor, tools: Tools) -> bool:
         """Decides at the first key, so that a JSON answer is not held back."""
-        start, keys = cursor.pos, (*self.keys, *_KEYS) if self.keys else tools
+        start = cursor.pos
+        keys = (*self.keys, *_KEYS) if self.keys else tools
         cursor.accept("[")
         likely = cursor.accept('{ "') and bool(cursor.take_any(f'{key}"' for key in keys))
         cursor.pos = start
@@ -117,16 +138,13 @@ class Object(Part):
         if not isinstance(value, dict):
             raise Mismatch
         if not self.keys:
-            if len(value) != 1:
-                raise Mismatch
-            [(only_key, arguments)] = value.items()
-            return Call(only_key, _as_arguments(arguments))
+            return _call_named_by_key(value)
         if isinstance(value.get("function"), dict):
             value = {key: item for key, item in value.items() if key != "function"} | value["function"]
         name = next((value[key] for key in self._name_keys if key in value), None)
         given = [value[key] for key in (self.keys[1], *_ARGUMENT_KEYS) if key in value]
-        plain = all(key in _KEYS or key in self.keys for key in value)
-        convincing = (given or plain) if self.marked else (given and plain)
+        signs = (bool(given), all(key in _KEYS or key in self.keys for key in value))
+        convincing = any(signs) if self.marked else all(signs)
         if not isinstance(name, str) or not convincing:
             raise Mismatch
         return Call(name, _as_arguments(given[0] if given else None))
@@ -148,7 +166,9 @@ class ObjectList(Object):
     id_key: str = ""
 
     def write(self, calls: Sequence[Call]) -> str:
-        return show([({self.id_key: str(call.number)} if self.id_key else {}) | self.spell(call) for call in calls])
+        if self.id_key:
+            return show([{self.id_key: str(call.number)} | self.spell(call) for call in calls])
+        return show([self.spell(call) for call in calls])
 
 
 @dataclass(frozen=True)
@@ -160,7 +180,8 @@ class ObjectRun(Object):
 
     def read(self, cursor: Cursor, calls: list[Call], tools: Tools) -> None:
         super().read(cursor, calls, tools)
-        while cursor.sees("{") or (cursor.sees(f"{self.separator} {{") and cursor.accept(self.separator)):
+        while cursor.sees("{") or cursor.sees(f"{self.separator} {{"):
+            cursor.accept(self.separator)
             super().read(cursor, calls, tools)
 
     def write(self, calls: Sequence[Call]) -> str:

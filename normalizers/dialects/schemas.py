@@ -1,7 +1,8 @@
 """The types that a tool's schema declares."""
 
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import KeysView
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from typing import Any, Self
@@ -24,12 +25,30 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
+def _type_of(value: Any) -> str:
+    return _TYPES.get(type(value), "number")
+
+
+def _types_in(node: Json) -> list[str]:
+    """Those that it names, and those that its other keywords imply."""
+    named = node.get("type")
+    types = [named] if isinstance(named, str) else [name for name in _listed(named) if isinstance(name, str)]
+    examples = [node["const"]] if "const" in node else _listed(node.get("enum"))
+    types += map(_type_of, examples)
+    if "properties" in node:
+        types.append("object")
+    if "items" in node:
+        types.append("array")
+    return types
+
+
 @dataclass(frozen=True)
 class Schema:
     """One place in a schema. Clients write them, so any node may be malformed, and references may form a cycle."""
 
     nodes: list[Any]
     root: Json
+    _members: dict[str, "Schema"] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(cls, root: Json) -> Self:
@@ -60,34 +79,44 @@ class Schema:
         return [node["properties"] for node in self._alternatives if isinstance(node.get("properties"), dict)]
 
     @cached_property
-    def keys(self) -> set[str]:
-        return {key for properties in self._properties for key in properties}
+    def keys(self) -> KeysView[str]:
+        return dict.fromkeys(key for properties in self._properties for key in properties).keys()
 
-    @property
+    @cached_property
     def required(self) -> set[str]:
         return {key for node in self._alternatives for key in _listed(node.get("required")) if isinstance(key, str)}
 
     def member(self, key: str) -> "Schema":
-        declared = [properties[key] for properties in self._properties if key in properties]
-        return Schema(declared or [node.get("additionalProperties") for node in self._alternatives], self.root)
+        """Each is worked out once, since a reply may hold a key any number of times."""
+        if not self._alternatives:
+            return self
+        if key not in self.keys:
+            return self._undeclared_member
+        if key not in self._members:
+            declared = [properties[key] for properties in self._properties if key in properties]
+            self._members[key] = Schema(declared, self.root)
+        return self._members[key]
 
+    @cached_property
+    def _undeclared_member(self) -> "Schema":
+        return Schema([node.get("additionalProperties") for node in self._alternatives], self.root)
+
+    @cached_property
     def item(self) -> "Schema":
+        if not self._alternatives:
+            return self
         return Schema([node.get("items") for node in self._alternatives], self.root)
 
     @cached_property
     def types(self) -> set[str]:
-        types: set[str] = set()
-        for node in self._alternatives:
-            types.update(name for name in _listed(node.get("type")) or [node.get("type")] if isinstance(name, str))
-            examples = [node["const"]] if "const" in node else _listed(node.get("enum"))
-            types.update(_TYPES.get(type(value), "number") for value in examples)
-            types.update(kind for key, kind in (("properties", "object"), ("items", "array")) if key in node)
-        return types
+        return {name for node in self._alternatives for name in _types_in(node)}
 
     def admits(self, value: Any) -> bool:
         """Whether `value` has a declared type. With none declared, any will do."""
-        kind = _TYPES.get(type(value), "number")
-        return not self.types or kind in self.types or (kind == "integer" and "number" in self.types)
+        kind = _type_of(value)
+        if kind == "integer" and "number" in self.types:
+            return True
+        return not self.types or kind in self.types
 
     @property
     def wants_container(self) -> bool:
@@ -107,7 +136,7 @@ class Schema:
             keys.update(containers)
             waiting += containers.values()
             if "array" in schema.types:
-                waiting.append(schema.item())
+                waiting.append(schema.item)
         return keys
 
 

@@ -11,16 +11,16 @@ from normalizers.codec import Json, show
 from normalizers.dialects.cursor import MAX_DEPTH, Cursor, Mismatch, Undecided
 from normalizers.dialects.grammar import Call, Part, Tools, schema_for, unwrap
 from normalizers.dialects.schemas import Schema
-from normalizers.dialects.values import Syntax, convert, parse_value
+from normalizers.dialects.values import Syntax, convert, draft_string, parse_value
 
 KEY, TYPE = "\x01", "\x02"
 """They stand in a phrase for the argument's key, and for a word that says whether its value is a string."""
 
 _SLOT = re.compile(f"([{KEY}{TYPE}])")
-_ELEMENT_NAME = re.compile(r"""[^<>"'\n]{0,256}""")
+TAG_NAME = re.compile(r"""[^<>"'\n]{0,256}""")
 _TYPE_WORD = re.compile(r"\w{0,32}")
 _TAG_JOINT = re.compile(r"(?<=\w)(?=[=>])")
-_CDATA = ("<![CDATA[", "]]>")
+_CDATA_START, _CDATA_END = ("<![CDATA[", "]]>")
 
 
 def _spaced(phrase: str) -> str:
@@ -29,21 +29,36 @@ def _spaced(phrase: str) -> str:
 
 
 def _pattern(phrase: str) -> str:
+    """It matches as a cursor would read the phrase, and has the key as a group."""
     pattern = r"\s*+".join(map(re.escape, _spaced(phrase).split()))
-    return pattern.replace(KEY, r"""["']?(?P<key>[\w.$@-]{1,256})["']?""", 1).replace(TYPE, r"""["']?\w{1,32}["']?""")
+    pattern = pattern.replace(KEY, r"""["']?(?P<key>[\w.$@-]{1,256})["']?""", 1)
+    return pattern.replace(TYPE, r"""["']?\w{1,32}["']?""")
+
+
+def _up_to_slot(phrase: str) -> str:
+    return _spaced(_SLOT.split(phrase)[0])
+
+
+def _leading_space(text: str) -> str:
+    return text.removesuffix(text.lstrip())
+
+
+def _trailing_space(text: str) -> str:
+    return text.removeprefix(text.rstrip())
 
 
 def _following(phrase: str) -> str:
     """A pattern for what follows a value that has no closer. A line break at its start is then part of the evidence."""
-    space = phrase.removesuffix(phrase.lstrip())
+    space = _leading_space(phrase)
     if "\n" in space:
         return r"\n\s{0,16}" + _pattern(phrase)
     return _pattern(phrase) or re.escape(space)
 
 
-def _read_word(cursor: Cursor, pattern: re.Pattern[str]) -> str:
+def read_word(cursor: Cursor, pattern: re.Pattern[str]) -> str:
+    """A key or a type, with or without quotes."""
     quote = cursor.take_any("\"'")
-    word = cursor.span(_ELEMENT_NAME if quote else pattern).strip()
+    word = cursor.span(TAG_NAME if quote else pattern).strip()
     if not word or not cursor.take(quote):
         raise Mismatch
     return word
@@ -92,23 +107,32 @@ class Tags(Part):
             return cursor.sees_sequel() or cursor.at_own_end()
         if cursor.accept(_spaced(self.end)):
             return True
-        if not (cursor.lenient and arguments):
+        if not cursor.lenient or not arguments:
             return False
-        return cursor.sees_sequel() or (cursor.at_own_end() and schema.required <= arguments.keys())
+        if cursor.sees_sequel():
+            return True
+        return cursor.at_own_end() and schema.required <= arguments.keys()
 
     # The key.
 
     @cached_property
     def _key_pattern(self) -> re.Pattern[str]:
+        if any(after.strip()[:1].isalnum() for after in (self.after, *self.other_afters)):  # A word follows the key.
+            return re.compile(r"[\w.$@-]{0,256}")
         stop = re.escape(self.after.strip()[:1]) or r"\s"
-        return re.compile(rf"""[^<>"'\n{stop}]{{0,256}}""" if not stop.isalnum() else r"[\w.$@-]{0,256}")
+        return re.compile(rf"""[^<>"'\n{stop}]{{0,256}}""")
+
+    @cached_property
+    def _key_has_tag(self) -> bool:
+        """Whether more than punctuation announces a key."""
+        return any(map(str.isalpha, self.before))
 
     def _read_head(self, cursor: Cursor) -> tuple[str, str]:
         """The key, and the word for the value's type."""
         cursor.accept(self.separator)
         kind = self._read_phrase(cursor, self.before, "")
         cursor.skip_space()
-        key = _read_word(cursor, self._key_pattern)
+        key = read_word(cursor, self._key_pattern)
         start = cursor.pos
         for after in (self.after, *self.other_afters):
             cursor.pos = start
@@ -123,7 +147,7 @@ class Tags(Part):
         for piece in _SLOT.split(phrase):
             if piece == TYPE:
                 cursor.skip_space()
-                kind = _read_word(cursor, _TYPE_WORD)
+                kind = read_word(cursor, _TYPE_WORD)
             else:
                 cursor.expect(key if piece == KEY else _spaced(piece))
         return kind
@@ -131,14 +155,15 @@ class Tags(Part):
     # A value of bare text.
 
     def _read_text(self, cursor: Cursor, arguments: Json, key: str, kind: str, schema: Schema) -> None:
-        start, is_string = cursor.pos, kind == self.types[0].strip('"')
-        arguments[key] = ""
+        start = cursor.pos
+        is_string = kind == self.types[0].strip('"')
+        arguments[key] = ""  # It counts among the required ones while its end is looked for.
         try:
             text = self._find_text(cursor, arguments, key, schema)
         except (Mismatch, Undecided):
             del arguments[key]
-            if cursor.drafting and (is_string or not kind) and (begun := self._begun(cursor.text[start : cursor.end])):
-                arguments[key] = begun
+            if cursor.drafting and (is_string or not kind):
+                draft_string(arguments, key, self._begun(cursor.text[start : cursor.end]))
             raise
         if not kind:
             arguments[key] = convert(text, schema.member(key))
@@ -146,8 +171,12 @@ class Tags(Part):
             arguments[key] = text if is_string else parse_value(text)
 
     @cached_property
-    def _padding(self) -> tuple[str, str]:
-        return self.after.removeprefix(self.after.rstrip()), self.closer.removesuffix(self.closer.lstrip())
+    def _space_before_value(self) -> str:
+        return _trailing_space(self.after)
+
+    @cached_property
+    def _space_after_value(self) -> str:
+        return _leading_space(self.closer)
 
     @cached_property
     def _endings(self) -> re.Pattern[str]:
@@ -156,21 +185,23 @@ class Tags(Part):
         if self.closer.strip():
             return re.compile(f"(?P<closer>{_pattern(self.closer)})|(?={end})")
         opening = _following(self.closer + self.separator + self.before)
-        end = _following(self.closer + self.end) if self.end.strip() else rf"\n|{end}"
+        end = _following(self.closer + self.end) if self.end.strip() else r"\n|\Z"
         return re.compile(f"(?P<closer>(?={opening}|{end}))")
 
     def _find_text(self, cursor: Cursor, arguments: Json, key: str, schema: Schema) -> str:
-        if self.escapes == "cdata" and cursor.accept(_CDATA[0]):
-            text = cursor.until(_CDATA[1])
+        if self.escapes == "cdata" and cursor.accept(_CDATA_START):
+            text = cursor.until(_CDATA_END)
             cursor.expect(self.closer.replace(KEY, key))
             return text
         start = cursor.pos
         for ending in self._endings.finditer(cursor.text, start, cursor.end):
-            cursor.pos, cursor.reads = ending.end(), cursor.reads + 1
+            cursor.pos = ending.end()
+            cursor.reads += 1
             if ending["closer"] is None:
                 ends = self._ends_unclosed(cursor)
             else:
-                ends = ending.groupdict().get("key") in (None, key) and self._goes_on(cursor, arguments, schema)
+                closes_this_key = ending.groupdict().get("key") in (None, key)
+                ends = closes_this_key and self._goes_on(cursor, arguments, schema)
             cursor.pos = ending.end()
             if ends:
                 text = self._unpadded(cursor.text[start : ending.start()])
@@ -179,16 +210,16 @@ class Tags(Part):
         raise cursor.exhausted()
 
     def _unpadded(self, text: str) -> str:
-        text = text.removeprefix(self._padding[0])
-        return text.removesuffix(self._padding[1]) if self.closer.strip() else text.rstrip()
+        text = text.removeprefix(self._space_before_value)
+        return text.removesuffix(self._space_after_value) if self.closer.strip() else text.rstrip()
 
     def _goes_on(self, cursor: Cursor, arguments: Json, schema: Schema) -> bool:
         """Whether structure follows. Mere punctuation before a key needs the evidence of a declared key."""
         if self._take_end(cursor, arguments, schema):
             return True
-        if any(map(str.isalpha, self.before)):
+        if self._key_has_tag:
             cursor.accept(self.separator)
-            return cursor.sees(_spaced(_SLOT.split(self.before)[0]))
+            return cursor.sees(_up_to_slot(self.before))
         try:
             key, _ = self._read_head(cursor)
         except Mismatch:
@@ -197,7 +228,7 @@ class Tags(Part):
 
     def _ends_unclosed(self, cursor: Cursor) -> bool:
         """A value on lines of its own visibly ends without its closer. For any other, that is a slip."""
-        on_its_line = self._padding[1] == "\n" == cursor.text[cursor.pos - 1]
+        on_its_line = self._space_after_value == "\n" and cursor.text[cursor.pos - 1] == "\n"
         if not (on_its_line or cursor.lenient) or not self.end.strip():
             return False
         return cursor.accept(_spaced(self.end)) and (cursor.sees_sequel() or cursor.at_own_end())
@@ -208,32 +239,33 @@ class Tags(Part):
 
     def _split_swallowed(self, arguments: Json, key: str, schema: Schema) -> None:
         """A value that lacks its closer has swallowed the next argument, if that is declared and is nowhere else."""
-        if self.syntax or self.escapes or len(arguments) > MAX_DEPTH or not any(map(str.isalpha, self.before)):
+        if self.syntax or self.escapes or len(arguments) > MAX_DEPTH or not self._key_has_tag:
             return
         text = arguments[key]
-        heads = self._head.finditer(text) if isinstance(text, str) else ()
+        if not isinstance(text, str):
+            return
+        heads = self._head.finditer(text)
         head = next((head for head in heads if head["key"] in schema.keys and head["key"] not in arguments), None)
         if not head:
             return
         other = head["key"]
-        split = arguments | {other: text[head.end() :].removeprefix(self._padding[0])}
+        split = arguments | {other: text[head.end() :].removeprefix(self._space_before_value)}
         self._split_swallowed(split, other, schema)
         if isinstance(split[other], str):
             split[other] = convert(split[other], schema.member(other))
         if schema.member(other).admits(split[other]):
-            split[key] = convert(text[: head.start()].removesuffix(self._padding[1]), schema.member(key))
+            split[key] = convert(text[: head.start()].removesuffix(self._space_after_value), schema.member(key))
             arguments.update(split)
 
     def _begun(self, text: str) -> str:
         """The part of an unfinished value that is sure to be data."""
-        if self.escapes:
+        phrases = [_up_to_slot(phrase) for phrase in (self.before, self.closer, self.end)]
+        if self.escapes or not all(map(str.strip, phrases)):
             return ""
-        words = [_SLOT.split(_spaced(phrase))[0].split()[:1] for phrase in (self.before, self.closer, self.end)]
-        signs = [word for some in words for word in some]
-        if len(signs) < len(words):
-            return ""
-        end = min((at for sign in signs if (at := text.find(sign)) >= 0), default=len(text) - max(map(len, signs)))
-        return text[: max(end, 0)].removeprefix(self._padding[0]).rstrip()
+        signs = [phrase.split()[0] for phrase in phrases]
+        places = [text.index(sign) for sign in signs if sign in text]
+        end = min(places) if places else max(len(text) - max(map(len, signs)), 0)
+        return text[:end].removeprefix(self._space_before_value).rstrip()
 
     def write(self, calls: Sequence[Call]) -> str:
         return self.separator.join(self._spell(key, value) for key, value in calls[0].arguments.items()) + self.end
@@ -245,51 +277,8 @@ class Tags(Part):
         elif self.escapes == "entities":
             text = html.escape(text)
         elif self.escapes == "cdata" and not set(text).isdisjoint("<&\n"):
-            text = text.join(_CDATA)
-        slots = str.maketrans({KEY: key, TYPE: self.types[not isinstance(value, str)]})
+            text = _CDATA_START + text + _CDATA_END
+        string_type, other_type = self.types
+        slots = str.maketrans({KEY: key, TYPE: string_type if isinstance(value, str) else other_type})
         head = self.before + (f'"{KEY}"' if self.quoted else KEY) + self.after
         return head.translate(slots) + text + self.closer.translate(slots)
-
-
-@dataclass(frozen=True)
-class Elements(Part):
-    """Nested elements named after the arguments, with `item` for a list's members. `prefix` precedes every tag."""
-
-    prefix: str
-    parent: str
-
-    def read(self, cursor: Cursor, calls: list[Call], tools: Tools) -> None:
-        schema = schema_for(calls[-1], tools)
-        calls[-1].arguments = self._read_children(cursor, self.parent, schema, 0)
-        unwrap(calls[-1], schema)
-
-    def _read_children(self, cursor: Cursor, parent: str, schema: Schema, depth: int) -> Any:
-        types, children = schema.types, []
-        listed = depth > 0 and ("array" in types or ("object" not in types and cursor.sees(f"{self.prefix}<item>")))
-        while not cursor.accept(f"{self.prefix}</{parent}>"):
-            cursor.expect(f"{self.prefix}<")
-            key = _read_word(cursor, _ELEMENT_NAME)
-            if key.startswith("/") or not cursor.take(">") or depth > MAX_DEPTH:
-                raise Mismatch
-            member = schema.item() if listed else schema.member(key)
-            children.append((key, self._read_element(cursor, key, member, depth)))
-        return [value for _, value in children] if listed else dict(children)
-
-    def _read_element(self, cursor: Cursor, key: str, schema: Schema, depth: int) -> Any:
-        closer = f"{self.prefix}</{key}>"
-        if self.prefix:
-            nested = cursor.sees(self.prefix) and (not cursor.sees(closer) or schema.types & {"array", "object"})
-        else:
-            nested = schema.wants_container and cursor.sees("<")
-        if nested:
-            return self._read_children(cursor, key, schema, depth + 1)
-        return convert(cursor.until(closer), schema)
-
-    def write(self, calls: Sequence[Call]) -> str:
-        return f"{self._spell(calls[0].arguments)}{self.prefix}</{self.parent}>"
-
-    def _spell(self, value: Any) -> str:
-        if not isinstance(value, dict | list):
-            return value if isinstance(value, str) else show(value)
-        children = value.items() if isinstance(value, dict) else [("item", item) for item in value]
-        return "".join(f"{self.prefix}<{key}>{self._spell(item)}{self.prefix}</{key}>" for key, item in children)

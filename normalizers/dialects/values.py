@@ -45,7 +45,8 @@ _decode = json.JSONDecoder(parse_float=_finite, strict=False).decode
 def read_json(cursor: Cursor, openers: str = "{[") -> Any:
     """Reads one object or list. It gives up at the first character that JSON cannot hold, not at the far end."""
     cursor.skip_space()
-    start, depth = cursor.pos, 0
+    start = cursor.pos
+    depth = 0
     string_body = _STRING_BODIES['"'] if cursor.lenient else _JSON_STRING  # A raw line break is a slip.
     if not cursor.peek() or cursor.peek() not in openers:
         raise Mismatch
@@ -76,9 +77,18 @@ def items(cursor: Cursor, closer: str) -> Iterator[None]:
             raise Mismatch
 
 
+def draft_string(arguments: Json, key: str, begun: str) -> None:
+    """With no character of it read, a value is not yet known to be a string."""
+    if begun:
+        arguments[key] = begun
+
+
 def _unescaped(body: str) -> str:
     def character(escape: re.Match[str]) -> str:
-        return chr(int(escape[1][1:], 16)) if len(escape[1]) > 1 else _ESCAPED.get(escape[1], escape[0])
+        code = escape[1]
+        if len(code) > 1:
+            return chr(int(code[1:], 16))
+        return _ESCAPED.get(code, escape[0])
 
     # The round trip joins the halves of a pair of surrogate escapes.
     return _ESCAPE.sub(character, body).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
@@ -104,7 +114,8 @@ class Syntax:
         cursor.skip_space()
         if depth > MAX_DEPTH:
             raise Mismatch
-        if (text := self._string(cursor)) is not None:
+        text = self._string(cursor)
+        if text is not None:
             return text if schema.admits(text) else convert(text, schema)
         if cursor.take("["):
             return self._list(cursor, "]", schema, depth + 1)
@@ -134,8 +145,8 @@ class Syntax:
         try:
             pairs[key] = self.value(cursor, schema, depth)
         except (Mismatch, Undecided):
-            if cursor.drafting and (text := self._begun(cursor.text[start : cursor.end].lstrip())):
-                pairs[key] = text
+            if cursor.drafting:
+                draft_string(pairs, key, self._begun(cursor.text[start : cursor.end].lstrip()))
             raise
 
     def _begun(self, text: str) -> str:
@@ -146,8 +157,7 @@ class Syntax:
         return _unescaped(text[len(quote) :])[:-_LONGEST_ESCAPE] if quote else ""
 
     def _list(self, cursor: Cursor, closer: str, schema: Schema, depth: int) -> list[Any]:
-        item = schema.item()
-        return [self.value(cursor, item, depth) for _ in items(cursor, closer)]
+        return [self.value(cursor, schema.item, depth) for _ in items(cursor, closer)]
 
     def _unquoted(self, cursor: Cursor, schema: Schema) -> Any:
         """To Python a bare word is a variable, so only another syntax can mean a string by it."""
@@ -176,15 +186,20 @@ class Syntax:
         return body if opener[0] == "r" else _unescaped(body)
 
     def spell(self, value: Any) -> str:
-        comma, colon = (",", ":") if self.quotes else (", ", ": ")
+        comma = "," if self.quotes else ", "
         if isinstance(value, list):
-            return f"[{comma.join(map(self.spell, value))}]"
+            return "[" + comma.join(map(self.spell, value)) + "]"
         if isinstance(value, dict):
-            key = self.spell_key if self.quotes else self.spell
-            return f"{{{comma.join(key(name) + colon + self.spell(item) for name, item in value.items())}}}"
-        if isinstance(value, str):
-            return value.join(self.quotes) if self.quotes else show(value)
-        return show(value) if self.quotes else repr(value)
+            return "{" + comma.join(self._spell_pair(key, item) for key, item in value.items()) + "}"
+        if not self.quotes:
+            return show(value) if isinstance(value, str) else repr(value)
+        opener, closer = self.quotes
+        return opener + value + closer if isinstance(value, str) else show(value)
+
+    def _spell_pair(self, key: str, value: Any) -> str:
+        if self.quotes:
+            return f"{self.spell_key(key)}:{self.spell(value)}"
+        return f"{self.spell(key)}: {self.spell(value)}"
 
     def spell_key(self, key: str) -> str:
         return key if key and _KEY.fullmatch(key) else self.spell(key)
@@ -221,8 +236,7 @@ def with_containers(value: Any, schema: Schema, depth: int = 0) -> Any:
     if depth > MAX_DEPTH or not schema.types:
         return value
     if isinstance(value, list):
-        item = schema.item()
-        return [with_containers(each, item, depth + 1) for each in value]
+        return [with_containers(each, schema.item, depth + 1) for each in value]
     if not isinstance(value, dict):
         return value
     mended = {}

@@ -34,7 +34,10 @@ def _by_name(model: str, profiles: Sequence[Profile]) -> Profile | None:
 
 
 def _by_template(template: str) -> Profile | None:
-    return next((p for p in FAMILIES if p.signs and all(sign in template for sign in p.signs)), None)
+    for profile in FAMILIES:
+        if profile.signs and all(sign in template for sign in profile.signs):
+            return profile
+    return None
 
 
 def choose(model: str, report: ServerReport, own: Sequence[Profile] = ()) -> tuple[Profile, str]:
@@ -62,5 +65,7 @@ def foreign_tokens(prompt: str, profile: Profile) -> tuple[str, ...]:
     ]
     if profile is GENERIC or any(family.end_tokens == profile.end_tokens for family in written_in):
         return ()
-    tokens = {token for f in written_in for token in (*f.end_tokens, *f.soft_end_tokens, *f.prompt_tokens)}
+    tokens: set[str] = set()
+    for family in written_in:
+        tokens.update(family.end_tokens, family.soft_end_tokens, family.prompt_tokens)
     return tuple(sorted(tokens))

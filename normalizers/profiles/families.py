@@ -6,13 +6,14 @@ from normalizers.dialects import catalog as d
 from normalizers.dialects.grammar import Dialect
 from normalizers.needs import Need
 from normalizers.profiles import bases as b
-from normalizers.profiles.profile import Profile, Thinking
+from normalizers.profiles.profile import Profile, Thinking, distinct
 
 
 def _family(name: str, base: Profile, models: str, *signs: str, taught: Dialect | None = None, **more: Any) -> Profile:
     """`models` is a pattern for names, `signs` all occur in the template, and `taught` becomes the first dialect."""
-    dialects = tuple(dict.fromkeys((taught, *base.dialects))) if taught else base.dialects
-    return base.but(name=name, models=models, signs=signs, **{"dialects": dialects} | more)
+    if taught:
+        base = base.but(dialects=distinct(taught, *base.dialects))
+    return base.but(name=name, models=models, signs=signs, **more)
 
 
 _NO_SIZE = r"(?![\db]|\.\d+b)"  # In `llama-3b`, `llama-30b` and `gemma-2.6b` the number is not a version.
@@ -53,7 +54,7 @@ FAMILIES = (
     _family("toolace", b.LLAMA_3, r"toolace", taught=d.BARE_PYTHON),
     _family("xing", b.OPEN, r"(?<![a-z])xing.?4", "<param_key>", taught=d.XING),
     _family("zaya", b.CHATML_XML, r"zaya.?1", "<zyphra_tool_call>", taught=d.ZAYA),
-    _family("deepseek-r1", b.DEEPSEEK, r"deepseek.?r1|r1.distill", thinks=True, always_thinks=True),
+    _family("deepseek-r1", b.DEEPSEEK, r"deepseek.?r1|r1.distill", **_ALWAYS),
     _family("deepseek-v4.1", b.DEEPSEEK_DSML, r"deepseek.?v(4[.p][1-9]|[5-9])", "｜DSML｜ ", taught=d.DEEPSEEK_V41),
     _family("deepseek-v4", b.DEEPSEEK_DSML, r"deepseek.?v4", taught=d.DEEPSEEK_V4),
     _family("deepseek-v3.2", b.DEEPSEEK_DSML, r"deepseek.?v3[.p]2", "｜DSML｜"),
@@ -72,13 +73,7 @@ FAMILIES = (
     _family("kimi-k2", b.KIMI_K2, r"kimi.?k2", "<|im_middle|>"),
     _family("qwen-thinking", b.CHATML, r"qwq|thinking.2507|qwen.?3.(vl|next).*thinking", **_ALWAYS),
     _family("qwen3.5", b.CHATML_XML, rf"qwen.?3[.p][5-9](?!b)|qwen.?[4-9]{_NO_SIZE}", thinks=True, needs=_SYSTEM_FIRST),
-    _family(
-        "qwen3-coder",
-        b.CHATML_XML,
-        _WRITE_QWEN_XML,
-        "<|im_start|>",
-        "<parameter=",
-    ),
+    _family("qwen3-coder", b.CHATML_XML, _WRITE_QWEN_XML, "<|im_start|>", "<parameter="),
     _family(
         "qwen3",
         b.CHATML,
@@ -126,7 +121,7 @@ CLOSED = Profile(
 )
 
 # For a model that nothing identifies: only markers that no honest answer holds outside code.
-_DIALECTS = dict.fromkeys((d.HERMES, *d.DIALECTS.values(), *d.DSML_MISSPELLINGS))
+_DIALECTS = distinct(d.HERMES, *d.DIALECTS.values(), *d.DSML_MISSPELLINGS)
 GENERIC = Profile(
     name="generic",
     end_tokens=(

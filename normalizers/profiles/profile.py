@@ -1,10 +1,17 @@
 """The habits of one model family."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from normalizers.dialects.grammar import Dialect
 from normalizers.needs import Needs
+
+T = TypeVar("T")
+
+
+def distinct(*items: T) -> tuple[T, ...]:
+    """The first of each, in order: the order of a profile's markers and dialects has a meaning."""
+    return tuple(dict.fromkeys(items))
 
 
 @dataclass(frozen=True)

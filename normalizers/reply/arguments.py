@@ -54,9 +54,11 @@ class Arguments:
         self._restated = fragment if self._restates(fragment) else ""
         start = self.length
         self.length += self._text.write(fragment)
-        if self._end is None and (end := self._value.feed(fragment)) is not None:
-            self._end = start + end
-        self._flowing = self._flowing and not self._restated
+        if self._end is None:
+            end = self._value.feed(fragment)
+            self._end = None if end is None else start + end
+        if self._restated:
+            self._flowing = False
         if not self._flowing:
             return ""
         if not self.sent:  # Wait for a key: `{}` may be a placeholder, with the real object behind it.
@@ -64,7 +66,8 @@ class Arguments:
                 return ""
             fragment = self.text
         if self._end is not None:
-            fragment, self._flowing = fragment[: self._end - self.sent], False
+            fragment = fragment[: self._end - self.sent]
+            self._flowing = False
         if self.containers:
             fragment = self._before_quoted_container(fragment)
         self.sent += len(fragment)
@@ -73,7 +76,9 @@ class Arguments:
     def _before_quoted_container(self, fragment: str) -> str:
         known, text = len(self._tail), self._tail + fragment
         self._tail = text[-_LONGEST_KEY:]
-        for member in _BEFORE_STRING.finditer(text) if '"' in fragment else ():
+        if '"' not in fragment:
+            return fragment
+        for member in _BEFORE_STRING.finditer(text):
             if member[1] in self.containers and member.end() >= known:
                 self._flowing = False
                 return text[known : member.end()]
@@ -117,9 +122,13 @@ class Arguments:
         """The JSON object that the fragments were meant to spell, if they prove one. `cut` says that more was due."""
         text = self.text
         sent = text[: self.sent]
-        return next((r for r in self._readings(text, cut) if r.startswith(sent) and as_object(r) is not None), None)
+        for reading in self._readings(text, cut):
+            if reading.startswith(sent) and as_object(reading) is not None:
+                return reading
+        return None
 
     def _readings(self, text: str, cut: bool) -> Iterator[str]:
+        """As it is; empty or restated; encoded twice; after a placeholder; before a token or a repetition."""
         yield text
         if not cut:
             yield "{}" if text.strip() in _EMPTY else self._restated
@@ -137,12 +146,16 @@ class Arguments:
 
     def replace(self, text: str) -> None:
         """`text` must begin with what was sent."""
-        self._text, self._restated, self._flowing = StringIO(), "", False
+        self._text = StringIO()
+        self._restated = ""
+        self._flowing = False
         self.length = self._end = self._text.write(text)
 
     def release(self) -> str:
         """Returns the rest to send."""
-        rest, self.sent, self._flowing = self.text[self.sent :], self.length, False
+        rest = self.text[self.sent :]
+        self.sent = self.length
+        self._flowing = False
         return rest
 
 

@@ -23,17 +23,20 @@ MAX_CALLS = 1024
 MAX_NAME = 1024
 _MERGED = 4096
 """Characters. Each merge copies them."""
-_RESIDUE = re.compile(r"\s*+(?:functions\.)?([^<\s:]++)(?::\d++)?\s*+(?:<.*)?", re.DOTALL)
+_NAME_WITH_RESIDUE = re.compile(r"\s*+(?:functions\.)?(?P<name>[^<\s:]++)(?::\d++)?\s*+(?:<.*)?", re.DOTALL)
 
 
 class Calls:
-    """One choice's calls."""
+    """Turns the server's fragments, and the calls found in the text, into one choice's call events."""
 
     def __init__(self, choice: int, plan: ReplyPlan, repairs: Repairs, out: list[Event]) -> None:
         self.count = 0
         self.first_id = ""
         self.lifted: list[PartialCall] = []
-        self._choice, self._plan, self._repairs, self._out = choice, plan, repairs, out
+        self._choice = choice
+        self._plan = plan
+        self._repairs = repairs
+        self._out = out
         self._calls: list[PartialCall] = []
         self._last: CallDelta | None = None
 
@@ -59,15 +62,14 @@ class Calls:
         call, new = self._fragments.place(delta)
         if new:
             self._open(call)
-        elif delta.index != call.given_index or (delta.id and call.index is not None) or delta.name:
-            self._repairs.fire(Repair.CALL_DELTAS)
-        if delta.name and call.index is None and not (call.deferred or call.dropped):
-            call.name = delta.name if delta.name.startswith(call.name) else call.name + delta.name
-            if len(call.name) > MAX_NAME:
-                raise broken(f"a tool's name is longer than {MAX_NAME} characters")
+        elif delta.name or delta.index != call.given_index or (delta.id and call.index is not None):
+            self._repairs.fire(Repair.CALL_DELTAS)  # Only a call's first fragment should have a name or an id.
+        if delta.name:
+            _add_to_name(call, delta.name)
         if delta.extra:
             call.extra |= delta.extra
-        if text := delta.arguments if call.freeform else self._feed_arguments(call, delta.arguments):
+        text = delta.arguments if call.freeform else self._feed_arguments(call, delta.arguments)
+        if text:
             call.unsent.append(text)
         if call.index is None and (delta.whole or call.arguments.length or self._is_sure(call.name)):
             self._announce(call)
@@ -88,8 +90,11 @@ class Calls:
 
     def begin(self, name: str) -> PartialCall:
         """Takes the start of a call in the text."""
+        return self._open_lifted(name, "{")
+
+    def _open_lifted(self, name: str, arguments: str) -> PartialCall:
         call = PartialCall(None, _new_id(), name, lifted=True)
-        call.arguments.replace("{")
+        call.arguments.replace(arguments)
         self._open(call)
         self.lifted.append(call)
         self._announce(call)
@@ -105,19 +110,17 @@ class Calls:
 
     def _with_containers(self, found: Call) -> Json:
         mended: Json = with_containers(found.arguments, self._schema(found.name))
-        return mended if mended != found.arguments and self._repairs.fire(Repair.CALL_ARGUMENTS) else found.arguments
+        if mended != found.arguments and self._repairs.fire(Repair.CALL_ARGUMENTS):
+            return mended
+        return found.arguments
 
     def lift(self, found: Call) -> None:
         """Takes a whole call that was found in the text."""
         found = Call(found.name, self._with_containers(found))
-        if any(self._absorbs(call, found) for call in self._calls if not call.lifted and call.name == found.name):
-            return
-        call = PartialCall(None, _new_id(), found.name, lifted=True)
-        call.arguments.replace(show(found.arguments))
-        self._open(call)
-        self.lifted.append(call)
-        self._announce(call)
-        self._settle(call)
+        for call in self._calls:
+            if not call.lifted and call.name == found.name and self._absorbs(call, found):
+                return
+        self._settle(self._open_lifted(found.name, show(found.arguments)))
 
     def finish(self, cut: bool) -> bool:
         """Closes every call, and says whether all are whole. `cut` means that the output limit was reached."""
@@ -138,7 +141,8 @@ class Calls:
     def _open(self, call: PartialCall) -> None:
         if len(self._calls) == MAX_CALLS:
             raise broken(f"it has more than {MAX_CALLS} tool calls", retryable=False)
-        for last in self._calls[-1:]:  # Clients take the start of one call as the end of the one before.
+        if self._calls:  # Clients take the start of one call as the end of the one before.
+            last = self._calls[-1]
             self._announce(last)
             if last.index is not None and last.arguments.closed and last.arguments.meant():
                 self._settle(last)
@@ -149,7 +153,10 @@ class Calls:
         return name in self._plan.tools and sum(other.startswith(name) for other in self._plan.tools) == 1
 
     def _announce(self, call: PartialCall, last_chance: bool = False) -> None:
-        if call.index is not None or not call.name or call.dropped or (call.deferred and not last_chance):
+        """Sends the call's id and name, unless it is to be dropped or may yet prove to be a copy."""
+        if call.index is not None or not call.name or call.dropped:
+            return
+        if call.deferred and not last_chance:
             return
         name = self._clean_name(call)
         twins = [] if call.lifted else [twin for twin in self.lifted if twin.name == name]
@@ -159,28 +166,35 @@ class Calls:
         call.dropped = self._is_copy(call, twins) or self._is_unwanted(call, name)
         if call.dropped:
             return
-        call.index, self.count = self.count, self.count + 1
+        call.index = self.count
+        self.count = self.count + 1
         if call.given_index != call.index and not call.lifted:
             self._repairs.fire(Repair.CALL_DELTAS)
         self._emit(call, self._distinct_id(call), name, "")
 
     def _clean_name(self, call: PartialCall) -> str:
         offered = self._offered_name(call.name)
-        return offered if offered != call.name and self._fire(Repair.CALL_NAME, call) else call.name
+        if offered != call.name and self._fire(Repair.CALL_NAME, call):
+            return offered
+        return call.name
 
     def _offered_name(self, name: str) -> str:
         """The one offered tool that `name` means, but for markers, case and separators. Failing that, `name`."""
         tools = self._plan.tools
-        if name in tools or not (clean := _RESIDUE.fullmatch(name)):
+        if name in tools:
             return name
-        if clean[1] in tools:
-            return clean[1]
-        alike = [tool for tool in tools if _folded(tool) == _folded(clean[1])]
+        match = _NAME_WITH_RESIDUE.fullmatch(name)
+        if not match:
+            return name
+        if match["name"] in tools:
+            return match["name"]
+        alike = [tool for tool in tools if _folded(tool) == _folded(match["name"])]
         return alike[0] if len(alike) == 1 else name
 
     def _distinct_id(self, call: PartialCall) -> str:
-        replaced = (not call.id or call.id in self._taken_ids) and self._fire(Repair.CALL_ID, call)
-        call_id = _new_id() if replaced else call.id
+        call_id = call.id
+        if (not call_id or call_id in self._taken_ids) and self._fire(Repair.CALL_ID, call):
+            call_id = _new_id()
         self._taken_ids.add(call_id)
         self.first_id = self.first_id or call_id
         return call_id
@@ -189,7 +203,8 @@ class Calls:
         """Whether the server has sent `found` already, perhaps without its arguments."""
         parsed = call.arguments.parsed()
         hollow = parsed == {} and not call.arguments.sent
-        if not ((hollow or parsed == found.arguments) and self._fire(Repair.DUPLICATE_CALL, call)):
+        is_same = hollow or parsed == found.arguments
+        if not is_same or not self._fire(Repair.DUPLICATE_CALL, call):
             return False
         if hollow:
             call.arguments.replace(show(found.arguments))
@@ -204,6 +219,7 @@ class Calls:
         return (surplus or not self._plan.allows(name)) and self._fire(Repair.UNWANTED_CALL, call)
 
     def _settle(self, call: PartialCall, cut: bool = False) -> None:
+        """Mends the arguments if need be, and sends the rest of them."""
         if call.index is None or call.freeform:
             self._send(call)
             return
@@ -222,15 +238,28 @@ class Calls:
             call.unsent.clear()
 
     def _emit(self, call: PartialCall, call_id: str, name: str, arguments: str) -> None:
-        extra, call.extra = call.extra or None, {}
+        extra = call.extra or None
+        call.extra = {}
         if not (self._mending or call.lifted):
             return
-        last = self._out[-1] if self._out else None
-        if last and last is self._last and last.index == call.index and not extra and len(last.arguments) < _MERGED:
+        last = self._last
+        if not self._out or self._out[-1] is not last:
+            last = None  # It has left already.
+        if last and last.index == call.index and not extra and len(last.arguments) < _MERGED:
             last.arguments += arguments  # Fragments that arrived together leave together.
-        else:
-            self._out.append(delta := CallDelta(self._choice, call.index, call_id, name, arguments, extra))
-            delta.freeform, self._last = call.freeform, None if name else delta
+            return
+        delta = CallDelta(self._choice, call.index, call_id, name, arguments, extra, freeform=call.freeform)
+        self._out.append(delta)
+        self._last = None if name else delta
+
+
+def _add_to_name(call: PartialCall, piece: str) -> None:
+    """A server may send the name in pieces, or all of it so far each time."""
+    if call.index is not None or call.deferred or call.dropped:
+        return
+    call.name = piece if piece.startswith(call.name) else call.name + piece
+    if len(call.name) > MAX_NAME:
+        raise broken(f"a tool's name is longer than {MAX_NAME} characters")
 
 
 def _folded(name: str) -> str:

@@ -30,7 +30,7 @@ def find_doubt(plan: ReplyPlan, events: list[Event]) -> Doubt | None:
         return Doubt(Repair.EMPTY_REPLY)
     if _checks_format(plan) and any_breaks(_answers(events, schema_of(request.body))):
         return Doubt(Repair.STRICT_SCHEMA, frozenset({ENFORCED}))
-    strict_tools = _strict_tools(request)
+    strict_tools = _strict_tools(request) if CallDelta in map(type, events) else {}
     if strict_tools and any_breaks(_calls(events, strict_tools)):
         return Doubt(Repair.STRICT_SCHEMA)
     return None

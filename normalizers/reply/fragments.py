@@ -36,6 +36,8 @@ class PartialCall:
 
 
 class Fragments:
+    """Sorts one choice's fragments into calls."""
+
     __slots__ = ("_by_id", "_by_index", "_current", "_tools")
 
     def __init__(self, tools: Tools) -> None:
@@ -46,22 +48,38 @@ class Fragments:
 
     def place(self, delta: CallDelta) -> tuple[PartialCall, bool]:
         """The fragment's call, and whether it is a new one."""
-        placed = self._current if delta.index is None else self._by_index.get(delta.index)
-        if placed and placed is self._current and not (delta.name or delta.id or delta.whole or placed.named_again):
-            return placed, False
-        call = placed if placed and placed.id == delta.id else self._by_id.get(delta.id) or placed
-        call = None if delta.whole else call or self._counted(delta)
-        name = delta.name or (call.name if call and call.named_again and _opens(delta) else "")
-        if call is None or self._starts_another(call, delta, name, in_place=call is placed):
-            call, new = PartialCall(delta.index, name="" if delta.name else name, freeform=delta.freeform), True
-        else:
-            call.named_again, new = bool(delta.name) and call.arguments.closed, False
+        at_index = self._current if delta.index is None else self._by_index.get(delta.index)
+        only_arguments = not (delta.name or delta.id or delta.whole)
+        if only_arguments and at_index and at_index is self._current and not at_index.named_again:
+            return at_index, False
+
+        call = self._candidate(delta, at_index)
+        earlier_name = ""
+        if call and call.named_again and not delta.name and _opens(delta):
+            earlier_name = call.name
+        if call and not self._starts_another(call, delta, delta.name or earlier_name, in_place=call is at_index):
+            call.named_again = bool(delta.name) and call.arguments.closed
+            self._remember(call, delta)
+            return call, False
+        call = PartialCall(delta.index, name=earlier_name, freeform=delta.freeform)
+        self._remember(call, delta)
+        return call, True
+
+    def _remember(self, call: PartialCall, delta: CallDelta) -> None:
         self._current = call
         if delta.index is not None:
             self._by_index[delta.index] = call
         if delta.id and not call.id:
-            call.id, self._by_id[delta.id] = delta.id, call
-        return call, new
+            call.id = delta.id
+            self._by_id[delta.id] = call
+
+    def _candidate(self, delta: CallDelta, at_index: PartialCall | None) -> PartialCall | None:
+        """The call that the fragment may continue."""
+        if delta.whole:
+            return None
+        if at_index and at_index.id == delta.id:
+            return at_index
+        return self._by_id.get(delta.id) or at_index or self._counted(delta)
 
     def _counted(self, delta: CallDelta) -> PartialCall | None:
         """The open call, for a server whose index counts fragments."""
@@ -71,7 +89,9 @@ class Fragments:
         return None if call.arguments.length and _opens(delta) else call
 
     def _starts_another(self, call: PartialCall, delta: CallDelta, name: str, in_place: bool) -> bool:
-        arguments, other_id = call.arguments, bool(delta.id and call.id and delta.id != call.id)
+        """`in_place` says that the fragment has the call's own index."""
+        arguments = call.arguments
+        other_id = bool(delta.id and call.id and delta.id != call.id)
         fresh = _opens(delta) or not delta.arguments
         if not call.name:
             return False
@@ -79,18 +99,25 @@ class Fragments:
             return other_id and fresh and arguments.closed and arguments.sent > 0 and not delta.extra
         if name != call.name:
             return other_id or not in_place or self._is_other_name(call, name)
+        if other_id and arguments.length:
+            return fresh or arguments.closed
         if other_id:
-            return fresh or arguments.closed if arguments.length else not (delta.arguments and self._needs_some(name))
+            return not (delta.arguments and self._needs_some(name))
         if not arguments.closed:
             return not in_place and fresh and arguments.length > 0
         if not _opens(delta):
             return not in_place
-        return not (arguments.repeated_by(delta.arguments) or (in_place and arguments.parsed() == {}))
+        if arguments.repeated_by(delta.arguments):
+            return False
+        return not (in_place and arguments.parsed() == {})  # That was a placeholder.
 
     def _is_other_name(self, call: PartialCall, name: str) -> bool:
         """If not, it is a piece of the call's own."""
-        whole_name = name in self._tools or not self._tools
-        return call.arguments.closed or (whole_name and (call.name in self._tools or call.arguments.length > 0))
+        if call.arguments.closed:
+            return True
+        if self._tools and name not in self._tools:
+            return False
+        return call.name in self._tools or call.arguments.length > 0
 
     def _needs_some(self, name: str) -> bool:
         """Whether a call without arguments cannot be all that the model meant."""

@@ -23,7 +23,8 @@ class JsonAnswer:
 
     def __init__(self, openers: str, repairs: Repairs) -> None:
         """`openers` are the characters with which the value may begin."""
-        self._openers, self._repairs = openers, repairs
+        self._openers = openers
+        self._repairs = repairs
         self._holds = repairs.mode(Repair.JSON_WRAPPING) == "on"
         self._text = StringIO(newline="")
         self._sent = 0
@@ -51,7 +52,8 @@ class JsonAnswer:
         if not self._begun and text.strip():
             self._begun = True
             if text.lstrip()[0] in self._openers:
-                self._value, text = JsonValue(), self._text.getvalue()
+                self._value = JsonValue()
+                text = self._text.getvalue()
         if not self._value:
             return ""
         end = self._value.feed(text)
@@ -89,22 +91,30 @@ def _is_json(text: str) -> bool:
 
 
 def _find_value(text: str, openers: str) -> tuple[int, int] | None:
-    """The only value in a fence, or else the only one of the wanted kind. One inside other brackets is a fragment."""
-    values, end = [], 0
+    """The only value in a fence, or else the only one of the wanted kind."""
+    values = _outermost_values(text)
+    wanted = [(start, end) for start, end in values if _FENCE_BEFORE.search(text, max(start - 64, 0), start)]
+    if not wanted:
+        wanted = [(start, end) for start, end in values if text[start] in openers]
+    if len(wanted) != 1:
+        return None
+    start, end = wanted[0]
+    return None if _MORE_JSON.match(text, end) else (start, end)
+
+
+def _outermost_values(text: str) -> list[tuple[int, int]]:
+    """One inside other brackets is a fragment. There are none if a bracket never closes, or there are too many."""
+    values = []
+    end = 0
     for _ in range(_MOST_BRACKETS):
-        if not (opener := _OPENER.search(text, end)):
-            break
+        opener = _OPENER.search(text, end)
+        if not opener:
+            return values
         start = opener.start()
         length = JsonValue().end_of(text, start)
         if length is None:
-            return None
+            return []
         end = start + length
         if _is_json(text[start:end]):
             values.append((start, end))
-    else:
-        return None
-    fenced = [(start, end) for start, end in values if _FENCE_BEFORE.search(text[max(start - 64, 0) : start])]
-    wanted = fenced or [(start, end) for start, end in values if text[start] in openers]
-    if len(wanted) != 1 or _MORE_JSON.match(text, wanted[0][1]):
-        return None
-    return wanted[0]
+    return []

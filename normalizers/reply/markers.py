@@ -15,10 +15,15 @@ def _tree(words: list[str]) -> str:
     stem = commonprefix(words)  # noqa: RUF071 - these are not paths.
     rests = [word[len(stem) :] for word in words if word != stem]
     branches = "|".join(_tree(list(group)) for _, group in groupby(rests, lambda rest: rest[0]))
-    return re.escape(stem) + (f"(?:{branches}){'?' * (stem in words)}" if rests else "")
+    if not rests:
+        return re.escape(stem)
+    optional = "?" if stem in words else ""
+    return f"{re.escape(stem)}(?:{branches}){optional}"
 
 
 class Markers:
+    """Some strings to look for."""
+
     __slots__ = ("_initial", "_longest", "_prefixes", "_whole", "may_begin")
 
     def __init__(self, markers: Iterable[str]) -> None:

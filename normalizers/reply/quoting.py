@@ -76,10 +76,14 @@ class Code:
     def _end_run(self, follower: str) -> None:
         if not self._opener:
             if self._opens():
-                self._opener, self._info = self._run, None if self._blank else ""
+                self._opener = self._run
+                self._info = None if self._blank else ""
         elif self._closes(follower):
-            self._opener, self._block, self._info = "", False, None
-        self._run, self._blank = "", False
+            self._opener = ""
+            self._block = False
+            self._info = None
+        self._run = ""
+        self._blank = False
 
     def _end_line(self) -> None:
         if self._opener and not self._block:
@@ -87,7 +91,8 @@ class Code:
             if not self._block:
                 self._stray = "" if self._opener == self._stray else self._opener
                 self._opener = ""
-        self._blank, self._info = True, None
+        self._blank = True
+        self._info = None
 
 
 class JsonValue:
@@ -107,7 +112,8 @@ class JsonValue:
     def end_of(self, text: str, start: int) -> int | None:
         """The length of the value that begins at `start`. The text after it is hardly read."""
         for at in range(start, len(text), _STEP):
-            if (end := self.feed(text[at : at + _STEP])) is not None:
+            end = self.feed(text[at : at + _STEP])
+            if end is not None:
                 return at + end - start
         return None
 
@@ -123,7 +129,8 @@ class JsonValue:
 
     def feed(self, text: str) -> int | None:
         """Returns the offset just past the value, if it ends in `text`."""
-        end, escaped_at = None, 0 if self._escaped else -1
+        end = None
+        escaped_at = 0 if self._escaped else -1
         for match in _JSON_TOKEN.finditer(text):
             token = match[0]
             if match.start() == escaped_at:
@@ -132,8 +139,10 @@ class JsonValue:
                 self._in_string = not self._in_string
             elif self._in_string:
                 escaped_at = match.end() if token == "\\" else -1
+            elif token in "}]":
+                self._depth = max(self._depth - 1, 0)
             elif token != "\\":
-                self._depth = max(self._depth - 1, 0) if token in "}]" else self._depth + len(token)
+                self._depth += len(token)
             if end is None and not self.inside:
                 end = match.end()
         self._escaped = escaped_at == len(text)

@@ -55,7 +55,8 @@ class Runaway:
             del self._recent[:-_WINDOW]
             if len(self._recent) == _WINDOW and _repeats(self._recent):
                 return end
-            start, self._due = end, _STRIDE
+            start = end
+            self._due = _STRIDE
         self._recent += text[start:].encode("utf-8", "replace")
         self._due -= len(text) - start
         return None

@@ -27,7 +27,7 @@ from normalizers.request.reply_plan import ReplyPlan
 MAX_WORK = 500_000
 """In a cursor's reads. A choice that needs more is a model in a loop, and the rest of it is passed on unread."""
 _MARKER_WORK = 50
-_PATIENT_ABOVE = 256
+_ALWAYS_REREAD = 256
 """Held text longer than this is read again only when it has grown by a share of itself, which keeps time linear."""
 _SPACE = re.compile(r"\s+")
 
@@ -38,25 +38,32 @@ class Scanner:
     def __init__(self, plan: ReplyPlan, repairs: Repairs, out: TextOutput, calls: Calls) -> None:
         self.ran_on = False
         """More text came with the end of the turn."""
-        self._plan, self._repairs, self._out, self._calls = plan, repairs, out, calls
-        self._lifts = bool(plan.callable_tools)
-        self._marker_set = marker_set_for(plan, self._lifts)
-        self._markers, self._soft_ends = self._marker_set.content, self._marker_set.soft_end_tokens
+        self._plan = plan
+        self._repairs = repairs
+        self._out = out
+        self._calls = calls
+        self._reads_calls = bool(plan.callable_tools)
+        self._marker_set = marker_set_for(plan, self._reads_calls)
+        self._markers = self._marker_set.content  # Those of the block that is being read.
+        self._soft_ends = self._marker_set.soft_end_tokens
 
         self._step: Callable[[Scanner], bool] = Scanner._opening
         self._step_after_call = self._step
         self._work = 0
-        self._text, self._pos = "", 0
-        self._final = self._interrupted = False
+        self._text = ""
+        self._pos = 0
+        self._final = False
+        self._interrupted = False
         self._held: list[str] = []
         self._wanted = 0  # Characters that must arrive before the held text is read again.
 
-        self._untouched = True  # Still at offset 0.
-        self._spoke = False  # There has been content or a call.
+        self._at_start = True  # Still at offset 0.
+        self._has_content = False  # There has been content or a call.
         self._may_think = True
         self._opened = plan.opened  # Until the reply has left that block.
-        self._server_calls = self._server_splits = False
         self._thinking: Thinking | None = None
+        self._server_sent_calls = False
+        self._server_sent_reasoning = False
 
     @cached_property
     def _text_calls(self) -> TextCalls:
@@ -75,27 +82,31 @@ class Scanner:
 
     def finish(self, interrupted: bool) -> None:
         """`interrupted` says that the model did not end its turn by itself."""
-        self._final, self._interrupted = True, interrupted
+        self._final = True
+        self._interrupted = interrupted
         self._scan_held()
 
     def server_sent_reasoning(self) -> None:
-        self._server_splits, self._opened = True, None
+        self._server_sent_reasoning = True
+        self._opened = None
 
     def server_sent_call(self) -> None:
-        if not self._server_calls:
+        if not self._server_sent_calls:
             self._scan_held()  # A call in the text before it must come first, however long.
-        self._spoke = self._server_calls = True
+        self._has_content = self._server_sent_calls = True
 
     def _scan_held(self) -> None:
-        text, self._held = "".join(self._held), []
+        text = "".join(self._held)
+        self._held = []
         self._scan(text)
 
     def _scan(self, text: str) -> None:
-        self._text, self._pos = text, 0
+        self._text = text
+        self._pos = 0
         try:
             while self._pos < len(text) and not self._out.cut and self._step(self):
                 self._work += _MARKER_WORK
-                if self._work + (self._text_calls.work if self._lifts else 0) >= MAX_WORK:
+                if self._total_work() >= MAX_WORK:
                     self._step = Scanner._unread
         except Undecided:
             pass
@@ -103,19 +114,21 @@ class Scanner:
             self._out.unread += len(text) - self._pos
         elif self._pos < len(text):
             rest = text[self._pos :]
-            self._held, self._wanted = [rest], self._patience(len(rest))
+            self._held = [rest]
+            self._wanted = self._growth_before_rereading(len(rest))
 
-    def _patience(self, held: int) -> int:
-        if held <= _PATIENT_ABOVE:
+    def _total_work(self) -> int:
+        return self._work + self._text_calls.work if self._reads_calls else self._work
+
+    def _growth_before_rereading(self, held: int) -> int:
+        if held <= _ALWAYS_REREAD:
             return 0
-        if self._lifts and self._text_calls.streaming:  # A client is watching, so read as often as is cheap.
+        if self._reads_calls and self._text_calls.streaming:  # A client is watching, so read as often as is cheap.
             return min(held // 128 + self._text_calls.last_reads // 4, held // 4)
         return held // 4
 
     def _cursor(self, pos: int) -> Cursor:
-        cursor = Cursor(self._text, pos, self._final, self._plan.profile.end_tokens, self._soft_ends)
-        cursor.interrupted = self._interrupted
-        return cursor
+        return Cursor(self._text, pos, self._final, self._plan.profile.end_tokens, self._soft_ends, self._interrupted)
 
     def _pass(self, end: int) -> None:
         self._out.say(self._text[self._pos : end])
@@ -126,7 +139,8 @@ class Scanner:
         if not self._repairs.fire(repair):
             return False
         self._out.remove_markup()
-        self._pos, self._untouched = end, False
+        self._pos = end
+        self._at_start = False
         return True
 
     def _strip(self, end: int, repair: Repair) -> bool:
@@ -141,7 +155,7 @@ class Scanner:
     def _opening(self) -> bool:
         if space := _SPACE.match(self._text, self._pos):
             self._pass(space.end())
-            self._untouched = False
+            self._at_start = False
             if self._pos == len(self._text) or self._out.cut:
                 return False
         marker = self._marker_set.opening.at(self._text, self._pos, self._final)
@@ -158,7 +172,9 @@ class Scanner:
 
     def _stray_closer(self, marker: str, end: int) -> bool:
         """It closes reasoning that is empty, or has been closed already."""
-        if self._spoke or marker not in self._marker_set.closers or not self._remove(end, Repair.REASONING_TAGS):
+        if self._has_content or marker not in self._marker_set.closers:
+            return False
+        if not self._remove(end, Repair.REASONING_TAGS):
             return False
         self._thinking = self._thinking or self._opened
         self._opened = None
@@ -167,59 +183,73 @@ class Scanner:
     def _header(self, marker: str, end: int) -> bool:
         answer = self._thinking.answer if self._thinking else None
         if answer and marker == answer[0] and self._remove(end, Repair.REASONING_TAGS):
-            self._soft_ends, self._thinking = (*self._soft_ends, answer[1]), None
+            self._soft_ends = (*self._soft_ends, answer[1])
+            self._thinking = None
             return True
         if marker in self._marker_set.headers:
             return self._remove(end, Repair.ROLE_HEADER)
-        if not self._untouched or marker not in self._marker_set.bare_headers:
+        if not self._at_start or marker not in self._marker_set.bare_headers:
             return False
-        is_answer = not self._server_calls and self._cursor(end).at_end()  # The word alone.
+        is_answer = not self._server_sent_calls and self._cursor(end).at_end()  # The word alone.
         return not is_answer and self._remove(end, Repair.ROLE_HEADER)
 
     def _reasoning_start(self, marker: str, end: int) -> bool:
         if not self._may_think:
             return False
         block = self._marker_set.thinking.get(marker)
-        if block and block.bare and (self._server_splits or not self._cursor(end).peek().isupper()):
+        if block and block.bare and not self._is_bare_opener(end):
             block = None
         if not block:
-            if self._spoke or not self._opened or self._begins_json(json_starts(self._plan.request.body)):
+            if self._has_content or not self._opened or self._begins_json(json_starts(self._plan.request.body)):
                 return False
             block, end = self._opened, self._pos
         if self._remove(end, Repair.REASONING_TAGS):
             self._out.begin(Reasoning)
         else:  # It stays in the content, but a call that it only considers is still no call.
             self._pass(end)
-            self._spoke = True
-        self._thinking, self._opened = block, None
-        self._markers, self._step = self._marker_set.reasoning(block), Scanner._reasoning
+            self._has_content = True
+        self._thinking = block
+        self._opened = None
+        self._markers = self._marker_set.reasoning(block)
+        self._step = Scanner._reasoning
         return True
+
+    def _is_bare_opener(self, end: int) -> bool:
+        """With the tokens round it removed, the word is joined to the first sentence of the reasoning."""
+        return not self._server_sent_reasoning and self._cursor(end).peek().isupper()
 
     def _begins_json(self, starts: str) -> bool:
         return self._plan.expects_json and self._text[self._pos] in starts
 
     def _leading_token(self, marker: str, end: int) -> bool:
         """An end token before any content. Cutting there would erase the answer."""
-        if self._spoke or marker not in self._marker_set.end_tokens or marker in self._marker_set.dialects:
+        if self._has_content or marker not in self._marker_set.end_tokens:
+            return False
+        if marker in self._marker_set.dialects:  # It may open a call.
             return False
         return self._strip(end, Repair.END_OF_TURN)
 
     def _anchored_call(self) -> bool:
-        if not self._lifts:
+        if not self._reads_calls:
             return False
         # Under a format of the client's, JSON is the answer, whatever it looks like.
         is_answer = self._plan.answers_in_json and not self._plan.demands_call
-        anchors = ("start",) if is_answer or self._spoke else ("start", "whole")
-        return self._lift([dialect for dialect in self._marker_set.anchored if dialect.anchor in anchors]) is None
+        anchors = ("start",) if is_answer or self._has_content else ("start", "whole")
+        lifted, _ = self._lift([dialect for dialect in self._marker_set.anchored if dialect.anchor in anchors])
+        return lifted
 
     def _begin_content(self) -> None:
-        holds_space = self._lifts or bool(self._marker_set.sections)
+        holds_space = self._reads_calls or bool(self._marker_set.sections)
         self._out.begin(Text, holds_space=holds_space, json=self._begins_json('{["'))
-        self._markers, self._step, self._spoke = self._marker_set.content, Scanner._content, True
+        self._markers = self._marker_set.content
+        self._step = Scanner._content
+        self._has_content = True
 
     def _reopen(self, may_think: bool) -> None:
         self._out.begin(Text)
-        self._step, self._may_think, self._untouched = Scanner._opening, may_think, False
+        self._step = Scanner._opening
+        self._may_think = may_think
+        self._at_start = False
 
     # Inside a block.
 
@@ -231,7 +261,8 @@ class Scanner:
         return "" if self._out.cut else marker
 
     def _reasoning(self) -> bool:
-        if not (marker := self._next_marker()):
+        marker = self._next_marker()
+        if not marker:
             return False
         assert self._thinking is not None
         end, closers = self._pos + len(marker), self._thinking.closers
@@ -255,29 +286,36 @@ class Scanner:
         end = self._text_calls.lift_last(self._cursor(self._pos), closers)
         if end is None:
             return False
-        self._pos, self._spoke = end, True
+        self._pos = end
+        self._has_content = True
         self._reopen(may_think=False)
         return True
 
     def _content(self) -> bool:
-        if not (marker := self._next_marker()):
+        marker = self._next_marker()
+        if not marker:
             return False
         marker_set, end = self._marker_set, self._pos + len(marker)
         if self._out.quotes.inside:
             self._pass(end)
             return True
-        reached = self._lift(marker_set.dialects[marker]) if marker in marker_set.dialects else end
-        if reached is None:
-            return True
+        reached = end
+        if marker in marker_set.dialects:
+            lifted, reached = self._lift(marker_set.dialects[marker])
+            if lifted:
+                return True
         if marker in marker_set.end_tokens:
             self._end_turn(end)
         elif marker in self._soft_ends:
             self._soft_end(end)
         elif marker in marker_set.sections and self._remove(end, Repair.ROLE_HEADER):
             self._reopen(may_think=True)
-        elif marker not in marker_set.foreign_tokens or not self._strip(end, Repair.FOREIGN_TOKEN):
+        elif not self._foreign_token(marker, end):
             self._pass(max(reached, end))
         return True
+
+    def _foreign_token(self, marker: str, end: int) -> bool:
+        return marker in self._marker_set.foreign_tokens and self._strip(end, Repair.FOREIGN_TOKEN)
 
     def _unread(self) -> bool:
         self._pass(len(self._text))
@@ -304,19 +342,20 @@ class Scanner:
             self._work += cursor.reads
             self._pass(cursor.pos)
 
-    def _lift(self, dialects: Sequence[Dialect]) -> int | None:
-        """Takes out the call that begins here. If there is none, returns how far the text looked like one."""
+    def _lift(self, dialects: Sequence[Dialect]) -> tuple[bool, int]:
+        """Takes out the call that begins here. Returns whether there was one, and how far the text looked like one."""
         lifted, end = self._text_calls.lift(self._cursor(self._pos), dialects)
-        if not lifted:
-            return end
-        self._pos, self._untouched = end, False
-        self._spoke, self._may_think = True, False
-        self._step, self._step_after_call = Scanner._after_call, self._step
-        return None
+        if lifted:
+            self._pos = end
+            self._at_start = self._may_think = False
+            self._has_content = True
+            self._step_after_call = self._step
+            self._step = Scanner._after_call
+        return lifted, end
 
     def _after_call(self) -> bool:
         cursor = self._cursor(self._pos)
-        if cursor.accept(self._text_calls.last_closer):
+        if cursor.accept(self._text_calls.spare_closer):
             self._pos = cursor.pos
         self._step = self._step_after_call
         return True

@@ -20,7 +20,9 @@ class Stops:
         self.matched: str | None = None
         self.unsaid = 0
         """Characters that came after the match."""
-        self._stops, self._include, self._repairs = stops, include, repairs
+        self._stops = stops
+        self._include = include
+        self._repairs = repairs
         self._held = ""
 
     def feed(self, text: str) -> str:
@@ -28,24 +30,31 @@ class Stops:
         matches, keep = [], len(text)
         for stop in self._stops:
             if stop[0] in text:
-                if (at := text.find(stop)) >= 0:
+                at = text.find(stop)
+                if at >= 0:
                     matches.append((at + len(stop), at, stop))
                 keep = min(keep, len(text) - _overlap(text, stop))
         if matches and self._repairs.fire(Repair.STOP_STRING):
             end, start, self.matched = min(matches)  # Generation would have stopped at the one that ends first.
-            self._held, self.unsaid = "", len(text) - end
+            self._held = ""
+            self.unsaid = len(text) - end
             return text[: end if self._include else start]
         self._held = text[keep:]
         return text[:keep]
 
     def release(self) -> str:
-        text, self._held = self._held, ""
+        text = self._held
+        self._held = ""
         return text
 
     def drop_leaked_prefix(self) -> None:
         """For a reply that the server may have ended on a stop string, after streaming all but its last token."""
-        for stop in () if self._include else self._stops:
+        if self._include:
+            return
+        for stop in self._stops:
             tail = stop[: _overlap(self._held, stop)]
-            if len(tail) * 2 > len(stop) and len("".join(tail.split())) >= 4 and self._repairs.fire(Repair.STOP_PREFIX):
-                self._held, self.matched = self._held.removesuffix(tail), stop
+            visible = len("".join(tail.split()))
+            if len(tail) * 2 > len(stop) and visible >= 4 and self._repairs.fire(Repair.STOP_PREFIX):
+                self._held = self._held.removesuffix(tail)
+                self.matched = stop
                 return

@@ -6,6 +6,7 @@ has parsed, unless calls stream: then it begins once its marker and an offered n
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from normalizers.dialects.cursor import Cursor, Mismatch, Undecided
@@ -36,24 +37,24 @@ class TextCalls:
     def __init__(self, plan: ReplyPlan, repairs: Repairs, markers: MarkerSet, out: TextOutput, calls: Calls) -> None:
         self.work = 0
         """In a cursor's reads. Those that end `Undecided` do not count, since they depend on the chunks."""
+        self.last_reads = 0
+        """The work of the last try, whether or not it counted."""
         self.streaming: list[PartialCall] = []
         """Calls that have begun, and whose markup has not ended."""
-        self.last_reads = 0
-        self._considered = 0
-        self.last_closer = ""
-        """Of the call that was read last. A model may write it twice."""
-        self._tools, self._repairs, self._markers, self._out, self._calls = (
-            plan.callable_tools,
-            repairs,
-            markers,
-            out,
-            calls,
-        )
+        self.spare_closer = ""
+        """That of the dialect that was read last."""
+        self._tools = plan.callable_tools
+        self._repairs = repairs
+        self._markers = markers
+        self._out = out
+        self._calls = calls
         self._streams = plan.streams_calls and repairs.mode(Repair.TEXT_TOOL_CALL) == "on"
+        self._considered = 0
 
     def lift(self, place: Cursor, dialects: Sequence[Dialect]) -> tuple[bool, int]:
         """Whether a call's markup begins at `place` and was taken out, and where the markup ends."""
-        backticks, work = self._out.quotes.unclosed, self.work
+        backticks = self._out.quotes.unclosed
+        work = self.work
         try:
             calls, end = self._read(place, dialects, streams=self._streams and not backticks)
             if calls and backticks and self._closes_span(place.at(end), backticks):
@@ -67,49 +68,49 @@ class TextCalls:
 
     def lift_last(self, place: Cursor, closers: tuple[str, ...]) -> int | None:
         """In reasoning: takes out calls with which the model ends its reply, and returns where they end."""
-        end = self._lift_last(place, closers) if self._considered < MAX_CONSIDERED else None
-        self._considered += 1
-        return end
-
-    def _lift_last(self, place: Cursor, closers: tuple[str, ...]) -> int | None:
+        if self._considered >= MAX_CONSIDERED:
+            return None
         work = self.work
         try:
             calls, end = self._read_run(place)
-            rest = place.at(end)
-            while calls and rest.reach_end() and rest.peek():
-                pass
-            ends_reply = bool(calls) and not rest.peek() and not place.interrupted
+            ends_reply = bool(calls) and not place.interrupted and _ends_reply(place.at(end))
         except Undecided:
             self.work = work
-            if _holds_any(place, closers):
-                return None
-            raise
-        except Mismatch:
-            return None
-        return end if ends_reply and not _holds_any(place, closers) and self._deliver(calls) else None
+            if not _holds_any(place, closers):
+                raise
+            calls, end, ends_reply = [], place.pos, False
+        self._considered += 1
+        if ends_reply and not _holds_any(place, closers) and self._deliver(calls):
+            return end
+        return None
 
     def _read(self, place: Cursor, dialects: Sequence[Dialect], streams: bool = False) -> Reading:
+        strict = [(dialect, False) for dialect in dialects]
+        lenient = [(dialect, True) for dialect in dialects if dialect.marked]
         reached = place.pos
-        tries = [(dialect, False) for dialect in dialects] + [(dialect, True) for dialect in dialects if dialect.marked]
-        for dialect, lenient in tries:
+        for dialect, forgives_slips in strict + lenient:
             cursor = place.at(place.pos)
-            cursor.lenient, cursor.drafting = lenient, streams and dialect.marked
-            calls: list[Call] = []
-            try:
-                dialect.read(cursor, self._tools, calls)
-            except (Mismatch, Undecided) as stop:
-                if cursor.drafting:
-                    self._stream(calls)
-                if isinstance(stop, Undecided):
-                    raise
-                reached = max(reached, cursor.pos)
-            else:
-                self.last_closer = dialect.closer if dialect.marked else ""
+            cursor.lenient = forgives_slips
+            cursor.drafting = streams and dialect.marked
+            if calls := self._try(dialect, cursor):
+                self.spare_closer = dialect.spare_closer
                 return Reading(calls, cursor.pos)
-            finally:
-                self.work += cursor.reads
-                self.last_reads = cursor.reads
+            reached = max(reached, cursor.pos)
         return Reading([], reached)
+
+    def _try(self, dialect: Dialect, cursor: Cursor) -> list[Call]:
+        drafts: list[Call] = []
+        try:
+            return dialect.read(cursor, self._tools, drafts)
+        except (Mismatch, Undecided) as stop:
+            if cursor.drafting:
+                self._stream(drafts)
+            if isinstance(stop, Undecided):
+                raise
+            return []
+        finally:
+            self.work += cursor.reads
+            self.last_reads = cursor.reads
 
     def _read_run(self, place: Cursor) -> Reading:
         """Marked calls that follow one another."""
@@ -117,12 +118,17 @@ class TextCalls:
         end = place.pos
         while True:
             cursor = place.at(end)
-            cursor.skip_space()
+            try:
+                cursor.skip_space()
+            except Mismatch:  # The whitespace is longer than any markup.
+                return Reading(calls, end)
             marker = self._markers.content.at(cursor.text, cursor.pos, cursor.final)
-            more = self._read(cursor, [dialect for dialect in self._markers.dialects.get(marker, ()) if dialect.marked])
+            dialects = self._markers.dialects.get(marker, ())
+            more = self._read(cursor, [dialect for dialect in dialects if dialect.marked])
             if not more.calls or more.end > place.end:
                 return Reading(calls, end)
-            calls, end = [*calls, *more.calls], more.end
+            calls += more.calls
+            end = more.end
 
     def _closes_span(self, cursor: Cursor, backticks: str) -> bool:
         """Whether inline code that was left open before the markup closes after it, in the same paragraph."""
@@ -152,7 +158,8 @@ class TextCalls:
         """A call that began and is not among `calls` stays cut off."""
         if not self.streaming and not self._take_out_markup():
             return False
-        begun, self.streaming = self.streaming, []
+        begun = self.streaming
+        self.streaming = []
         for place, call in enumerate(calls):
             if place < len(begun):
                 self._calls.extend(begun[place], call, whole=True)
@@ -161,13 +168,22 @@ class TextCalls:
         return True
 
     def _stream(self, drafts: list[Call]) -> None:
-        offered = next((place for place, draft in enumerate(drafts) if draft.name not in self._tools), len(drafts))
-        for place in range(max(len(self.streaming) - 1, 0), offered):
+        """All but the last of the drafts are whole. Of those that have begun, only the last can have grown."""
+        offered = list(takewhile(lambda draft: draft.name in self._tools, drafts))
+        for place in range(max(len(self.streaming) - 1, 0), len(offered)):
             if not self.streaming:
                 self._take_out_markup()
             if place == len(self.streaming):
                 self.streaming.append(self._calls.begin(drafts[place].name))
-            self._calls.extend(self.streaming[place], drafts[place], whole=place < offered - 1)
+            self._calls.extend(self.streaming[place], drafts[place], whole=place < len(offered) - 1)
+
+
+def _ends_reply(cursor: Cursor) -> bool:
+    """Whether nothing follows but whitespace and end tokens."""
+    while cursor.reach_end():
+        if cursor.pos == len(cursor.text) and cursor.final:
+            return True
+    return False
 
 
 def _holds_any(place: Cursor, words: tuple[str, ...]) -> bool:

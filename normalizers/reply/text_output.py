@@ -27,7 +27,10 @@ class TextOutput:
         """Words that must begin before `min_tokens` is surely past. A word is at least one token."""
         self._in_word = False
         self.quotes: Code | JsonValue = Code()
-        self._choice, self._stops, self._answer, self._out = choice, stops, answer, out
+        self._choice = choice
+        self._stops = stops
+        self._answer = answer
+        self._out = out
         self._kind: type[Text | Reasoning] = Text
         self._holds_space = True
         self._space = ""
@@ -42,7 +45,8 @@ class TextOutput:
         return self.unread + len(self._space) + (self._stops.unsaid if self._stops else 0)
 
     def begin(self, kind: type[Text | Reasoning], *, holds_space: bool = True, json: bool = False) -> None:
-        self._kind, self._holds_space = kind, holds_space
+        self._kind = kind
+        self._holds_space = holds_space
         self.quotes = JsonValue() if json else Code()
 
     def say(self, text: str) -> None:
@@ -53,7 +57,8 @@ class TextOutput:
             self._spoke = self._kind is Text and bool(text.strip())
         self.quotes.feed(text)
         if self._space:
-            text, self._space = self._space + text, ""
+            text = self._space + text
+            self._space = ""
         if self._holds_space and text[-1:].isspace():
             keep = max(len(text.rstrip()), len(text) - MAX_SPACE)
             text, self._space = text[:keep], text[keep:]
@@ -68,7 +73,8 @@ class TextOutput:
             self._bridge = (self._bridge + text.removesuffix(rest))[:MAX_SPACE]
         if not rest:
             return ""
-        bridge, self._bridge = self._bridge or "\n", None
+        bridge = self._bridge or "\n"
+        self._bridge = None
         return bridge + rest
 
     def write(self, text: str) -> None:
@@ -100,12 +106,15 @@ class TextOutput:
     def remove_markup(self) -> None:
         """Between two texts it leaves the whitespace before it, else that after it, else a line break."""
         if self._spoke:
-            self._bridge = self._bridge or (self._space if self._kind is Text else "")
+            if not self._bridge:
+                self._bridge = self._space if self._kind is Text else ""
             self._wants_bridge = not self._bridge
-        self._space, self._trimming = "", True
+        self._space = ""
+        self._trimming = True
 
     def release_space(self) -> None:
-        space, self._space = self._space, ""
+        space = self._space
+        self._space = ""
         if space and not self.cut:
             self.write(space)
 
@@ -120,7 +129,8 @@ class TextOutput:
         self.release_space()
         if self._stops:
             self._emit(Text, self._stops.release())
-        if self._answer and (text := rest_of(self._answer)):
+        text = rest_of(self._answer) if self._answer else ""
+        if text:
             self._out.append(Text(self._choice, text))
 
     def _emit(self, kind: type[Text | Reasoning], text: str) -> None:

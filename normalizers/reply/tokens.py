@@ -18,7 +18,9 @@ class TokenLists:
 
     def note(self, event: Logprobs | Extra) -> None:
         if self._text:
-            self._logprobs, self._ids, self._text = {}, {}, ""
+            self._logprobs = {}
+            self._ids = {}
+            self._text = ""
         if isinstance(event, Logprobs):
             self._logprobs = event.value
         elif isinstance(event.fields.get("token_ids"), list):

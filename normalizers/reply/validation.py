@@ -23,35 +23,43 @@ turn a keyword that is passed over into a breach."""
 
 def any_breaks(answers: Iterable[tuple[str, Json]]) -> bool:
     """Whether one of the texts is no JSON, or breaks the schema beside it."""
+    validator_class = _validator_class()
     deadline = time.thread_time() + MAX_SECONDS
+    _stop_at(deadline, validator_class)
     for text, schema in answers:
         try:
             value = loads(text)
         except ValueError:
             return True
-        if len(text) <= _MAX_BYTES and time.thread_time() < deadline and _breaks(value, schema, deadline):
+        if len(text) <= _MAX_BYTES and time.thread_time() < deadline and _breaks(value, schema, validator_class):
             return True
     return False
 
 
-def _breaks(value: Any, schema: Json, deadline: float) -> bool:
+def _breaks(value: Any, schema: Json, validator_class: Any) -> bool:
+    from referencing import Registry
+
     spelled = dumps(schema)
     # `additionalProperties` would run the patterns of `patternProperties`.
     if not schema or len(spelled) > _MAX_BYTES or b'"patternProperties"' in spelled:
         return False
     try:
-        return not _validator(_self_contained(schema), deadline).is_valid(value)
+        # The default registry would fetch what it lacks.
+        return not validator_class(_self_contained(schema), registry=Registry()).is_valid(value)
     except Exception:  # noqa: BLE001 - a malformed schema can make the library raise anything.
         return False
 
 
-def _validator(schema: Json, deadline: float) -> Any:
-    """It raises TimeoutError if it enters a subschema after the deadline."""
+def _validator_class() -> Any:
+    """The library is slow to load, and most processes never need it."""
     from jsonschema import Draft202012Validator, validators
-    from referencing import Registry
 
     keywords = {name: Draft202012Validator.VALIDATORS[name] for name in _CHECKED}
-    validator_class = validators.create({}, keywords | {"anyOf": _any_of, "oneOf": _any_of})
+    return validators.create({}, keywords | {"anyOf": _any_of, "oneOf": _any_of})
+
+
+def _stop_at(deadline: float, validator_class: Any) -> None:
+    """Makes the class raise TimeoutError when it enters a subschema too late."""
     descend = validator_class.descend
 
     def descend_in_time(*arguments: Any, **options: Any) -> Any:
@@ -60,7 +68,6 @@ def _validator(schema: Json, deadline: float) -> Any:
         return descend(*arguments, **options)
 
     validator_class.descend = descend_in_time
-    return validator_class(schema, registry=Registry())  # The default registry fetches what it lacks.
 
 
 def _any_of(validator: Any, branches: list[Any], value: Any, schema: Json) -> Iterator[Any]:

@@ -65,11 +65,14 @@ def _written_out(messages: Messages, profile: Profile) -> Messages:
             written.append({"role": "user", "content": joined(*results, profile.after_results)})
             continue
         for message in run:
-            if past := calls_of(message):
-                names = {call["id"]: tool_name(call) for call in past}
-                markup = profile.dialects[0].write([Call(tool_name(c), _arguments(c), next(numbers)) for c in past])
-                message = {"role": "assistant", "content": joined(text_of(message.get("content")), markup)}
-            written.append(message)
+            past = calls_of(message)
+            if not past:
+                written.append(message)
+                continue
+            names = {call["id"]: tool_name(call) for call in past}
+            calls = [Call(tool_name(call), _arguments(call), next(numbers)) for call in past]
+            content = joined(text_of(message.get("content")), profile.dialects[0].write(calls))
+            written.append({"role": "assistant", "content": content})
     return written
 
 
@@ -95,11 +98,10 @@ def call_format(tools: list[Json]) -> Json:
         calls.append(
             {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
         )
-    schema = calls[0] if len(calls) == 1 else {"anyOf": calls}
-    return {
-        "type": "json_schema",
-        "json_schema": {"name": "call", "schema": schema | ({"$defs": definitions} if definitions else {})},
-    }
+    schema: Json = calls[0] if len(calls) == 1 else {"anyOf": calls}
+    if definitions:
+        schema["$defs"] = definitions
+    return {"type": "json_schema", "json_schema": {"name": "call", "schema": schema}}
 
 
 def _embedded(schema: Json, prefix: str, definitions: Json) -> Json:
@@ -113,17 +115,21 @@ def _embedded(schema: Json, prefix: str, definitions: Json) -> Json:
         if not isinstance(node, dict):
             return node
         node = {key: moved(value) for key, value in node.items()}
-        if isinstance(reference := node.get("$ref"), str) and reference.startswith("#"):
-            if reference.startswith(("#/$defs/", "#/definitions/")):
-                node["$ref"] = f"#/$defs/{prefix}_{reference.split('/', 2)[2]}"
-            else:
-                node["$ref"], refers_to_root = f"#/$defs/{prefix}{reference[1:]}", True
+        reference = node.get("$ref")
+        if not isinstance(reference, str) or not reference.startswith("#"):
+            return node
+        if reference.startswith(("#/$defs/", "#/definitions/")):
+            node["$ref"] = f"#/$defs/{prefix}_{reference.split('/', 2)[2]}"
+        else:
+            node["$ref"] = f"#/$defs/{prefix}{reference[1:]}"
+            refers_to_root = True
         return node
 
     embedded: Json = {"type": "object"} | moved(schema)
     embedded.pop("$schema", None)
     for key in ("$defs", "definitions"):
-        if isinstance(own := embedded.pop(key, None), dict):
+        own = embedded.pop(key, None)
+        if isinstance(own, dict):
             definitions.update({f"{prefix}_{name}": value for name, value in own.items()})
     if not schema or ("properties" in schema and _EXTENDING.isdisjoint(schema)):
         embedded = {"properties": {}, "additionalProperties": False} | embedded  # Or a model invents arguments.

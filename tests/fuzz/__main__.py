@@ -3,7 +3,8 @@
 pip install atheris
 python -m tests.fuzz TARGET -max_total_time=600 -max_len=96 -rss_limit_mb=1024 -timeout=60
 
-The targets are text, dialect, deltas, framing and chunks for replies, and paths, bodies and forms for requests.
+The targets for replies are text, dialect, streamed, template, deltas, framing and chunks. Those for requests are paths,
+bodies and forms.
 """
 
 import sys

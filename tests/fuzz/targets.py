@@ -15,10 +15,11 @@ from normalizers.dialects.catalog import DIALECTS
 from normalizers.dialects.cursor import Cursor, Mismatch, Undecided
 from normalizers.errors import GatewayError
 from normalizers.events import CallDelta, End, Failure, Text
-from normalizers.profiles.families import PROFILES
+from normalizers.profiles.families import GENERIC, PROFILES
 from normalizers.request.kinds import ChatRequest, CompletionRequest
 from tests.normalizers import vocabulary
-from tests.normalizers.replies import CALL, TOOLS, framed, run, stages
+from tests.normalizers.replies import CALL, OSLO, TOOLS, framed, run, stages
+from tests.normalizers.templates import INVENTED, WORDS, learned
 
 _OPEN = [name for name, profile in PROFILES.items() if not profile.closed]
 _SCHEMAS = ChatRequest({"tools": TOOLS}).functions
@@ -75,6 +76,35 @@ def text(data):
     assert heard.repairs or heard.content == reply, (name, setup, reply)
 
 
+def streamed(data):
+    """Where calls in text stream, whole ones are the same as where they do not, and the result is one at any split."""
+    chosen, size = _pick(list(DIALECTS.values()), data[0]), data[3] % 8 + 1
+    reply = _mangled(chosen, data)
+    setup = {"profile": PROFILES["chatml"].but(dialects=(chosen,)), "tools": TOOLS}
+    heard = run(framed([reply]), streams_calls=True, **setup)
+    split = run(framed(_chunks(reply, size)), streams_calls=True, **setup)
+    assert (split.content, split.finish) == (heard.content, heard.finish), (chosen.name, size, reply)
+    if heard.finish != "length":
+        assert split == heard == run(framed([reply]), **setup), (chosen.name, size, reply)
+
+
+def template(data):
+    """Whatever a template writes, the study ends, and what it learned reads any reply alike at any split."""
+    chosen = _pick(list(INVENTED.values()), data[0])
+    old = _pick(WORDS, data[1])
+    new = spell(data[3:], WORDS) + (old if data[2] % 2 else "")
+    found = learned(lambda chat: chosen.render(chat).replace(old, new))
+    setup = {"profile": found.before(GENERIC) if found else GENERIC, "tools": TOOLS}
+    reply = chosen.turn("Four.", "Hm.", [OSLO]).replace(old, new)
+    assert run(framed(reply), **setup) == run(framed([reply]), **setup), (chosen, old, new)
+
+
+def _mangled(chosen, data):
+    """The dialect's own calls, with a stretch replaced."""
+    example = chosen.write(vocabulary.CALLS)
+    return example[: data[1]] + spell(data[4:], [*_chunks(example, 12), "é"]) + example[data[1] + data[2] % 16 :]
+
+
 def _read(dialect, reply, final):
     cursor = Cursor(reply, 0, final)
     try:
@@ -86,8 +116,7 @@ def _read(dialect, reply, final):
 def dialect(data):
     """What a dialect decides on the start of a text, it decides on all of it, and its arguments are JSON."""
     chosen = _pick(list(DIALECTS.values()), data[0])
-    example = chosen.write(vocabulary.CALLS)
-    reply = example[: data[1]] + spell(data[4:], [*_chunks(example, 12), "é"]) + example[data[1] + data[2] % 16 :]
+    reply = _mangled(chosen, data)
     calls, _ = verdict = _read(chosen, reply, final=True)
     assert all(as_object(show(call.arguments)) == call.arguments for call in calls or ()), (chosen.name, reply)
     with suppress(Undecided):
@@ -153,4 +182,4 @@ def chunks(data):
     _relay(_decode(kind, [f"{'' if kind == 2 else 'data: '}{json.dumps(chunk)}\n\n".encode()]))
 
 
-TARGETS = {target.__name__: target for target in (text, dialect, deltas, framing, chunks)}
+TARGETS = {target.__name__: target for target in (text, dialect, streamed, template, deltas, framing, chunks)}

@@ -1,10 +1,15 @@
 """Chat templates with markers of our own invention, and what a server and a model would do with them."""
 
+import asyncio
 import json
 from dataclasses import dataclass
 from functools import cache
 
 import jinja2
+
+from normalizers.profiles.families import GENERIC
+from normalizers.profiles.template.conversations import ANSWER, NEXT_QUESTION, QUESTION, RESULT, THOUGHT
+from normalizers.profiles.template.learn import learn
 
 _JINJA = jinja2.Environment()
 _JINJA.filters["json"] = lambda value: json.dumps(value, ensure_ascii=False)
@@ -55,6 +60,17 @@ class Template:
             text += self.header % "assistant" + (self.thought[0] if self.opens_thought else "")
         return text
 
+
+def learned(render, base=GENERIC):
+    async def render_all(chats):
+        return {name: prompt for name, chat in chats.items() if (prompt := render(chat))}
+
+    return asyncio.run(learn(render_all, base))
+
+
+WORDS = [*("zqfirst", "zqsecond", "zqa", "zqz", "zqb", "zqy", "zqvalue", "zqworth", "73519", "86427", "zqidaaaaa")]
+WORDS += [QUESTION, ANSWER, THOUGHT, RESULT, NEXT_QUESTION, *'{}[]<>":,\n \\1', "<a>", "</a>"]
+"""What the probe conversations and their renderings are made of."""
 
 OBJECT = '{"op": "{{name}}", "with": {{args|json}}}'
 INVENTED = {
@@ -109,5 +125,20 @@ INVENTED = {
         end="\n",
     ),
     "kanji": Template("【用】{{name}}【参】{{args|json}}【完】", thought=("【想】", "【答】"), end="【止】"),
+    "open sections": Template("<|act|>{{name}}<|in|>{{args|json}}", thought=("<|mind|>", ""), answer=("<|say|>", "")),
+    "toggles": Template(f"<|act|>{OBJECT}<|act|>", thought=("<|hm|>", "<|hm|>")),
+    "one type hint": Template(
+        "<f n={{name}}>ARGS</f>", "<p n={{k}}{{'' if v is string else ' as=json'}}>{{v|bare}}</p>"
+    ),
+    "bananas": Template(
+        "(|go|){{name}}(|with|){{args|json}}(|og|)",
+        thought=("(|hm|)", "(|mh|)"),
+        header="(|as|)%s\n",
+        end="(|over|)",
+        opens_thought=True,
+    ),
+    "braces": Template("{go}{{name}}{with}{{args|json}}{/go}", thought=("{hm}", "{/hm}"), opens_thought=True),
+    "emoji": Template("🔧{{name}}📦{{args|json}}🏁", thought=("💭", "💬")),
+    "latex": Template("\\call {{name}}\n{{args|json}}\n\\endcall", between="\n", thought=("\\mull ", "\\endmull")),
     "answer tags": Template(f"<act>{OBJECT}</act>", thought=("<plan>", "</plan>"), answer=("<say>", "</say>")),
 }

@@ -1,5 +1,7 @@
 """Each family's way of writing calls, reasoning and the end of a turn, written out."""
 
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -250,6 +252,13 @@ class TestExample:
         text = EXAMPLES[name][1]
         heard = run(framed(text), profile="generic", tools=TOOLS)
         assert (heard.content, heard.calls) == ((text, []) if name in AMBIGUOUS else ("", [OSLO, WAIT]))
+
+    def test_an_unknown_model_is_read_in_it_only_under_a_marker(self, name):
+        """Told from the example alone, so that a new dialect with an ordinary opener cannot pass unnoticed."""
+        text = EXAMPLES[name][1]
+        has_marker = re.search(r"<[^<>]+>|\[[A-Z_]+\]", text.partition("Oslo")[0])
+        calls = run(framed([f"{text}\nThat is how it is written."]), profile="generic", tools=TOOLS).calls
+        assert has_marker or not calls
 
     def test_is_text_in_a_code_block(self, name):
         profile, text = EXAMPLES[name]

@@ -1,6 +1,5 @@
 """Formats are learned from templates whose markers no profile knows."""
 
-import asyncio
 from dataclasses import replace
 from functools import cache
 
@@ -10,28 +9,20 @@ from hypothesis import strategies as st
 
 from normalizers.dialects import markup
 from normalizers.dialects.catalog import DIALECTS
-from normalizers.dialects.derive import PROBES, derive
+from normalizers.dialects.derive import derive
 from normalizers.dialects.grammar import Call
+from normalizers.dialects.probes import PROBES
 from normalizers.needs import Need
-from normalizers.profiles import scenes
 from normalizers.profiles.families import GENERIC, PROFILES
 from normalizers.profiles.profile import Thinking
-from normalizers.profiles.template import learn
 from tests.normalizers.replies import NOW, OSLO, TOOLS, WAIT, Heard, framed, run, tool
-from tests.normalizers.templates import INVENTED, Template
+from tests.normalizers.templates import INVENTED, WORDS, Template, learned
 
 PLAN = tool("plan-trip", code="string", text="string", ok="boolean", stops="array", boat="object")
 AWKWARD = (
     "plan-trip",
     {"code": "007", "text": 'Ann\'s "å"\n  if a < b:\\', "ok": False, "stops": ["A", "B"], "boat": {"crew": 1.5}},
 )
-
-
-def learned(render, base=GENERIC):
-    async def render_all(chats):
-        return {name: prompt for name, chat in chats.items() if (prompt := render(chat))}
-
-    return asyncio.run(learn(render_all, base))
 
 
 @cache
@@ -76,9 +67,19 @@ def test_the_frame_is_learned():
     assert heard(template, "<|as|>assistant\nHi.<|over|>\nMore") == Heard("Hi.", repairs="end_of_turn role_header")
 
 
-def test_an_end_marker_that_is_ordinary_text_counts_only_at_the_very_end():
-    template = replace(INVENTED["object"], end="</turn>")
-    assert heard(template, "A </turn> b</turn>") == Heard("A </turn> b", repairs="end_of_turn")
+@pytest.mark.parametrize("end", ["</turn>", "[End]", "{end}", "(over)", "**User:**", "==end=="])
+def test_an_end_marker_that_is_ordinary_text_counts_only_at_the_very_end(end):
+    template = replace(INVENTED["object"], end=end)
+    assert heard(template, f"A {end} b{end}") == Heard(f"A {end} b", repairs="end_of_turn")
+
+
+@pytest.mark.parametrize("form", ["|%s|", "\\%s;", "@%s:", "¡%s!", "__%s__", "-=%s=-"])
+@pytest.mark.parametrize("opens_thought", [False, True])
+def test_markers_of_an_unknown_shape_never_turn_an_answer_into_reasoning(form, opens_thought):
+    thought = (form % "hm", form % "/hm")
+    template = Template(form % "go" + "{{name}} {{args|json}}", thought=thought, opens_thought=opens_thought)
+    got = heard(template, template.turn("Four.", "Hm."))
+    assert (got.content, got.reasoning) == ("Four.", "Hm.")
 
 
 def test_a_form_with_no_marker_must_be_the_whole_reply():
@@ -136,10 +137,6 @@ def test_of_a_huge_rendering_only_the_start_is_looked_at(filler, monkeypatch):
     huge = replace(INVENTED["tags"], call=INVENTED["tags"].call + "%s")
     assert learned(lambda chat: huge.render(chat).replace("%s", filler * 500_000)).dialects == ()
     assert sum(looked_at) < 500_000
-
-
-WORDS = [*("zqfirst", "zqsecond", "zqa", "zqz", "zqb", "zqy", "zqvalue", "zqworth", "73519", "86427", "zqidaaaaa")]
-WORDS += [scenes.QUESTION, scenes.ANSWER, scenes.THOUGHT, scenes.RESULT, scenes.NEXT, *'{}[]<>":,\n \\1', "<a>", "</a>"]
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=60)

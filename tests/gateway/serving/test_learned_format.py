@@ -48,6 +48,22 @@ async def test_a_template_that_hangs_holds_no_request_up(rig, monkeypatch):
     going_on.set()
 
 
+async def test_of_a_template_that_writes_without_end_little_is_held(rig):
+    under_way, most = 0, 0
+
+    async def apply(chat):
+        nonlocal under_way, most
+        under_way += 1
+        most = max(most, under_way)
+        await asyncio.sleep(0.01)
+        under_way -= 1
+        return {"prompt": TEMPLATE.render(chat) + "x" * 300_000}
+
+    weir = await rig.weir(TURN, **server() | {"probes": {"/apply-template": apply}})
+    assert (await weir.chat(tools=[WEATHER])).calls == []
+    assert most <= 5  # One more asks whether the prompt opens the reasoning.
+
+
 async def test_a_study_that_failed_is_made_again(rig, monkeypatch):
     monkeypatch.setattr(template, "_FIRST_RETRY", 0)
     faults = [RuntimeError()]
