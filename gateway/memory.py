@@ -109,7 +109,7 @@ class MemoryBudget:
         processes = 1 if workers == 1 else workers + 1
         spare = (container - processes * _PROCESS) * _COUNTED_SHARE
         ceiling = max(spare / workers, _LEAST_CEILING)
-        self.size = size or int(min(_DEFAULT, ceiling * 2 / 3))
+        self.size = size or int(min(_DEFAULT / workers, ceiling * 2 / 3))
         self.ceiling = max(ceiling, self.size * 3 / 2)
         self.most_for_one = self.ceiling - self.size / 8
         self._wake()

@@ -108,6 +108,12 @@ async def test_a_container_bounds_the_overdraft_and_the_open_requests():
     assert 5000 < len(filled(budget, 1000)) < 7000
 
 
+def test_workers_divide_the_default_among_them():
+    budget = MemoryBudget()
+    budget.resize(None, math.inf, workers=4)
+    assert budget.size == 96 * MIB
+
+
 @pytest.mark.parametrize(
     ("groups", "files", "limit"),
     [
