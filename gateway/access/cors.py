@@ -8,7 +8,8 @@ from normalizers.errors import GatewayError, quoted
 
 def cors_headers(headers: Mapping[str, str], config: Config) -> dict[str, str]:
     """What lets a page read the reply. Raises if the page may not even ask."""
-    if (origin := headers.get("Origin")) is None:
+    origin = headers.get("Origin")
+    if origin is None:
         return {}
     if "*" in config.cors_origins or origin.lower() in config.cors_origins:
         allowed = {"Access-Control-Allow-Origin": "*" if "*" in config.cors_origins else origin, "Vary": "Origin"}

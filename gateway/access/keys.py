@@ -1,18 +1,16 @@
 """Who is calling. Keys are random and long, so a plain hash is enough to keep them out of the config."""
 
-import hmac
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from gateway.config.schema import Config, Key
 from gateway.config.values import hashed
 from normalizers.errors import GatewayError
 
 
-@dataclass(frozen=True)
-class Caller:
+class Caller(NamedTuple):
     """Whoever sent a request: a key and its name, or nobody in particular."""
 
     name: str = ""
@@ -46,32 +44,34 @@ class Keys:
     """The keys of one config."""
 
     def __init__(self, config: Config) -> None:
-        keys, self._required = config.keys, config.asks_for_keys
+        self._required = config.asks_for_keys
         # The look-up's timing could tell only of a hash, never of a key.
-        self._callers = {key.hash: Caller(name, key) for name, key in keys.items()}
-        self.has_admin = any(key.admin for key in keys.values())
+        self._by_hash = {key.hash: (name, key) for name, key in config.keys.items()}
+        self.has_admin = any(key.admin for key in config.keys.values())
 
     def identify(self, headers: Mapping[str, str]) -> Caller:
         return self.require(headers) if self._required else ANYONE
 
     def require(self, headers: Mapping[str, str]) -> Caller:
-        if not (given := given_key(headers)):
-            raise GatewayError(
-                401, "This gateway needs a key. Send `Authorization: Bearer KEY`.", code="invalid_api_key"
-            )
-        caller = self._callers.get(digest := hashed(given))
-        if not (caller and caller.key and hmac.compare_digest(caller.key.hash, digest)):
-            raise GatewayError(401, "This gateway does not know that key.", code="invalid_api_key")
-        if caller.key.expires and caller.key.expires <= datetime.now(UTC):
-            message = f"This key expired on {caller.key.expires:%Y-%m-%d at %H:%M %Z}."
-            raise GatewayError(401, message, code="invalid_api_key")
-        return caller
+        given = given_key(headers)
+        if not given:
+            raise _unauthorized("This gateway needs a key. Send `Authorization: Bearer KEY`.")
+        known = self._by_hash.get(hashed(given))
+        if known is None:
+            raise _unauthorized("This gateway does not know that key.")
+        name, key = known
+        if key.expires and key.expires <= datetime.now(UTC):
+            raise _unauthorized(f"This key expired on {key.expires:%Y-%m-%d at %H:%M %Z}.")
+        return Caller(name, key)
 
     def require_admin(self, headers: Mapping[str, str]) -> Caller:
         if not given_key(headers):
-            message = "This needs an admin key. Send `Authorization: Bearer KEY`."
-            raise GatewayError(401, message, code="invalid_api_key")
+            raise _unauthorized("This needs an admin key. Send `Authorization: Bearer KEY`.")
         caller = self.require(headers)
         if not (caller.key and caller.key.admin):
             raise GatewayError(403, "This needs a key with `admin: true`.", code="not_admin")
         return caller
+
+
+def _unauthorized(message: str) -> GatewayError:
+    return GatewayError(401, message, code="invalid_api_key")

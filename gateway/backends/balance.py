@@ -2,8 +2,8 @@
 
 import hashlib
 import math
+from collections import defaultdict
 from collections.abc import Sequence
-from itertools import groupby
 from typing import NamedTuple
 
 from normalizers.codec import dumps
@@ -38,17 +38,24 @@ def conversation_key(request: Request) -> bytes:
 
 def order(candidates: Sequence[Candidate], key: bytes, sticky: bool) -> list[int]:
     """Positions in `candidates`. Equal keys rank the targets alike; `sticky` prefers that rank to a lower load."""
-    seed, positions = hashlib.blake2b(key).digest(), range(len(candidates))
-    available = sorted((at for at in positions if candidates[at].available), key=lambda at: candidates[at].priority)
+    by_priority: dict[int, dict[int, Candidate]] = defaultdict(dict)
+    for at, candidate in enumerate(candidates):
+        if candidate.available:
+            by_priority[candidate.priority][at] = candidate
+    seed = hashlib.blake2b(key).digest()
     ordered = []
-    for _, group in groupby(available, lambda at: candidates[at].priority):
-        ordered += _ranked({at: candidates[at] for at in group}, seed, sticky)
-    ordered += [at for at in positions if candidates[at].stalled]  # It may only be slow.
-    last = max(positions, key=lambda at: (candidates[at].priority, at))
-    return ordered if last in ordered else [*ordered, last]  # It is tried whatever its health.
+    for priority in sorted(by_priority):
+        ordered += _ranked(by_priority[priority], seed, sticky)
+    ordered += [at for at, candidate in enumerate(candidates) if candidate.stalled]  # It may only be slow.
+    _, last = max((candidate.priority, at) for at, candidate in enumerate(candidates))
+    if last not in ordered:
+        ordered.append(last)  # It is tried whatever its health.
+    return ordered
 
 
 def _ranked(peers: dict[int, Candidate], seed: bytes, sticky: bool) -> list[int]:
+    if len(peers) == 1:
+        return list(peers)
     share = (sum(peer.load for peer in peers.values()) + 1) / sum(peer.weight for peer in peers.values())
     ranks = {at: (peer.full, _burden(peer, share, sticky), _distance(peer, seed)) for at, peer in peers.items()}
     return sorted(ranks, key=ranks.__getitem__)

@@ -29,7 +29,10 @@ class LoadWatch:
 
     def finished(self, seconds: float, tokens: int) -> None:
         pace = seconds / tokens
-        self.pace = pace if self.pace is None else self.pace + _WEIGHT_OF_LATEST * (pace - self.pace)
+        if self.pace is None:
+            self.pace = pace
+        else:
+            self.pace += _WEIGHT_OF_LATEST * (pace - self.pace)
 
     def burden(self, best_pace: float | None) -> float:
         """In requests. Without a report, it is weir's own count. `best_pace` is that of the model's fastest replica."""
@@ -39,7 +42,8 @@ class LoadWatch:
         if report is None:
             return requests
         requests += self._of_others
-        if (room := _room(report)) is None:
+        room = _room(report)
+        if room is None:
             return requests
         slowness = self.pace / best_pace if self.pace and best_pace else 1  # A slow server's queue is longer in time.
         return requests + _WEIGHT_OF_WAITING * slowness * max(requests + 1 - room, 0)
@@ -49,7 +53,8 @@ class LoadWatch:
             if not self._adapter.runs_model:
                 await self._wanted.wait()
             own = self._queue.inside
-            self.report = report = await (await self._adapter.resolve()).load()
+            adapter = await self._adapter.resolve()
+            self.report = report = await adapter.load()
             if report:
                 self._of_others = max(report.running + report.waiting - max(own, self._queue.inside), 0)
             await asyncio.sleep(INTERVAL)

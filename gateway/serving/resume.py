@@ -20,12 +20,18 @@ from normalizers.request.kinds import Generation
 class Resumption:
     """What one request needs in order to go on elsewhere."""
 
+    # `follow` sets these, for each attempt that could be continued.
+    exchange: RepairedExchange
+    _first: Deployment
+    _said: PartialReply
+
     def __init__(self) -> None:
         self._follower: _Follower | None = None
 
     def follow(self, attempt: Attempt, exchange: Exchange) -> Generation:
         """Listens to an attempt that begins a reply, if that could be continued. Returns what to send."""
-        adapter, self._follower = attempt.adapter, None
+        self._follower = None
+        adapter = attempt.adapter
         if not isinstance(exchange, RepairedExchange) or not isinstance(adapter, Replica):
             return exchange.sent
         if not adapter.can_continue(exchange.sent) or attempt.repairs.mode(Repair.RESUME) == "off":
@@ -44,16 +50,13 @@ class Resumption:
     async def continue_on(self, attempt: Attempt) -> Generation:
         """Connects the exchange's stages to this attempt. Returns what to send."""
         adapter, said, exchange = attempt.adapter, self._said, self.exchange
-        continuation = None
-        if isinstance(adapter, Replica) and self.fits(attempt.deployment):
-            continuation = await adapter.continuation(exchange.sent, said, self._first.findings.profile.thinking)
+        if not isinstance(adapter, Replica) or not self.fits(attempt.deployment):
+            raise _not_exact()
+        continuation = await adapter.continuation(exchange.sent, said, self._first.findings.profile.thinking)
         if continuation is None:
-            error = invalid(None, "The reply cannot be continued exactly.", "unsupported_value")
-            error.cause = "cannot continue the reply exactly"
-            raise error
-        assert isinstance(adapter, Replica)
-        said.continuation, attempt.record.resumed_after = continuation, continuation.tokens
-        said.ids_confirmed = False
+            raise _not_exact()
+        said.continuation, said.ids_confirmed = continuation, False
+        attempt.record.resumed_after = continuation.tokens
         exchange.stages.failure = exchange.stages.usage = None
         left = adapter.tokens_left(exchange.sent, continuation.tokens)
         return self._listen(attempt, adapter, continuation.request, is_spent=left is not None and left <= 0)
@@ -65,6 +68,12 @@ class Resumption:
             decoder = _Splice(decoder, self._said.continuation, is_spent, in_text=bool(self._said.text))
         self.exchange.decoder = self._follower = _Follower(decoder, adapter, self._said, attempt)
         return request
+
+
+def _not_exact() -> GatewayError:
+    error = invalid(None, "The reply cannot be continued exactly.", "unsupported_value")
+    error.cause = "cannot continue the reply exactly"
+    return error
 
 
 def _same_model(first: Deployment, second: Deployment) -> bool:
@@ -130,11 +139,13 @@ class _Follower(_Filter):
         if type(event) is Text:
             said.text.append(event.text)
             said.ids_heard = len(said.ids)
-        elif type(event) is Reasoning and event.text and not said.text:
+        elif type(event) is Reasoning and event.text:
             said.reasoning.append(event.text)
             said.ids_heard = len(said.ids)
-        elif type(event) is Refusal or (type(event) is Reasoning and event.text):
-            self.can_go_on = False  # A prompt has no place for it.
+            if said.text:
+                self.can_go_on = False  # A prompt has no place for reasoning that follows text.
+        elif type(event) is Refusal:
+            self.can_go_on = False
 
 
 class _Splice(_Filter):
@@ -144,21 +155,25 @@ class _Splice(_Filter):
         """`is_spent` means that the output limit was reached before the cut, so only the usage is still due."""
         super().__init__(inner)
         self._tokens, self._missed, self._repeated = continuation.tokens, continuation.missed, continuation.repeated
-        self._is_spent, self._kind = is_spent, Text if in_text else Reasoning
+        self._is_spent = is_spent
+        self._missed_as = Text if in_text else Reasoning
 
     def _read(self, event: Event, events: list[Event]) -> None:
         if self._missed and type(event) in (Text, Reasoning, CallDelta, Finish):
-            events.append(self._kind(0, self._missed))
+            events.append(self._missed_as(0, self._missed))
             self._missed = ""
         if type(event) is Usage:
             events.append(self._as_one(event))
-        elif type(event) is Finish and self._is_spent:
-            events.append(Finish(0, "length", "length"))
+        elif type(event) in (Extra, Failure, End):
+            events.append(event)
+        elif self._is_spent:
+            if type(event) is Finish:
+                events.append(Finish(0, "length", "length"))
         elif type(event) is Text or type(event) is Reasoning:
             event.text = self._without_repetition(event.text)
-            if event.text and not self._is_spent:
+            if event.text:
                 events.append(event)
-        elif type(event) is not Start and not (self._is_spent and type(event) not in (Extra, Failure, End)):
+        elif type(event) is not Start:
             events.append(event)
 
     def _without_repetition(self, text: str) -> str:

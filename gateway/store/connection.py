@@ -77,7 +77,7 @@ class Connection:
     def __init__(self, settings: StoreSettings) -> None:
         assert settings.redis
         self._settings, self._url = settings, settings.redis.get_secret_value().strip()
-        self._sentinels = settings.sentinel and _sentinels(self._url, settings.sentinel, settings.timeout)
+        self._sentinels = _sentinels(self._url, settings.sentinel, settings.timeout) if settings.sentinel else None
         self._nodes: list[tuple[str, int]] = []
         """The cluster's, as last seen. The one in the URL may be the one that failed."""
         self._client = self._new_client()
