@@ -9,6 +9,7 @@ from aiohttp import FormData, web
 
 from normalizers.request.kinds import ChatRequest, CompletionRequest
 from normalizers.usage import expected_usage, sequences
+from tests.gateway.backends.test_backends import until
 from tests.gateway.store.servers import KEY, keys
 from tests.harness import DONE, HANG, HI, answer, fail, raw, say, sse
 
@@ -100,6 +101,35 @@ async def test_a_request_that_the_budget_covers_is_sent_as_it_came(rig, fields):
     weir = await rig.weir(keys=budget(10_000_000), **HOSTED)
     await weir.chat(headers=KEY, **fields)
     assert weir.backend.body == {"model": "gpt-4o", "messages": HI, **fields}
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_limited"),
+    [
+        ({"include_reasoning": False}, True),
+        ({"reasoning": {"exclude": True}}, True),
+        ({"include_reasoning": True}, False),
+    ],
+)
+async def test_a_reply_whose_reasoning_is_hidden_gets_a_limit(rig, fields, is_limited):
+    weir = await rig.weir(keys=budget(10_000))
+    await weir.chat(headers=KEY, stream=True, **fields)
+    assert bool(weir.backend.body.keys() & {"max_tokens", "max_completion_tokens"}) == is_limited
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [("7" * 4000, 3004), ("a" * 4000, 1004), ("a" * 4_000_000, 1_000_004)],
+    ids=["digits", "letters", "large"],
+)
+async def test_a_client_that_leaves_pays_what_was_reserved_for_its_prompt(rig, log, text, tokens):
+    weir = await rig.weir(raw(HANG), keys=budget(10_000_000))
+    body = BytesIO(json.dumps({"model": "m", "messages": [{"role": "user", "content": text}]}).encode())
+    asking = asyncio.create_task(weir.send("POST", "/v1/chat/completions", data=body, headers=KEY))
+    await weir.backend.called.wait()
+    asking.cancel()
+    await until(lambda: any(line.get("status") == 499 for line in log))
+    assert (await weir.send("GET", "/v1/usage", headers=KEY)).json["budget"]["spent"] == tokens
 
 
 async def test_a_limit_above_the_models_own_is_left_out(rig):
