@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -18,6 +19,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 WEIR = [sys.executable, "-m", "gateway"]
+_BELOW_EPHEMERAL_PORTS = range(12000, 32768)
 
 
 def require(program, package):
@@ -29,9 +31,12 @@ def require(program, package):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """One that the system gives to nobody who asks for any port, so that it stays free while a server starts."""
+    while True:
+        port = secrets.choice(_BELOW_EPHEMERAL_PORTS)
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
 
 
 def eventually(condition, seconds=120):
