@@ -20,6 +20,8 @@ from local_engine.model.rope import rope_settings
 from local_engine.model.task import is_mxfp4
 
 LOCAL_ONLY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+# Of some models that take images, transformers loads the text side alone and reports these as left over.
+IMAGE_PARTS = ("vision_model.", "multi_modal_projector.")
 
 transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
 transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
@@ -55,7 +57,7 @@ def load_causal_model(folder: Path, config: Any, dtype: torch.dtype, device: str
         options["experts_implementation"] = "auto"
     if is_mxfp4(read_json(folder / "config.json")):
         options["quantization_config"] = Mxfp4Config(dequantize=True)
-    return load_model(auto_class, folder, config, dtype, **options).to(device)
+    return load_model(auto_class, folder, config, dtype, spare=IMAGE_PARTS, **options).to(device)
 
 
 def load_model(

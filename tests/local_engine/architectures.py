@@ -32,14 +32,23 @@ MAMBA = {"mamba_n_heads": 4, "mamba_d_head": 32, "mamba_d_state": 8, "mamba_chun
 LATENT = {"q_lora_rank": 32, "kv_lora_rank": 16, "qk_rope_head_dim": 16, "qk_nope_head_dim": 32, "v_head_dim": 32}
 ROUTED = {"n_routed_experts": 4, "num_experts_per_tok": 2, "n_group": 1, "topk_group": 1, "moe_intermediate_size": 64}
 LONGROPE = {"rope_type": "longrope", "short_factor": [1.0] * 16, "long_factor": [4.0] * 16, "rope_theta": 10000.0}
-VISION = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+CHUNKED = EXPERTS | {"attention_chunk_size": 64, "intermediate_size_mlp": 128, "no_rope_layers": [1, 0]}
+VISION = {
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "image_size": 28,
+    "patch_size": 14,
+}
+PROJECTOR = {"vision_output_dim": 32, "projector_input_dim": 32, "projector_output_dim": 32}
 
 # Each name is a model type, and may have a remark after it.
 PAGED = {
     "gemma": GROUPED,
     "gemma2": ALTERNATING | {"attn_logit_softcapping": 2.0, "query_pre_attn_scalar": 16},
     "gemma3_text": ALTERNATING,
-    "gemma3 with images": {"vision_config": VISION | {"image_size": 28, "patch_size": 14}, "mm_tokens_per_image": 4},
+    "gemma3 with images": {"text_config": SMALL | ALTERNATING, "vision_config": VISION, "mm_tokens_per_image": 4},
     "gemma4_text": ALTERNATING
     | {"global_head_dim": 64, "vocab_size_per_layer_input": 288, "hidden_size_per_layer_input": 16},
     "phi": {},
@@ -68,7 +77,7 @@ PLAIN = {
     "qwen3_5_text": LINEAR,
     "granitemoehybrid": EXPERTS | MAMBA | {"layer_types": ["mamba", "attention"], "shared_intermediate_size": 64},
     "mamba2": {"num_heads": 4, "head_dim": 32, "state_size": 8, "n_groups": 1, "chunk_size": 16},
-    "llama4_text": EXPERTS | {"attention_chunk_size": 64, "intermediate_size_mlp": 128, "no_rope_layers": [1, 0]},
+    "llama4 with images": {"text_config": SMALL | CHUNKED, "vision_config": VISION | PROJECTOR},
     "phi3 with longrope": {"original_max_position_embeddings": 64, "rope_parameters": LONGROPE},
     "bloom": {},
 }
@@ -77,16 +86,15 @@ PLAIN = {
 def write_architecture(folder, name):
     kind, changes = name.split()[0], (PAGED | PLAIN)[name]
     if "vision_config" in changes:
-        config = transformers.AutoConfig.for_model(kind, text_config=SMALL | ALTERNATING, **changes)
-    else:
-        config = transformers.AutoConfig.for_model(kind, **SMALL | changes)
-    return write_random(folder, config)
+        config = transformers.AutoConfig.for_model(kind, **changes)
+        return write_random(folder, config, transformers.AutoModelForImageTextToText)
+    return write_random(folder, transformers.AutoConfig.for_model(kind, **SMALL | changes))
 
 
-def write_random(folder, config):
+def write_random(folder, config, auto_class=transformers.AutoModelForCausalLM):
     """transformers starts weights so small that attention hardly matters, and a fault in it would not show."""
     torch.manual_seed(0)
-    model = transformers.AutoModelForCausalLM.from_config(config)
+    model = auto_class.from_config(config)
     with torch.no_grad():
         for weight in model.parameters():
             weight.add_(torch.randn_like(weight) * 0.1)
