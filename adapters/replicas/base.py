@@ -20,15 +20,8 @@ from normalizers.request.kinds import ChatRequest, CompletionRequest, Generation
 
 _PATIENCE = 15
 _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "n_predict")
-_NOT_CARRIED_OVER = (
-    *(
-        "frequency_penalty",
-        "presence_penalty",
-        "thinking_token_budget",
-        "thinking_budget_tokens",
-    ),  # They would restart.
-    *("echo", "prompt_logprobs", "return_token_ids", "return_tokens"),  # They would show another prompt.
-)
+_WOULD_RESTART = ("frequency_penalty", "presence_penalty", "thinking_token_budget", "thinking_budget_tokens")
+_WOULD_SHOW_ANOTHER_PROMPT = ("echo", "prompt_logprobs", "return_token_ids", "return_tokens")
 
 
 @dataclass(slots=True)
@@ -37,7 +30,7 @@ class PartialReply:
 
     reasoning: list[str] = field(default_factory=list)
     text: list[str] = field(default_factory=list)
-    prompt_ids: list[int] = field(default_factory=list)
+    prompt_ids: Sequence[int] = ()
     ids: list[int] = field(default_factory=list)
     """Of the reply's tokens, if the server tells them."""
     ids_heard: int = 0
@@ -84,7 +77,7 @@ class Replica(OpenAI):
             return False
         if isinstance(request, ChatRequest) and request.tool_mode == "required":
             return False
-        return not any(request.body.get(name) for name in _NOT_CARRIED_OVER)
+        return not any(request.body.get(name) for name in _WOULD_RESTART + _WOULD_SHOW_ANOTHER_PROMPT)
 
     def followed(self, request: Generation) -> Generation:
         """The request, also asking for whatever a continuation will need."""
@@ -106,8 +99,10 @@ class Replica(OpenAI):
         for opening, written in _as_written(first.text, reasoning, text, blocks):
             written = written.removesuffix(repeated)
             longer = self._lengthened(request, opening + written, said)
-            second = longer and await self._prompt(longer)
-            if longer and second and _squeezed(second.text) == _squeezed(first.text + written):
+            if longer is None:
+                return None
+            second = await self._prompt(longer)
+            if second and _squeezed(second.text) == _squeezed(first.text + written):
                 tokens = max(second.tokens - first.tokens, 0)
                 return Continuation(self._with_less_output(longer, tokens), tokens, repeated=repeated)
         return None

@@ -19,10 +19,8 @@ class LlamaCppReplica(Replica):
         """`/slots` is there unless it is turned off. Only `/metrics`, which needs `--metrics`, shows the queue."""
         slots, metrics = await self._slots(), await self._metrics()
         if metrics.samples("llamacpp:requests_processing"):
-            running, waiting = (
-                metrics.total("llamacpp:requests_processing"),
-                metrics.total("llamacpp:requests_deferred"),
-            )
+            running = metrics.total("llamacpp:requests_processing")
+            waiting = metrics.total("llamacpp:requests_deferred")
             return Load(running, waiting, 0, 0, len(slots), work=metrics.total("llamacpp:n_decode_total"))
         if not slots:
             return None
@@ -39,7 +37,9 @@ class LlamaCppReplica(Replica):
             text = text_at(request.prompts, 0)
         else:
             text = text_at(await self._ask("/apply-template", self._as_sent(request)), "prompt")
-        ids = text and list_at(await self._ask("/tokenize", {"model": request.model, "content": text}), "tokens")
+        if not text:
+            return None
+        ids = list_at(await self._ask("/tokenize", {"model": request.model, "content": text}), "tokens")
         return Prompt(text, len(ids)) if ids else None
 
     def _open_turn(self, written: str, said: PartialReply) -> Json:

@@ -1,8 +1,8 @@
 """vLLM in a fleet. It tells the ids of its tokens, and a chat can be given its prompt as ids."""
 
 import re
+from array import array
 from collections.abc import Sequence
-from statistics import fmean
 
 from msgspec.structs import replace
 
@@ -29,9 +29,8 @@ class VLLMReplica(Replica):
         metrics = await self._metrics()
         if not metrics.samples("vllm:num_requests_running"):
             return None
-        usage = fmean(
-            metrics.samples("vllm:kv_cache_usage_perc") or metrics.samples("vllm:gpu_cache_usage_perc") or [0]
-        )
+        shares = metrics.samples("vllm:kv_cache_usage_perc") or metrics.samples("vllm:gpu_cache_usage_perc") or [0]
+        usage = sum(shares) / len(shares)
         return Load(
             metrics.total("vllm:num_requests_running"),
             metrics.total("vllm:num_requests_waiting"),
@@ -56,7 +55,11 @@ class VLLMReplica(Replica):
         if asked and asked.prompt_ids and asked.prompt_ids != prompt:
             raise broken("it does not go on from the tokens that it was given")
         start = len(prompt) - (asked.tokens if asked else 0)
-        said.prompt_ids, said.ids = prompt[:start], prompt[start:]
+        try:
+            said.prompt_ids = array("I", prompt[:start])  # A tenth of a list's size, for as long as the stream lasts.
+        except (OverflowError, TypeError) as error:
+            raise broken("its prompt's token ids are not whole numbers") from error
+        said.ids = prompt[start:]
         said.ids_heard, said.ids_confirmed = len(said.ids), True
 
     async def continuation(
@@ -75,7 +78,7 @@ class VLLMReplica(Replica):
         _, found, missed = written.rpartition("".join(said.text or said.reasoning).lstrip() or "\0")
         if not found or _UNFINISHED.search(missed):
             return None
-        prompt = said.prompt_ids + ids
+        prompt = [*said.prompt_ids, *ids]
         longer: Generation
         if isinstance(request, CompletionRequest):
             longer = request.changed(prompt=prompt)
