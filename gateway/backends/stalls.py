@@ -12,16 +12,14 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Literal, Self
 
-import aiohttp
 from structlog.typing import FilteringBoundLogger
 
 from adapters.base import Adapter
-from adapters.client import ERROR_BYTES
 from adapters.network import out_of_descriptors
 from adapters.replicas.base import Replica
+from gateway.backends.trial import passes, trial_like
 from normalizers.errors import GatewayError
-from normalizers.repairs import Repairs
-from normalizers.request.kinds import ChatRequest, CompletionRequest, EmbeddingRequest, Generation, Request
+from normalizers.request.kinds import Generation, Request
 from normalizers.usage import rough_usage
 
 TICK = 0.5
@@ -30,7 +28,6 @@ _SECONDS_A_TICK = 0.5
 _SUSPECT_AFTER = 3
 _STALLED_AFTER = 10
 _SILENT_STREAM = 8
-_TRIAL_PATIENCE = 60
 _HOSTED_SUSPECTS = 3
 """How many must wait on a vendor's API before it is examined, since a trial costs money."""
 # Tokens a second, below what a working server does.
@@ -162,7 +159,7 @@ class StallWatch:
         self._silence += _SECONDS_A_TICK
         if self._examination is None and self._silence >= _SUSPECT_AFTER:
             oldest = min(waiting, key=lambda each: each.began)
-            self._examination = asyncio.create_task(self._examine(_smallest_like(oldest)))
+            self._examination = asyncio.create_task(self._examine(trial_like(oldest.request, oldest.model)))
         if self.verdict:
             return
         if self._unreachable:
@@ -191,9 +188,9 @@ class StallWatch:
             seconds += (request.max_tokens or _UNSTATED_OUTPUT) / _DECODE  # The trial may be queued behind it.
         return seconds
 
-    async def _examine(self, sample: Request) -> None:
-        """Until the server shows a sign of life."""
-        trial: asyncio.Task[None] | None = None
+    async def _examine(self, trial: Request) -> None:
+        """Until the server shows a sign of life. The trial is sent only if its counters give none."""
+        trying: asyncio.Task[None] | None = None
         before = None
         try:
             while True:
@@ -203,34 +200,17 @@ class StallWatch:
                 self._counters_stand = work is not None and work == before
                 if work is not None and before is not None and work != before:
                     return self.heard()
-                if (work is None or self._counters_stand) and (trial is None or trial.done()):
-                    trial = asyncio.create_task(self._try(sample))
+                if (work is None or self._counters_stand) and (trying is None or trying.done()):
+                    trying = asyncio.create_task(self._try(trial))
                 before = work
                 await asyncio.sleep(2 * TICK)
         finally:
-            if trial:
-                trial.cancel()
+            if trying:
+                trying.cancel()
 
     async def _is_reachable(self) -> bool:
         return not self.adapter.self_hosted or await self.adapter.models() is not None or out_of_descriptors()
 
-    async def _try(self, sample: Request) -> None:
-        """Any answer will do. A server that answers with errors is the breaker's business."""
-        try:
-            async with asyncio.timeout(_TRIAL_PATIENCE):
-                with await self.adapter.send(self.adapter.encode(sample, Repairs({})), {}) as response:
-                    await response.read_up_to(ERROR_BYTES)
-        except (aiohttp.ClientError, TimeoutError):
-            return
-        except GatewayError:
-            pass  # It could not be asked, which is no proof against it.
-        self.heard()
-
-
-def _smallest_like(waiter: OpenRequest) -> Request:
-    """It must be of the same kind, or the server would refuse it without running the model."""
-    if isinstance(waiter.request, EmbeddingRequest):
-        return EmbeddingRequest({"model": waiter.model, "input": "Hi"})
-    if isinstance(waiter.request, CompletionRequest):
-        return CompletionRequest({"model": waiter.model, "prompt": "Hi", "max_tokens": 1})
-    return ChatRequest({"model": waiter.model, "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1})
+    async def _try(self, trial: Request) -> None:
+        if await passes(self.adapter, trial):
+            self.heard()

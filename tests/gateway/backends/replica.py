@@ -107,6 +107,8 @@ class Replica:
             await self.gate.wait()
         if request.path.endswith("embeddings"):
             return web.json_response({"data": [{"embedding": [1.0]}]})
+        if request.path.endswith("rerank"):
+            return web.json_response({"results": [{"index": 0, "relevance_score": 1.0}]})
         prompt = (self.takes_ids and body.get("kv_transfer_params", {}).get("prompt_token_ids")) or None
         prompt = prompt or encode(self._prompt(body))
         begun = decode(prompt).partition(TURN)[2]

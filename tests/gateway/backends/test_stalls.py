@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 from gateway.backends import stalls
-from tests.gateway.backends.replica import STORY, Replica, fleet, hurry, vllm_metrics
+from tests.gateway.backends.replica import MODEL, STORY, Replica, fleet, hurry, vllm_metrics
 from tests.gateway.backends.test_backends import until
 from tests.harness import fail
 
@@ -72,6 +72,13 @@ async def test_an_embedding_server_gets_a_trial_of_its_own_kind(rig):
     weir = await fleet(rig, first, Replica())
     assert (await weir.post("/v1/embeddings", input="Secret")).headers["x-weir-backend"] == "b"
     assert first.trials[0]["input"] == "Hi"
+
+
+async def test_a_reranker_gets_a_trial_on_its_own_route(rig):
+    first = hung()
+    weir = await fleet(rig, first, Replica())
+    assert (await weir.post("/v1/rerank", query="Secret", documents=["Secret"])).headers["x-weir-backend"] == "b"
+    assert first.trials[0] == {"model": MODEL, "query": "Hi", "documents": ["Hi"]}
 
 
 @pytest.mark.parametrize("sign", ["trial", "tokens", "cache", "slots"])
