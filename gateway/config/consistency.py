@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from yarl import URL
+
 from adapters.registry import TYPES
 from adapters.settings import RemoteSettings
 from gateway.config.schema import BackendPolicy, Config, Key, Model, Target
@@ -13,6 +15,8 @@ from normalizers.request.admit import Bounds, admit
 from normalizers.request.kinds import ChatRequest
 
 Problems = Iterator[tuple[Location, str]]
+
+_THIS_MACHINE = {"localhost", "127.0.0.1", "0.0.0.0", "::"}
 
 
 def problems(config: Config) -> Problems:
@@ -33,6 +37,20 @@ def problems(config: Config) -> Problems:
         if owners.setdefault(key.hash, name) != name:
             yield ("keys", name, "hash"), f"is also the hash of {quoted(owners[key.hash])}."
         yield from _key(config, name, key)
+
+
+def backend_at_own_address(config: Config) -> str | None:
+    """The name of one that would hand each request back to weir. Only a command that listens has to care."""
+    host, _, port = config.listen.rpartition(":")
+    own_hosts = {host.strip("[]").lower()}
+    if own_hosts & _THIS_MACHINE:
+        own_hosts = _THIS_MACHINE
+    for name, backend in config.backends.items():
+        if isinstance(backend, RemoteSettings):
+            url = URL(backend.url)
+            if url.host in own_hosts and str(url.port) == port:
+                return name
+    return None
 
 
 def _backend(name: str, backend: BackendPolicy) -> Problems:

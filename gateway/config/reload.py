@@ -8,9 +8,11 @@ from pathlib import Path
 
 import structlog
 
+from gateway.config.consistency import backend_at_own_address
 from gateway.config.environment import Environment
 from gateway.config.schema import Config
 from gateway.config.source import ConfigError, files_named_in
+from normalizers.errors import quoted
 
 _POLL = 0.5
 _FIXED = ("listen", "admin.listen", "workers", "store", "recording")
@@ -46,9 +48,16 @@ class Reloader:
     def __init__(self, environment: Environment) -> None:
         self._environment, self._path = environment, environment.path
         sources = self._sources()  # First, so that no change can slip in between.
-        self.config = environment.config()
+        self.config = self._read()
         self._loaded = sources, self._certificates()
         self.asked = asyncio.Event()
+
+    def _read(self) -> Config:
+        config = self._environment.config()
+        if name := backend_at_own_address(config):
+            way_out = "Give weir another with `listen` (--listen HOST:PORT)"
+            raise ConfigError(f"The backend {quoted(name)} has weir's own address, {config.listen}. {way_out}.")
+        return config
 
     def _sources(self) -> list[bytes]:
         main = _content(self._path) if self._path else b""
@@ -73,7 +82,7 @@ class Reloader:
     async def _reload(self, apply: Callable[[Config], Awaitable[None]]) -> None:
         log = structlog.get_logger()
         try:
-            config = await asyncio.to_thread(self._environment.config)
+            config = await asyncio.to_thread(self._read)
             if name := _needs_restart(self.config, config):
                 raise ConfigError(f"{self._path or 'A secret file'}: a change to `{name}` needs a restart.")
             await apply(config)

@@ -9,6 +9,7 @@ from gateway.access.ledger import BILLIONTHS
 from gateway.access.meter import period
 from gateway.config.schema import Budget
 from gateway.http.call import HttpCall
+from gateway.service import Service
 from gateway.store.base import Store
 from normalizers.codec import Json
 from normalizers.errors import GatewayError
@@ -20,6 +21,7 @@ async def usage(call: HttpCall) -> web.StreamResponse:
     caller, now = call.caller, datetime.now(UTC)
     if caller.key is None:
         raise GatewayError(404, "Usage is counted by key, and this gateway asks for none.", code="unknown_url")
+    await call.service.ask_workers(_write_ledger)
     days = await call.service.ledger.month(caller.name, now)
     budget = await budget_of(call.service.store, caller.name, caller.key.budget, now) if caller.key.budget else None
     if not call.service.store.up:
@@ -34,6 +36,10 @@ async def usage(call: HttpCall) -> web.StreamResponse:
             "limits": caller.key.model_dump(mode="json", include=_LIMITS, exclude_none=True),
         }
     )
+
+
+async def _write_ledger(service: Service) -> None:
+    await service.ledger.flush()
 
 
 def totals_of(totals: Counter[str]) -> Json:

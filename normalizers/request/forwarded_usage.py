@@ -9,8 +9,8 @@ from normalizers.usage import (
     IMAGE_TOKENS,
     UNSTATED_OUTPUT,
     audio_tokens,
+    cautious_usage,
     how_many,
-    rough_usage,
     sequences,
     stated_limit,
 )
@@ -18,7 +18,7 @@ from normalizers.usage import (
 
 def forwarded_usage(request: ForwardedRequest, generates: bool) -> Usage:
     """Before the request is sent. Few servers count tokens on these routes, so it is often what is paid, too."""
-    body, prompt = request.body, rough_usage(None, request, b"").prompt
+    body, prompt = request.body, cautious_usage(None, request, b"").prompt
     prompt += sum(map(_inlined_tokens, _inlined_media(body)))
     if request.operation == "images":
         prompt += IMAGE_TOKENS * len(request.uploads)

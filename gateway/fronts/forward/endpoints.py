@@ -1,11 +1,11 @@
 """The routes. Only those listed here, or under a backend's `routes`, ever reach a server."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 from aiohttp import web
+from msgspec.structs import replace
 
+from gateway.access.other_models import check_other_models
 from gateway.fronts.forward.form import Form
 from gateway.fronts.forward.reply import ForwardReply
 from gateway.fronts.openai.bodies import error_body
@@ -68,42 +68,29 @@ async def forward_json(call: HttpCall, body: Json, path: str, terms: Terms) -> w
     return await forward(call, request, terms)
 
 
-class _Body(NamedTuple):
-    """A request's JSON or form."""
-
-    fields: Json
-    write: Callable[[Json], bytes]
-    content_type: str = "application/json"
-    uploads: tuple[int, ...] = ()
-
-
-async def _read(call: HttpCall) -> _Body:
-    if call.http.method != "POST":
-        return _Body({}, lambda _: b"")
+async def _read(call: HttpCall, request: ForwardedRequest) -> ForwardedRequest:
+    """The request with its JSON or its form."""
     data = await call.read()
     if call.http.content_type != "multipart/form-data":
-        return _Body(await call.parse(data), dumps)
-    content_type = call.http.headers["Content-Type"]
+        return replace(request, body=await call.parse(data), write=dumps)
+    content_type, key = call.http.headers["Content-Type"], call.caller.key
     await call.context.memory.body.add(len(data))  # For the copy that is sent.
     form = await call.work(Form, content_type, data)
-    return _Body(form.fields, form.write, content_type, form.uploads)
+    if key and "*" not in key.models:
+        check_other_models(form.all_values(), key, call.snapshot.config)
+    return replace(request, body=form.fields, write=form.write, content_type=content_type, uploads=form.uploads)
 
 
 async def _forward(method: str, route: str, terms: Terms, call: HttpCall) -> web.StreamResponse:
     if route.endswith("*") and not _is_plain(call.name):
         raise GatewayError(404, f"There is no route {quoted(call.http.path)}.", code="unknown_url")
-    body = await _read(call)
+    path, query = route.replace("*", call.name), query_for_backend(call)
     request = ForwardedRequest(
-        await with_model(call, body.fields),
-        operation=terms.operation,
-        method=method,
-        path=route.replace("*", call.name),
-        query=query_for_backend(call),
-        content_type=body.content_type,
-        write=body.write,
-        uploads=body.uploads,
+        {}, operation=terms.operation, method=method, path=path, query=query, write=lambda _: b""
     )
-    return await forward(call, request, terms)
+    if method == "POST":
+        request = await _read(call, request)
+    return await forward(call, replace(request, body=await with_model(call, request.body)), terms)
 
 
 def _is_plain(tail: str) -> bool:

@@ -1,5 +1,6 @@
 """A multipart form, cut at its boundaries and put together again, so that its files stay as they came."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from email.message import Message
 from email.parser import BytesHeaderParser
@@ -40,6 +41,14 @@ class Form:
         self._parts = list(self._split(data))
         self.fields: Json = {part.name: part.text for part in self._parts if part.text is not None}
         self.uploads = tuple(len(part.data) for part in self._parts if part.text is None)
+
+    def all_values(self) -> dict[str, list[str]]:
+        """Of the text fields. `name[]` and `name[0]` count as `name`, as they do at many servers."""
+        values = defaultdict(list)
+        for part in self._parts:
+            if part.text is not None:
+                values[part.name.partition("[")[0]].append(part.text)
+        return values
 
     def write(self, fields: Json) -> bytes:
         """The form with these text fields. Parts whose value is unchanged are copied as they are."""

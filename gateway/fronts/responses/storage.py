@@ -129,10 +129,13 @@ class ResponseStore:
         await self._store.put(self._key("response", entry.id), data, ttl, self._caller)
 
     async def _load(self, names: list[str]) -> list[StoredResponse | None]:
-        found = await self._store.get([self._key("response", name) for name in names]) if names else []
+        if not names:
+            return []
+        keys = [self._key("response", name) for name in names]
+        await self._memory.body.add(_COPIES * await self._store.size_of(keys))
+        found = await self._store.get(keys)
         if not all(found):
             self._require_store()
-        await self._memory.body.add(_COPIES * sum(len(data) for data in found if data))
         return [StoredResponse(*loads(data)) if data else None for data in found]
 
     def _require_store(self) -> None:

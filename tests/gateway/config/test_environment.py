@@ -10,6 +10,7 @@ import pytest
 
 from gateway.commands.probe import probe
 from gateway.config.environment import Environment
+from gateway.config.reload import Reloader
 from gateway.config.source import ConfigError
 from gateway.config.values import hashed
 from gateway.server.listener import listening
@@ -195,3 +196,13 @@ async def test_clients_need_no_key_only_if_all_are_admin_keys_and_the_config_say
     assert (await weir.chat(headers={"Origin": "http://page.invalid"})).status in (401, 403)
     data = [await weir.send("GET", "/ui/data/about", headers={"x-api-key": key}) for key in ("any", "a")]
     assert [reply.status for reply in data] == [401, 200]
+
+
+@pytest.mark.parametrize("listen", [None, "0.0.0.0:8080", "localhost:8080"])
+def test_weir_is_not_its_own_backend(listen):
+    flags = {"backend": "http://localhost:8080/v1", "listen": listen, "allow_anonymous": True}
+    with pytest.raises(ConfigError, match=r"weir's own address.*--listen"):
+        Reloader(Environment(flags))
+    assert Environment(flags).config().backends  # `weir doctor` does not listen.
+    for elsewhere in ("127.0.0.1:8081", "127.0.0.2:8080"):
+        assert Reloader(Environment(flags | {"listen": elsewhere})).config.listen == elsewhere

@@ -43,10 +43,13 @@ def test_it_stops_at_the_first_fault_at_every_split(sound, rest):
 
 async def test_the_sdks_helper_assembles_the_unstreamed_input(rig):
     weir, asked = await rig.weir(), {"model": "m", "tools": [TOOL], **LEAST["messages"]}
+    reasons = set()
     async with anthropic_sdk(weir) as client:
         for sound, rest in FAULTS:
             weir.backend.replies = [streamed(call(0, sound, "get_weather"), call(0, rest), finish="tool_calls")]
             async with client.messages.stream(**asked) as stream:
                 both = await stream.get_final_message(), await client.messages.create(**asked)
             assert both[0].content[0].input == both[1].content[0].input, sound
-            assert both[0].stop_reason == both[1].stop_reason == "max_tokens"
+            assert both[0].stop_reason == both[1].stop_reason
+            reasons.add(both[0].stop_reason)
+    assert reasons == {"max_tokens", "tool_use"}  # A few of the faults are slips that weir mends.

@@ -286,3 +286,11 @@ async def test_a_budget_sets_the_limit_where_the_route_has_it(rig):
     assert weir.backend.body == {"model": SERVED, "token_ids": [1]}
     assert 0 < options.pop("max_tokens") <= 1000
     assert options == {"n": 2, "min_tokens": 3}
+
+
+@pytest.mark.parametrize("name", ["models", "models[]"])
+async def test_a_form_cannot_name_a_model_that_its_key_may_not_use(rig, name):
+    weir = await rig.weir(keys={"app": {"secret": "sk-app", "models": ["m"]}})
+    form = aiohttp.FormData([(name, "dear"), (name, SERVED)], default_to_multipart=True, quote_fields=False)
+    reply = await weir.send("POST", "/v1/audio/transcriptions", data=form, headers=APP)
+    assert (reply.status, reply.error["code"], weir.backend.requests) == (403, "model_not_allowed", [])

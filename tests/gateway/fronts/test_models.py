@@ -58,7 +58,7 @@ async def test_a_dead_backend_is_an_error_or_its_last_list(rig, log):
     weir = await rig.weir(models=WILD, probes=LISTED)
     weir.backend.unavailable = True
     reply = await weir.send("GET", "/v1/models")
-    assert (reply.status, reply.error["message"]) == (502, "The models cannot be listed: the backend b answered 503.")
+    assert (reply.status, reply.error["message"]) == (502, "The models cannot be listed: the backend 'b' answered 503.")
     assert [line["cause"] for line in log if line["event"] == "backend lists no models"] == ["answered 503"]
     weir.backend.unavailable = False
     before = await cards(weir)
