@@ -63,6 +63,23 @@ async def test_a_reply_that_finds_no_room_is_no_fault_of_the_backend(rig, monkey
     assert (len(weir.backend.requests), weir.service.backends[0].healthy) == (1, True)
 
 
+def leave_no_room_for_large_ones(weir, monkeypatch):
+    """Returns the keys that are read from the store from now on."""
+    monkeypatch.setattr("gateway.memory.PATIENCE", 0.05)
+    assert weir.service.memory.reserve().body.try_hold(10 * MB)
+    read, get = [], weir.service.store.get
+    monkeypatch.setattr(weir.service.store, "get", lambda keys: read.extend(keys) or get(keys))
+    return read
+
+
+async def test_a_stored_response_is_not_read_until_there_is_room_for_it(rig, monkeypatch):
+    weir = await rig.weir(limits={"memory_bytes": "2MB"})
+    large, small = [(await weir.post("/v1/responses", input=text)).json["id"] for text in ("x" * MB, "Hi.")]
+    read = leave_no_room_for_large_ones(weir, monkeypatch)
+    assert ((await weir.post("/v1/responses", input="Go on.", previous_response_id=large)).status, read) == (503, [])
+    assert (await weir.post("/v1/responses", input="Go on.", previous_response_id=small)).status == 200
+
+
 async def test_a_body_that_is_announced_and_not_sent_holds_only_what_has_come(rig):
     weir = await rig.weir()
     _, writer = await connect(rig, weir)

@@ -51,6 +51,13 @@ async def test_limits_the_cache_and_stored_responses_are_shared(rig, store):
     assert len(backend.requests) == 2
 
 
+async def test_a_key_reads_at_one_worker_what_it_has_just_used_at_another(rig):
+    one, two = await pair(rig, config_for(await rig.backend(), keys=keys()))
+    for count in range(1, 6):
+        await one.chat(headers=KEY)
+        assert (await two.send("GET", "/v1/usage", headers=KEY)).json["month"]["requests"] == count
+
+
 async def test_while_redis_is_down_the_workers_still_share_one_limit(rig, own_redis):
     config = config_for(await rig.backend(), store=own_redis.section(), keys=keys(requests_per_minute=3))
     one, two = await pair(rig, config)
