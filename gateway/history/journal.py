@@ -94,7 +94,7 @@ class Journal:
             self._count_attempt(step, attempt, entry)
         if entry.repairs:
             _count_repairs(step, entry)
-        if record.operation and not record.limited:
+        if entry.is_usage:
             self.usage.at(record.ended).count(entry)
         if self._captures and record.capture:
             self.buffer.put(record, record.capture, recording)

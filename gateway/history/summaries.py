@@ -60,6 +60,8 @@ class RequestSummary(Struct, gc=False):
     repairs: list[tuple[str, Mode]]
     attempts: list[AttemptSummary]
     passed_over: list[PassedOver]
+    is_usage: bool
+    """It asked for a model, within its key's limits."""
     waits_for: str | None = None
 
     @property
@@ -88,6 +90,8 @@ class RequestSummary(Struct, gc=False):
         if any(field in wanted and wanted[field] != (value or "") for field, value in exact.items()):
             return False
         if wanted.get("show") == "errors" and not self.troubled:
+            return False
+        if "used" in wanted and not self.is_usage:
             return False
         return self._has_backend_and_repair(wanted) and self._has_words(wanted.get("q", "")[:LONGEST])
 
@@ -159,7 +163,8 @@ def summary_of(record: Record, counted_as: str) -> RequestSummary:
         record.trace.id,
         record.repairs.fired,
         list(map(_attempt, record.attempts[-MOST_ATTEMPTS:])),
-        [each._replace(model=each.model[:LONGEST]) for each in record.passed_over[:MOST_ATTEMPTS]],
+        list(map(_passed_over, record.passed_over[:MOST_ATTEMPTS])),
+        bool(record.operation) and not record.limited,
     )
 
 
@@ -169,6 +174,10 @@ def _outcome(record: Record) -> str:
     if record.error:
         return "failed" if record.error.status >= 500 else "refused"
     return "left" if record.status == CLIENT_GONE else "ok"
+
+
+def _passed_over(target: PassedOver) -> PassedOver:
+    return target._replace(model=target.model[:LONGEST])
 
 
 def _attempt(one: AttemptRecord) -> AttemptSummary:

@@ -72,13 +72,14 @@ async def main():
     async with Rig() as rig, chromium() as browser:
         weir = await gateway(rig)
         page = await browser.new_page(viewport={"width": 1200, "height": 790}, device_scale_factor=1.25)
+        page.set_default_timeout(120_000)
         flowing = asyncio.create_task(traffic(weir, SECONDS + 10))
         await asyncio.sleep(SECONDS)
         await page.goto(f"{weir.admin_url}/ui")
         await page.wait_for_selector(".backends")
         await page.screenshot(path=folder / "dashboard.png")
         await flowing
-        await page.set_viewport_size({"width": 1200, "height": 690})
+        await page.set_viewport_size({"width": 1200, "height": 740})
         await page.goto(f"{weir.admin_url}/ui#/requests?repair=text_tool_call")
         await page.locator(".requests .row-link").first.click()
         await page.wait_for_selector(".sides")

@@ -2,7 +2,7 @@
 
 import { about, address } from "./about.js";
 
-/** Linux takes no argument over 128 KiB, and a character is up to three bytes. `printf` is built in, and has no limit. */
+/** Linux takes no argument over 128 KiB, and a character is up to three bytes. The built-in `printf` has no limit. */
 const LONGEST_ARGUMENT = 40_000;
 
 const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;

@@ -20,7 +20,7 @@ export function shared(a, b) {
 
 function inStrides(a, b) {
   const strides = [];
-  for (let [x, y] = [0, 0]; x < a.length && y < b.length && strides.length < MOST_STARTS; ) {
+  for (let [x, y] = [0, 0]; x < a.length && y < b.length && strides.length < MOST_STARTS;) {
     const { pairs, end } = search(a.slice(x), b.slice(y));
     strides.push(pairs.map((pair) => [x + pair[0], y + pair[1]]));
     [x, y] = [x + end[0], y + end[1]];

@@ -53,7 +53,9 @@ export function fillIn(form, values) {
 /** The values of the named fields inside `form`. */
 export function valuesOf(form) {
   const fields = [...form.querySelectorAll("[name]")];
-  return Object.fromEntries(fields.map((field) => [field.name, field.type === "checkbox" ? field.checked : field.value]));
+  return Object.fromEntries(
+    fields.map((field) => [field.name, field.type === "checkbox" ? field.checked : field.value]),
+  );
 }
 
 /** One of weir's own sentences, with `code` in backticks. */

@@ -34,7 +34,8 @@ export const inTrouble = ({ state }) => state !== "healthy" && state !== "busy";
 /** weir sends traffic to any backend that it knows nothing against, which is less than knowing that it works. */
 export function stateOf({ state, total, active, replicas }) {
   const troubled = replicas.filter(inTrouble).length;
-  if (troubled > 0 && troubled < replicas.length) return ["warn", `${replicas.length - troubled} of ${replicas.length} in turn`];
+  if (troubled > 0 && troubled < replicas.length)
+    return ["warn", `${replicas.length - troubled} of ${replicas.length} in turn`];
   if (state !== "healthy") return STATES[state];
   if (!total.count && !active) return STATES.unused;
   const failed = total.failed / total.count;
@@ -47,10 +48,10 @@ export const waits = ({ waiting, longest_wait: longest }) =>
 
 /** A table of the replicas, if any backend has more than one. */
 export function replicaTable(backends) {
-  const rows = backends.flatMap(({ name, replicas }) =>
+  const rows = backends.flatMap(({ name, replicas, total }) =>
     replicas.map((each) => [
       [h("a.row-link.name", { href: link("requests", { backend: name, q: each.replica }) }, each.replica), note(name)],
-      badge(...STATES[each.state]),
+      badge(...STATES[each.state === "healthy" && !total.count && !each.active ? "unused" : each.state]),
       [reason(each), each.waiting > 0 && note(waits(each))],
       `${each.active} active · ${each.queued} queued`,
     ]),

@@ -8,7 +8,15 @@ import { name, note, table } from "./blocks.js";
 import { outcome, problem, waitsFor } from "./outcome.js";
 import { chip } from "./repair.js";
 
-const ENDED = [["Ended"], ["Status"], ["Model and id"], ["Backend"], ["Repairs"], ["Tokens", "number"], ["Took", "number"]];
+const ENDED = [
+  ["Ended"],
+  ["Status"],
+  ["Model and id"],
+  ["Backend"],
+  ["Repairs"],
+  ["Tokens", "number"],
+  ["Took", "number"],
+];
 const IN_FLIGHT = [["Age"], ["Model and id"], ["Backend"], ["Waits for"], ["Key and user"]];
 const LONG = 30;
 
@@ -51,5 +59,5 @@ function trail(attempts) {
   const failsAgain = (attempt, next) => next?.error && server(next) === server(attempt);
   const stops = attempts.filter((attempt, at) => !failsAgain(attempt, attempts[at + 1]));
   const hasFailed = ({ error }) => error && error !== "cancelled";
-  return stops.map((attempt, at) => [at > 0 && " → ", h(hasFailed(attempt) ? "s" : "span", server(attempt))]);
+  return stops.map((attempt, at) => [at > 0 && " → ", h(hasFailed(attempt) ? "s.stop" : "span.stop", server(attempt))]);
 }

@@ -19,7 +19,11 @@ const STREAMED = { stream: true, stream_options: { include_usage: true } };
 export function settings(stored) {
   const model = h("select", { name: "model" });
   const other = h("input", { name: "other", "aria-label": "Another name", spellcheck: "false" });
-  const key = h("input", { type: "password", autocomplete: "one-time-code", placeholder: "Any of this gateway's keys" });
+  const key = h("input", {
+    type: "password",
+    autocomplete: "one-time-code",
+    placeholder: "Any of this gateway's keys",
+  });
   const system = h("textarea", { name: "system", dir: "auto", rows: 2, placeholder: "Optional" });
   const more = h("textarea.code", { name: "more", rows: 2, spellcheck: "false", placeholder: '{"stop": ["END"]}' });
   const offer = h("input", { name: "offer", type: "checkbox" });
@@ -49,7 +53,7 @@ export function settings(stored) {
     for (const each of [more, tools]) each.setCustomValidity("");
   }
 
-  /** The names are asked for again if the config's have changed, or if `anyway`. A wildcard's come from its backends. */
+  /** Asks for the names again if the config's have changed, or `anyway`: a wildcard's come from its backends. */
   async function refresh(anyway) {
     keyField.hidden = !about.asks_for_keys || Boolean(about.user);
     const names = JSON.stringify([about.user, about.models]);

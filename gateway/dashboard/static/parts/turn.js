@@ -83,13 +83,19 @@ export function drawTurn(turn, isRunning) {
   return h("li", turn.sent.map(bubble), answer);
 }
 
-const bubble = ({ role, content }) => h(`div.bubble.${role}`, role === "tool" && h("small", "tool result"), h("p", content));
+const bubble = ({ role, content }) =>
+  h(`div.bubble.${role}`, role === "tool" && h("small", "tool result"), h("p", content));
 
 function footer({ id, report }) {
   if (!report) return h("footer", h("a", { href: link("requests", { q: id }) }, "Find the request"));
   const { number, repairs, attempts, ended, completion_tokens: tokens } = report;
   const repaired = Object.keys(repairs).length > 0;
-  const facts = [attempts.at(-1)?.backend, duration(ended), tokens && counted(tokens, "token"), !repaired && "no repairs"];
+  const facts = [
+    attempts.at(-1)?.backend,
+    duration(ended),
+    tokens && counted(tokens, "token"),
+    !repaired && "no repairs",
+  ];
   const open = h("a", { href: link(`requests/${number}`) }, "Open this request →");
   return [repaired && explained(repairs), h("footer", h("span.name", facts.filter(Boolean).join(" · ")), open)];
 }

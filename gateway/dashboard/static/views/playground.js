@@ -8,7 +8,7 @@ const FRESH = { turns: [], settings: {}, draft: { message: "What is the weather 
 
 let kept = null;
 
-/** It is built once, so a reply goes on streaming during a look at another page. The tab's storage outlasts a reload. */
+/** It is built once, so a reply streams on during a look at another page. The tab's storage outlasts a reload. */
 export function playground() {
   kept ??= build(JSON.parse(sessionStorage.getItem(STORED)) ?? FRESH);
   let isNewVisit = true;
@@ -114,7 +114,12 @@ function build(stored) {
   }
 
   const chat = h("div.chat", thread, form);
-  const node = h("div", { oninput: store, onkeydown }, heading("Playground", clear), h("div.playground", setup.node, chat));
+  const node = h(
+    "div",
+    { oninput: store, onkeydown },
+    heading("Playground", clear),
+    h("div.playground", setup.node, chat),
+  );
   draw();
   fillIn(form, stored.draft);
   return { node, setup };

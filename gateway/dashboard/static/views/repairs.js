@@ -19,7 +19,8 @@ export function repairs(route, update) {
       const own = found.filter(({ name }) => catalog.get(name)?.of === subject);
       return own.length > 0 && section(title, h("span", meaning), ranking(own));
     });
-    if (observed.length) groups.push(section("Only observed", h("span", "Found, and left as they were"), ranking(observed)));
+    if (observed.length)
+      groups.push(section("Only observed", h("span", "Found, and left as they were"), ranking(observed)));
     const advice = "When weir has to mend a request or a reply, it shows here by backend and model.";
     patch(made, counts.length ? groups : empty(`No repairs in ${spanInWords()}`, advice));
   }

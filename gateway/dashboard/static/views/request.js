@@ -39,7 +39,9 @@ export function request({ item }, update) {
     }
     const complaint = h("p.complaint", { role: "status" });
     if (!controls.firstChild) {
-      controls.append(h("div.handover", action("Cancel this request", cancel, complaint, "button.plain.bad"), complaint));
+      controls.append(
+        h("div.handover", action("Cancel this request", cancel, complaint, "button.plain.bad"), complaint),
+      );
     }
     patch(body, attempts(found));
   }

@@ -24,6 +24,7 @@ const NARROWED = {
   repair: (value) => ["repair: ", value],
   mode: (value) => ["", value === "on" ? "made" : "only observed"],
   of: () => ["repairs to ", "replies"],
+  used: () => ["counted as ", "usage"],
   span: (value) => ["in ", spanInWords(value)],
 };
 
@@ -69,21 +70,32 @@ export function requests({ query }, update) {
       search.focus();
       filter({ [field]: null });
     }
-    return h("button.token", { type: "button", title: "Remove this filter", onclick }, h("span", label, h("b", name(value))));
+    return h(
+      "button.token",
+      { type: "button", title: "Remove this filter", onclick },
+      h("span", label, h("b", name(value))),
+    );
   }
 
   const search = h("input", {
     type: "search",
     dir: "auto",
     value: query.q,
-    placeholder: "Model, backend, key, user, id or status",
+    placeholder: "Model, backend, key, user or id",
     "aria-label": "Filter",
     "aria-keyshortcuts": "/",
     oninput: () => filter({ q: search.value || null }),
   });
   const tokens = Object.keys(NARROWED).filter((field) => field in query);
   const shown = choice("Show", SHOWN, query.show ?? "", (show) => filter({ show: show || null }));
-  const node = h("div", heading("Requests", shown), h("div.filters", search, tokens.map(token)), start.node, list, pause);
+  const node = h(
+    "div",
+    heading("Requests", shown),
+    h("div.filters", search, tokens.map(token)),
+    start.node,
+    list,
+    pause,
+  );
   return { title: "Requests", node, refresh, isHeld: () => !pause.hidden };
 }
 
@@ -99,7 +111,7 @@ function inFlight({ in_flight: all, longest }, query) {
 
 function ended({ kept, found, newer, older, requests }, query) {
   if (!kept) return null;
-  const keeps = `weir keeps the last ${counted(kept, "request")}.`;
+  const keeps = `This covers the last ${counted(kept, "request")}.`;
   const page = (text, before) => h("a.button.plain", { href: link("requests", { ...query, before }) }, text);
   const pages = h("div.actions", query.before && page("← Newest", null), older && page("Older →", older));
   if (!requests.length) return section("Ended", null, empty("No request matches", keeps, pages));

@@ -26,7 +26,7 @@ export function usage(route, update) {
     monthsDue = performance.now() + MONTHS_LAST;
   }
 
-  return { title: "Usage", node: h("div", heading("Usage", spanChoice(update)), recent, monthly), refresh };
+  return { title: "Usage", node: h("div", heading("Usage", spanChoice(update)), monthly, recent), refresh };
 }
 
 const tokensOf = (used) => used.prompt_tokens + used.completion_tokens;
@@ -38,11 +38,12 @@ const figures = ({ requests, prompt_tokens: prompt, completion_tokens: completio
   cost ? money(cost) : "–",
 ];
 
-const toRequests = (text, query) => h("a.row-link", { href: link("requests", query) }, name(text));
+const toRequests = (text, query) => h("a.row-link", { href: link("requests", { ...query, used: "yes" }) }, name(text));
 
 function recentUse({ keys, users, user_count: allUsers, models }) {
   if (!models.length) {
-    return empty(`No usage in ${spanInWords()}`, "Requests, tokens and cost show here by key, by `user` and by model.");
+    const advice = "Requests, tokens and cost show here by key, by `user` and by model.";
+    return section("Recent usage", null, empty(`No usage in ${spanInWords()}`, advice));
   }
   const [all, span] = [sum(models.map(tokensOf)), currentSpan()];
   function ranking(title, rows, label) {
@@ -53,11 +54,12 @@ function recentUse({ keys, users, user_count: allUsers, models }) {
   const ofKey = ({ key }) => toRequests(key || "No key", { key, span });
   const ofModel = ({ model }) => toRequests(model || "No known model", { model, span });
   const ofUser = ({ key, user }) => [toRequests(user ?? "Other users", { key, user, span }), key && note(name(key))];
-  const part = allUsers > users.length && h("span", `The largest ${users.length} of ${count(allUsers)}`);
+  const when = (...more) => h("span", `In ${spanInWords()}`, more);
+  const part = allUsers > users.length && `, the largest ${users.length} of ${count(allUsers)}`;
   return [
-    keys.some(({ key }) => key) && section("By key", null, ranking("Key", keys, ofKey)),
-    users.length > 0 && section("By user", part, ranking("User", users, ofUser)),
-    section("By model", null, ranking("Model", models, ofModel)),
+    keys.some(({ key }) => key) && section("By key", when(), ranking("Key", keys, ofKey)),
+    section("By model", when(), ranking("Model", models, ofModel)),
+    users.length > 0 && section("By user", when(part), ranking("User", users, ofUser)),
   ];
 }
 
@@ -73,7 +75,8 @@ function months({ keys, store_up: storeUp }) {
 function budget(state) {
   if (!state) return note("No budget");
   const { unit, per, limit, remaining } = state;
-  const amounts = unit === "money" ? `${money(remaining)} of ${money(limit)}` : `${count(remaining)} of ${count(limit)} tokens`;
+  const amounts =
+    unit === "money" ? `${money(remaining)} of ${money(limit)}` : `${count(remaining)} of ${count(limit)} tokens`;
   const left = `${amounts} left ${per === "day" ? "today" : "this month"}`;
   if (!remaining) return [track(), note(h("b.bad", "Spent: "), left)];
   return [track(bar(remaining < LOW * limit ? "warn" : "good", 0, remaining / limit)), note(left)];

@@ -37,5 +37,7 @@ async def test_usage_by_key_user_and_model_with_what_is_left(rig, page):
     budgets = ["999.50 of 1,000.00 left this month", "Spent: 0 of 18 tokens left today"]
     await expect(page.locator(".months td:nth-child(2)")).to_have_text(budgets)
     await expect(page.locator(".months td:nth-child(3)")).to_have_text(["3", "1"])
-    await page.get_by_role("link", name="ann").click()
-    await expect(page.locator(".requests tbody tr")).to_have_count(2)
+    for table, name, count in [("by-user", "ann", 2), ("by-key", "trial", 1)]:
+        await page.locator(f".{table}").get_by_role("link", name=name).click()
+        await expect(page.locator(".requests tbody tr")).to_have_count(count)
+        await page.go_back()
