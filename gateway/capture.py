@@ -70,6 +70,10 @@ class Capture:
     """The same, in the client's protocol."""
     key: str = ""
     """The client's, so that it can be removed from all else."""
+    method: str = "POST"
+    target: str = ""
+    """The path and the query, as the client wrote them."""
+    content_type: str = ""
 
 
 def summarize(events: list[Event]) -> list[Json]:

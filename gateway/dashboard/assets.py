@@ -24,7 +24,8 @@ HEADERS = {
 
 
 def asset(name: str, status: int = 200) -> web.Response:
-    match, file = _NAME.fullmatch(name), _FOLDER / name
+    match = _NAME.fullmatch(name)
+    file = _FOLDER / name
     if not (match and file.is_file()):
         raise GatewayError(404, f"The dashboard has no file {quoted(name)}.", code="unknown_url")
     kind = _TYPES[match[1]]

@@ -1,11 +1,11 @@
-"""A capture as the page shows it, with its secrets removed. This decodes a whole reply, so it runs in a thread."""
+"""A captured reply before and after its repairs, without secrets. It is decoded whole, so this runs in a thread."""
 
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from gateway.history.captures import REPLY_BYTES, SAID_BYTES, Call, Kept
-from gateway.history.excerpts import Excerpt, first_bytes, said
+from gateway.history.captures import SAID_BYTES, KeptCapture, KeptExchange
+from gateway.history.excerpts import Excerpt, reply_excerpt
 from gateway.history.summaries import RequestSummary
 from gateway.recording.secrets import Secrets
 from normalizers.codec import Json, loads
@@ -16,84 +16,74 @@ from normalizers.request.kinds import Generation
 _SLICE = 16 << 10
 
 
-def words(kept: Kept, request: RequestSummary) -> Json:
-    """The reply before and after its repairs. `before` is None where weir had no chat or completion to repair.
+def compare(capture: KeptCapture, request: RequestSummary) -> Json:
+    """`before` is None where weir had no chat or completion to repair.
 
     A resumed stream also has `parts`: what each attempt said. `before` is then all of them as one.
     """
-    secrets, in_failure = Secrets(kept.secrets), Secrets(kept.secrets, short_too=True)
-    excerpts = {call.attempt: _before(call) for call in _calls_that_spoke(kept, request)}
-    parts = {attempt: loads(excerpt.data) for attempt, excerpt in excerpts.items() if excerpt}
-    raw = list(parts.values())
-    joined = _as_one(raw) if len(raw) > 1 else next(iter(raw), None)
+    secrets = Secrets(capture.secrets)
+    short_secrets_too = Secrets(capture.secrets, short_too=True)
+    whole = capture.said.whole
+    replies: dict[int, list[Json]] = {}
+    for exchange in _answering_exchanges(capture, request):
+        if excerpt := _decoded(exchange):
+            replies[exchange.attempt] = loads(excerpt.data)
+            whole = whole and excerpt.whole
+    joined = _as_one(list(replies.values()))
     before = secrets.out_of(joined)
-    has_parts = len(raw) > 1 and before == joined  # A secret could lie across a cut.
+    parts = []
+    if len(replies) > 1 and before == joined:  # If a secret was removed, it could lie across the cut.
+        parts = [{"attempt": index, "said": short_secrets_too.out_of(reply[0])} for index, reply in replies.items()]
     return {
         "before": before,
-        "after": secrets.out_of(loads(kept.said.data)),
-        "parts": [
-            {"attempt": attempt, "said": in_failure.out_of(part[0])} for attempt, part in parts.items() if has_parts
-        ],
-        "whole": kept.said.whole and all(excerpt.whole for excerpt in excerpts.values() if excerpt),
-        "relayed": kept.relayed,
-        "error": in_failure.out_of(kept.error),
-        "attempt_errors": in_failure.out_of(kept.attempt_errors),
-        "has_recording": kept.recording is not None,
+        "after": secrets.out_of(loads(capture.said.data)),
+        "parts": parts,
+        "whole": whole,
+        "relayed": capture.relayed,
+        "error": short_secrets_too.out_of(capture.error),
+        "attempt_errors": short_secrets_too.out_of(capture.attempt_errors),
+        "has_recording": capture.recording is not None,
     }
 
 
-def _calls_that_spoke(kept: Kept, request: RequestSummary) -> list[Call]:
-    """The last call of the last attempt, and before it those of any attempts that it went on from."""
-    speakers = request.speakers or request.attempts[-1:]
-    last_calls = {call.attempt: call for call in kept.calls}
-    return [call for attempt, call in last_calls.items() if request.attempts[attempt] in speakers]
+def _answering_exchanges(capture: KeptCapture, request: RequestSummary) -> list[KeptExchange]:
+    """The last exchange of the last attempt, and before it those of any attempts whose stream it resumed."""
+    attempts = request.streaming_attempts or request.attempts[-1:]
+    last_exchanges = {exchange.attempt: exchange for exchange in capture.exchanges}
+    return [exchange for index, exchange in last_exchanges.items() if request.attempts[index] in attempts]
 
 
-def _as_one(parts: list[list[Json]]) -> list[Json]:
+def _as_one(replies: list[list[Json]]) -> list[Json] | None:
     """Only a reply with one choice is resumed. A call that was cut is written again, so the last part has them all."""
-    choices = [part[0] for part in parts]
-    return [choices[-1] | {kind: "".join(choice[kind] for choice in choices) for kind in ("reasoning", "content")}]
-
-
-def wire(kept: Kept) -> Json:
-    """The bodies, as they were sent."""
-    secrets, in_failure = Secrets(kept.secrets), Secrets(kept.secrets, short_too=True)
-
-    def request(excerpt: Excerpt) -> Json:
-        return {"text": secrets.out_of(excerpt.data.decode(errors="backslashreplace")), "whole": excerpt.whole}
-
-    def reply(excerpt: Excerpt, error: str | None) -> Json:
-        shown = first_bytes([excerpt.data], REPLY_BYTES)
-        (data,) = (secrets if error is None else in_failure).out_of_reply([shown.data])
-        return {"text": data.decode(errors="backslashreplace"), "whole": excerpt.whole and shown.whole}
-
-    def describe(call: Call) -> Json:
-        head = {"attempt": call.attempt, "path": secrets.out_of(call.path), "status": call.status}
-        return head | {"sent": request(call.sent), "received": reply(call.received, kept.attempt_errors[call.attempt])}
-
-    return {
-        "path": secrets.out_of(kept.path),
-        "body": request(kept.body),
-        "written": reply(kept.written, kept.error),
-        "calls": list(map(describe, kept.calls)),
-    }
-
-
-def _before(call: Call) -> Excerpt | None:
-    if call.status != 200 or not call.shell:
+    if not replies:
         return None
+    if len(replies) == 1:
+        return replies[0]
+    choices = [reply[0] for reply in replies]
+    texts = {kind: "".join(choice[kind] for choice in choices) for kind in ("reasoning", "content")}
+    return [choices[-1] | texts]
+
+
+def _decoded(exchange: KeptExchange) -> Excerpt | None:
+    """What the backend said, before any repair."""
+    if exchange.status != 200 or not exchange.empty_request:
+        return None
+    request = replace(exchange.empty_request, body=loads(exchange.request_body.data))
     try:
-        excerpt = said(_events(call, replace(call.shell, body=loads(call.fitted.data))), SAID_BYTES)
+        excerpt = reply_excerpt(_events(exchange, request), SAID_BYTES)
     except (GatewayError, LookupError, TypeError):
-        if call.fitted.whole:
+        if exchange.request_body.whole:
             raise
         return None  # The decoder needed a part of the request that was left out.
-    return None if excerpt.data == b"[]" else Excerpt(excerpt.data, excerpt.whole and call.received.whole)
+    if excerpt.data == b"[]":
+        return None
+    return Excerpt(excerpt.data, excerpt.whole and exchange.received.whole)
 
 
-def _events(call: Call, request: Generation) -> Iterator[Event]:
-    decoder, (data, whole) = call.adapter.decoder(request), call.received
+def _events(exchange: KeptExchange, request: Generation) -> Iterator[Event]:
+    decoder = exchange.adapter.decoder(request)
+    data = exchange.received.data
     for start in range(0, len(data), _SLICE):
         yield from decoder.feed(data[start : start + _SLICE])
-    if whole and call.ended:
+    if exchange.received.whole and exchange.ended:
         yield from decoder.feed(b"")

@@ -42,6 +42,11 @@ async def _asset(call: HttpCall) -> web.StreamResponse:
     return asset(call.name)
 
 
+async def _icon(call: HttpCall) -> web.StreamResponse:
+    """A browser that opens `/` asks for this. As an unknown route, it would be a new gateway's first failed request."""
+    return asset("icon.svg")
+
+
 async def _about(call: HttpCall) -> Json:
     """Small and cheap, for the page asks again and again."""
     config = call.snapshot.config
@@ -49,13 +54,15 @@ async def _about(call: HttpCall) -> Json:
         "user": call.caller.name or None,
         "models": list(config.models),
         "asks_for_keys": config.asks_for_keys,
-        "api": _elsewhere(config),
+        "api": _clients_port(config),
     }
 
 
-def _elsewhere(config: Config) -> Json | None:
+def _clients_port(config: Config) -> Json | None:
     """Where the clients' port is, if it is not the dashboard's own."""
-    return {"listen": config.listen, "tls": config.tls is not None} if config.admin.listen else None
+    if not config.admin.listen:
+        return None
+    return {"listen": config.listen, "tls": config.tls is not None}
 
 
 async def _explanations(call: HttpCall) -> Json:
@@ -104,7 +111,10 @@ async def _cancel(call: HttpCall) -> Json:
 
 
 async def _models(call: HttpCall) -> Json:
-    return {"models": list(filter(call.caller.may_use, await call.snapshot.router.model_names()))}
+    try:
+        return {"models": await call.snapshot.catalog.base_models(call.caller.may_use)}
+    except GatewayError:
+        return {"models": []}  # Only the backends know the names, and none answers. The page still has to work.
 
 
 async def _playground(call: HttpCall) -> web.StreamResponse:
@@ -125,6 +135,7 @@ def _data(path: str, read: Callable[[HttpCall], Awaitable[Json | bytes]], method
 
 ENDPOINTS = (
     Endpoint("GET", "/", _root, error_body, "page"),
+    Endpoint("GET", "/favicon.ico", _icon, error_body, "page"),
     Endpoint("GET", "/ui", _page, error_body, "page"),
     Endpoint("GET", "/ui/static/*", _asset, error_body, "page"),
     _data("about", _about),

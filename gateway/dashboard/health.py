@@ -1,7 +1,5 @@
 """How each replica of a backend stands. Every worker has a view of its own, and the worst is shown."""
 
-import math
-import time
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -11,7 +9,7 @@ from gateway.service import Service
 from normalizers.codec import Json
 
 SILENT_AFTER = 10
-"""Seconds after which a backend that nobody examines, and that has answered nothing, seems stalled."""
+"""Seconds of silence after which a server seems stalled, where weir does not examine it and so has no verdict."""
 _STATES = ("stalled", "out_of_turn", "silent", "busy", "healthy")
 """Worst first."""
 
@@ -29,73 +27,70 @@ class ReplicaView(NamedTuple):
     queued: int
     waiting: int
     longest_wait: float
-    answered_ago: float
-    """Seconds since it last said anything. It is 0 where weir's own watch would notice a stall."""
+    silent_for: float
+    """Seconds for which this worker's requests have waited with no sign of life."""
+    heard_ago: float
+    """Seconds since this worker had a sign of life."""
 
 
 def replica_views(service: Service) -> list[ReplicaView]:
-    last_answers = service.telemetry.journal.last_answers
-    return [_view(backend, last_answers.get(backend.name, -math.inf)) for backend in service.backends]
+    return [_view(backend) for backend in service.backends]
 
 
-def _view(backend: Backend, last_answer: float) -> ReplicaView:
+def _view(backend: Backend) -> ReplicaView:
     name, settings, _, model = backend.identity
     status = backend.status()
-    is_streaming = len(backend.stall_watch.open) > status.waiting
     return ReplicaView(
-        name,
-        settings.type,
-        backend.address or model,
-        status.state,
-        status.reason,
-        backend.queue.inside,
-        backend.queue.waiting,
-        status.waiting,
-        status.longest_wait,
-        0 if backend.has_alternative or is_streaming else time.monotonic() - last_answer,
+        backend=name,
+        type=settings.type,
+        replica=backend.address or model,
+        state=status.state,
+        reason=status.reason,
+        active=backend.queue.inside,
+        queued=backend.queue.waiting,
+        waiting=status.waiting,
+        longest_wait=status.longest_wait,
+        silent_for=backend.stall_watch.silent_for,
+        heard_ago=backend.stall_watch.heard_ago,
     )
 
 
 def health_by_backend(views: Iterable[ReplicaView]) -> dict[str, Json]:
-    grouped: dict[str, dict[str, list[ReplicaView]]] = defaultdict(lambda: defaultdict(list))
+    by_replica: dict[tuple[str, str], list[ReplicaView]] = defaultdict(list)
     for view in views:
-        grouped[view.backend][view.replica].append(view)
-    return {name: _backend([_merged(same) for same in replicas.values()]) for name, replicas in grouped.items()}
+        by_replica[view.backend, view.replica].append(view)
+    by_backend: dict[str, list[ReplicaView]] = defaultdict(list)
+    for (name, _), same_replica in by_replica.items():
+        by_backend[name].append(_across_workers(same_replica))
+    return {name: _describe_backend(replicas) for name, replicas in by_backend.items()}
 
 
-def _merged(views: list[ReplicaView]) -> ReplicaView:
-    """All workers' views of one replica."""
-    worst = min(views, key=_rank)._replace(
+def _across_workers(views: list[ReplicaView]) -> ReplicaView:
+    """A server that answers any worker is not silent."""
+    view = _combined(views)
+    silence = min(max(each.silent_for for each in views), min(each.heard_ago for each in views))
+    if view.state in ("healthy", "busy") and silence >= SILENT_AFTER:
+        return view._replace(state="silent", reason=f"has sent nothing for {silence:.0f} s")
+    return view
+
+
+def _combined(views: list[ReplicaView]) -> ReplicaView:
+    """The worst of them, with the requests of all."""
+    worst = min(views, key=lambda view: _STATES.index(view.state))
+    return worst._replace(
         active=sum(view.active for view in views),
         queued=sum(view.queued for view in views),
         waiting=sum(view.waiting for view in views),
         longest_wait=max(view.longest_wait for view in views),
     )
-    silence = min(worst.longest_wait, *(view.answered_ago for view in views))
-    if worst.state in ("healthy", "busy") and silence >= SILENT_AFTER:
-        return worst._replace(state="silent", reason=f"has answered nothing for {silence:.0f} s")
-    return worst
 
 
-def _backend(replicas: list[ReplicaView]) -> Json:
-    worst = min(replicas, key=_rank)
-    return {
-        "name": worst.backend,
-        "type": worst.type,
-        "state": worst.state,
-        "reason": worst.reason,
-        "active": sum(each.active for each in replicas),
-        "queued": sum(each.queued for each in replicas),
-        "waiting": sum(each.waiting for each in replicas),
-        "longest_wait": max(each.longest_wait for each in replicas),
-        "replicas": [_replica(each) for each in replicas if each.replica],
-    }
+def _describe_backend(replicas: list[ReplicaView]) -> Json:
+    whole = _combined(replicas)
+    named = [{"replica": each.replica} | _describe_state(each) for each in replicas if each.replica]
+    return {"name": whole.backend, "type": whole.type, "replicas": named} | _describe_state(whole)
 
 
-def _replica(view: ReplicaView) -> Json:
-    shown = ("replica", "state", "reason", "active", "queued", "waiting", "longest_wait")
+def _describe_state(view: ReplicaView) -> Json:
+    shown = ("state", "reason", "active", "queued", "waiting", "longest_wait")
     return {field: getattr(view, field) for field in shown}
-
-
-def _rank(view: ReplicaView) -> int:
-    return _STATES.index(view.state)

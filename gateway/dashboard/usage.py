@@ -36,7 +36,8 @@ async def usage(service: Service, span: str) -> Json:
 
 async def months(service: Service) -> Json:
     """Each key's month and budget, as the key itself gets them from `/v1/usage`."""
-    now, keys = datetime.now(UTC), service.snapshot.config.keys
+    now = datetime.now(UTC)
+    keys = service.snapshot.config.keys
     rows = await asyncio.gather(*(_month(service, name, key, now) for name, key in keys.items()))
     return {"keys": _largest_first(rows), "store_up": service.store.up}
 

@@ -1,28 +1,35 @@
-"""The words of recent requests, kept as plain bytes so that their size is known. Secrets are still in them."""
+"""The prompts and replies of recent requests, kept as bytes so that their size is known. Secrets are still in them."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec.structs import replace
 
-from adapters.base import Adapter
+from adapters.base import Adapter, BackendRequest
 from gateway.capture import BackendCapture, Capture
-from gateway.history.excerpts import Excerpt, first_bytes, first_characters, json_bytes, said
+from gateway.history.excerpts import Excerpt, first_bytes, first_characters, json_bytes, reply_excerpt
 from gateway.history.summaries import MOST_ATTEMPTS
 from gateway.record import Record
+from normalizers.errors import GatewayError
 from normalizers.request.kinds import Generation, RelayedRequest
 
 if TYPE_CHECKING:
     from adapters.replay.format import Recording
 
 BUFFER_BYTES = 64 << 20
-REQUEST_BYTES, REPLY_BYTES, SAID_BYTES = 256 << 10, 2 << 20, 1 << 20
+REQUEST_BYTES = 256 << 10
+REPLY_BYTES = 2 << 20
 LAST_REPLY_BYTES = 16 << 20
 """Of the reply that is compared. A stream takes some 250 bytes for each token."""
-_REPLAYABLE_REQUEST_BYTES, _REPLAYABLE_BYTES = 2 << 20, 8 << 20
-_MESSAGE = 2000
-_MOST_KEPT, _MOST_EXCHANGES = 1000, 6
+SAID_BYTES = 1 << 20
+"""Of a reply's texts and calls, without their framing."""
+_REPLAYABLE_REQUEST_BYTES = 2 << 20
+_REPLAYABLE_REPLY_BYTES = 8 << 20
+_LONGEST_TEXT = 2000
+_MOST_KEPT = 1000
+_MOST_EXCHANGES = 6
 _OVERHEAD = 4096
+_BYTES_A_CHARACTER = 4
 
 
 class Replayable(Protocol):
@@ -34,14 +41,15 @@ class Replayable(Protocol):
 
 
 @dataclass(slots=True)
-class Call:
+class KeptExchange:
     """One HTTP exchange with a backend."""
 
     attempt: int
     adapter: Adapter
-    shell: Generation | None
-    """The request that a decoder needs, with its body in `fitted`. None where the reply is shown only as bytes."""
-    fitted: Excerpt
+    empty_request: Generation | None
+    """What a decoder needs, but for its body. None where the reply is shown only as bytes."""
+    request_body: Excerpt
+    """The body of `empty_request`."""
     path: str
     sent: Excerpt
     status: int | None
@@ -50,83 +58,107 @@ class Call:
 
 
 @dataclass(slots=True)
-class Kept:
-    """One request's capture."""
+class KeptCapture:
+    """One request's capture, cut down to size."""
 
-    path: str
+    method: str
+    target: str
+    content_type: str
     body: Excerpt
     written: Excerpt
     said: Excerpt
+    """The reply as the client got it: each choice's texts, calls and ending."""
     error: str | None
     attempt_errors: list[str | None]
-    calls: list[Call]
+    exchanges: list[KeptExchange]
     secrets: set[str]
     relayed: bool
     recording: Replayable | None
 
     @property
     def size(self) -> int:
-        of_calls = (part for call in self.calls for part in (call.fitted, call.sent, call.received))
-        texts = filter(
-            None, (self.path, self.error, *self.secrets, *self.attempt_errors, *(call.path for call in self.calls))
-        )
-        parts = (self.body, self.written, self.said, *of_calls)
-        recording = self.recording.size if self.recording else 0
-        return _OVERHEAD + sum(len(part.data) for part in parts) + 4 * sum(map(len, texts)) + recording
+        excerpts = [self.body, self.written, self.said]
+        texts = [self.target, self.content_type, self.error, *self.attempt_errors, *self.secrets]
+        for exchange in self.exchanges:
+            excerpts += [exchange.request_body, exchange.sent, exchange.received]
+            texts.append(exchange.path)
+        size = _OVERHEAD + sum(len(excerpt.data) for excerpt in excerpts)
+        size += _BYTES_A_CHARACTER * sum(len(text) for text in texts if text)
+        if self.recording:
+            size += self.recording.size
+        return size
 
 
 class CaptureBuffer:
     """The latest captures, by their request's number. The oldest make room."""
 
     def __init__(self) -> None:
-        self.kept: dict[int, Kept] = {}
-        self.size = 0
+        self.kept: dict[int, KeptCapture] = {}
+        self._size = 0
 
     def put(self, record: Record, capture: Capture, recording: Replayable | None) -> None:
-        kept = self.kept[record.number] = _keep(record, capture, recording)
-        self.size += kept.size
-        while self.size > BUFFER_BYTES or len(self.kept) > _MOST_KEPT:
-            self.size -= self.kept.pop(next(iter(self.kept))).size
+        kept = _keep(record, capture, recording)
+        self.kept[record.number] = kept
+        self._size += kept.size
+        while self._size > BUFFER_BYTES or len(self.kept) > _MOST_KEPT:
+            oldest = next(iter(self.kept))
+            self._size -= self.kept.pop(oldest).size
 
 
 def is_small_enough_to_replay(record: Record, capture: Capture) -> bool:
     replies = sum(exchange.size for attempt in record.attempts for exchange in attempt.exchanges)
-    return len(capture.body) <= _REPLAYABLE_REQUEST_BYTES and replies <= _REPLAYABLE_BYTES
+    return len(capture.body) <= _REPLAYABLE_REQUEST_BYTES and replies <= _REPLAYABLE_REPLY_BYTES
 
 
-def _keep(record: Record, capture: Capture, recording: Replayable | None) -> Kept:
-    tries, large = record.attempts[-MOST_ATTEMPTS:], len(capture.body) > REQUEST_BYTES
-    exchanges = [(at, exchange) for at, attempt in enumerate(tries) for exchange in attempt.exchanges]
-    calls = []
-    for at, exchange in exchanges[-_MOST_EXCHANGES:]:
-        room = LAST_REPLY_BYTES if exchange is exchanges[-1][1] else REPLY_BYTES
-        calls.append(_call(at, tries[at].deployment.adapter, exchange, large, room))
-    return Kept(
-        first_characters(record.path, _MESSAGE),
-        first_bytes([capture.body], REQUEST_BYTES),
-        first_bytes(capture.written, REPLY_BYTES),
-        said(capture.events, SAID_BYTES),
-        first_characters(record.error.message, _MESSAGE) if record.error else None,
-        [first_characters(attempt.error.message, _MESSAGE) if attempt.error else None for attempt in tries],
-        calls,
-        record.secrets(),
-        any(isinstance(exchange.request, RelayedRequest) for _, exchange in exchanges[-1:]),
-        recording,
+def _keep(record: Record, capture: Capture, recording: Replayable | None) -> KeptCapture:
+    attempts = record.attempts[-MOST_ATTEMPTS:]
+    exchanges = [(index, exchange) for index, attempt in enumerate(attempts) for exchange in attempt.exchanges]
+    last = exchanges[-1][1] if exchanges else None
+    is_large = len(capture.body) > REQUEST_BYTES
+    kept_exchanges = []
+    for index, exchange in exchanges[-_MOST_EXCHANGES:]:
+        room = LAST_REPLY_BYTES if exchange is last else REPLY_BYTES
+        kept_exchanges.append(_keep_exchange(index, attempts[index].deployment.adapter, exchange, is_large, room))
+    return KeptCapture(
+        method=capture.method,
+        target=capture.target,
+        content_type=capture.content_type,
+        body=first_bytes([capture.body], REQUEST_BYTES),
+        written=first_bytes(capture.written, REPLY_BYTES),
+        said=reply_excerpt(capture.events, SAID_BYTES),
+        error=_message(record.error),
+        attempt_errors=[_message(attempt.error) for attempt in attempts],
+        exchanges=kept_exchanges,
+        secrets=record.secrets(),
+        relayed=last is not None and isinstance(last.request, RelayedRequest),
+        recording=recording,
     )
 
 
-def _call(attempt: int, adapter: Adapter, exchange: BackendCapture, large: bool, room: int) -> Call:
-    request, received = exchange.request, first_bytes((piece for _, piece in exchange.pieces), room)
-    repairable = isinstance(request, Generation) and not isinstance(request, RelayedRequest)
-    shell = cast(Generation, replace(request, body={})) if repairable else None
-    return Call(
-        attempt,
-        adapter,
-        shell,
-        json_bytes(request.body if shell else {}, REQUEST_BYTES, large),
-        first_characters(exchange.message.path, _MESSAGE),
-        json_bytes(exchange.message.body, REQUEST_BYTES, large),
-        exchange.status,
-        Excerpt(received.data, received.whole and not exchange.overflowed),
-        exchange.ended,
+def _message(error: GatewayError | None) -> str | None:
+    return first_characters(error.message, _LONGEST_TEXT) if error else None
+
+
+def _keep_exchange(attempt: int, adapter: Adapter, exchange: BackendCapture, is_large: bool, room: int) -> KeptExchange:
+    request = exchange.request
+    empty_request, request_body = None, {}
+    if isinstance(request, Generation) and not isinstance(request, RelayedRequest):
+        empty_request, request_body = replace(request, body={}), request.body
+    received = first_bytes((piece for _, piece in exchange.pieces), room)
+    return KeptExchange(
+        attempt=attempt,
+        adapter=adapter,
+        empty_request=empty_request,
+        request_body=json_bytes(request_body, REQUEST_BYTES, is_large),
+        path=first_characters(exchange.message.path, _LONGEST_TEXT),
+        sent=_sent(exchange.message, is_large),
+        status=exchange.status,
+        received=Excerpt(received.data, received.whole and not exchange.overflowed),
+        ended=exchange.ended,
     )
+
+
+def _sent(message: BackendRequest, is_large: bool) -> Excerpt:
+    if message.data is not None:
+        return first_bytes([message.data], REQUEST_BYTES)
+    return json_bytes(message.body, REQUEST_BYTES, is_large)

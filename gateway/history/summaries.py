@@ -1,13 +1,10 @@
 """What is remembered of a request: names and numbers, each of a bounded size, and nothing that was said."""
 
-import time
-from collections.abc import Mapping
+from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import asdict
 
 from gateway.record import CLIENT_GONE, AttemptRecord, PassedOver, Record
-from normalizers.codec import Json
 from normalizers.repairs import Mode, Repair
 
 LONGEST = 200
@@ -17,6 +14,9 @@ MOST_ATTEMPTS = 16
 _REPAIRS = list(Repair)
 REPLY_REPAIRS = frozenset(_REPAIRS[_REPAIRS.index(Repair.STOP_STRING) :])
 """Only these count against a backend. The others mend what a client sent."""
+
+Outcome = Literal["open", "ok", "left", "refused", "failed"]
+"""`left` means that the client hung up. `refused` is an error under 500."""
 
 
 class AttemptSummary(Struct, gc=False):
@@ -46,7 +46,7 @@ class RequestSummary(Struct, gc=False):
     user: str | None
     stream: bool | None
     status: int
-    outcome: str
+    outcome: Outcome
     error: str
     began: float
     ended: float
@@ -73,73 +73,29 @@ class RequestSummary(Struct, gc=False):
         return any(mode == "on" for _, mode in self.repairs)
 
     @property
-    def speakers(self) -> list[AttemptSummary]:
-        """The attempt that gave the first content, and those that went on with it."""
-        first = self.first_content
-        return [each for each in self.attempts if first and (each.ended >= first or not each.ended)]
+    def answered_by(self) -> str | None:
+        """The backend of the last attempt, if that succeeded."""
+        if not self.attempts or self.attempts[-1].error:
+            return None
+        return self.attempts[-1].backend
+
+    @property
+    def streaming_attempts(self) -> list[AttemptSummary]:
+        """The attempt that gave the first content, and those that resumed its stream."""
+        if not self.first_content:
+            return []
+        return [each for each in self.attempts if not each.ended or each.ended >= self.first_content]
 
     def backend_behind(self, repair: str) -> str:
         """The backend that a repair is counted under: the last, but for a resumed stream the one that was cut."""
-        if repair == Repair.RESUME and self.speakers:
-            return self.speakers[0].backend
+        if repair == Repair.RESUME and self.streaming_attempts:
+            return self.streaming_attempts[0].backend
         return self.attempts[-1].backend if self.attempts else ""
-
-    def matches(self, wanted: Mapping[str, str]) -> bool:
-        """`wanted` is a query string's fields. Each word of `q` must occur somewhere."""
-        exact = {"model": self.counted_as, "key": self.key, "user": self.user}
-        if any(field in wanted and wanted[field] != (value or "") for field, value in exact.items()):
-            return False
-        if wanted.get("show") == "errors" and not self.troubled:
-            return False
-        if "used" in wanted and not self.is_usage:
-            return False
-        return self._has_backend_and_repair(wanted) and self._has_words(wanted.get("q", "")[:LONGEST])
-
-    def _has_backend_and_repair(self, wanted: Mapping[str, str]) -> bool:
-        """With a repair, `backend` is the one that it is counted under. Otherwise it is any that was tried."""
-        backend, repair = wanted.get("backend"), wanted.get("repair")
-        if not repair and wanted.get("show") != "repaired":
-            return backend is None or any(each.backend == backend for each in self.attempts)
-        names = [name for name, mode in self.repairs if mode == wanted.get("mode", "on")]
-        if repair:
-            names = [name for name in names if name == repair]
-        if wanted.get("of") == "reply":
-            names = [name for name in names if name in REPLY_REPAIRS]
-        return any(backend in (None, self.backend_behind(name)) for name in names)
-
-    def _has_words(self, words: str) -> bool:
-        if not words:
-            return True
-        texts = [self.id, self.path, self.model, self.key, self.user, str(self.status), self.error, self.trace_id]
-        texts += [name for name, _ in self.repairs]
-        for attempt in self.attempts:
-            texts += [attempt.backend, attempt.replica, attempt.error]
-        text = " ".join(filter(None, texts)).lower()
-        return all(word in text for word in words.lower().split())
-
-    def describe(self) -> Json:
-        """It ended `at`, or has got so far. Other times are in seconds since it began."""
-        now = time.monotonic()
-
-        def since(moment: float) -> float:
-            return round((moment or now) - self.began, 5)
-
-        return asdict(self) | {
-            "at": round(time.time() - now + (self.ended or now), 2),
-            "began": 0,
-            "ended": since(self.ended),
-            "first_content": self.first_content and since(self.first_content),
-            "repairs": dict(self.repairs),
-            "attempts": [
-                asdict(one) | {"began": since(one.began), "ended": since(one.ended), "open": not one.ended}
-                for one in self.attempts
-            ],
-            "passed_over": [each._asdict() for each in self.passed_over],
-        }
 
 
 def summary_of(record: Record, counted_as: str) -> RequestSummary:
-    usage, error = record.usage, record.error
+    """The arguments go by position, which is quicker, since this runs for every request."""
+    usage = record.usage
     return RequestSummary(
         record.number,
         record.id,
@@ -151,7 +107,7 @@ def summary_of(record: Record, counted_as: str) -> RequestSummary:
         record.stream,
         record.status,
         _outcome(record),
-        error.kind if error else "",
+        record.error.kind if record.error else "",
         record.began,
         record.ended,
         record.first_content,
@@ -163,33 +119,31 @@ def summary_of(record: Record, counted_as: str) -> RequestSummary:
         record.trace.id,
         record.repairs.fired,
         list(map(_attempt, record.attempts[-MOST_ATTEMPTS:])),
-        list(map(_passed_over, record.passed_over[:MOST_ATTEMPTS])),
+        _passed_over(record) if record.passed_over else [],
         bool(record.operation) and not record.limited,
     )
 
 
-def _outcome(record: Record) -> str:
-    if not record.ended:
-        return "open"
+def _outcome(record: Record) -> Outcome:
     if record.error:
         return "failed" if record.error.status >= 500 else "refused"
     return "left" if record.status == CLIENT_GONE else "ok"
 
 
-def _passed_over(target: PassedOver) -> PassedOver:
-    return target._replace(model=target.model[:LONGEST])
+def _passed_over(record: Record) -> list[PassedOver]:
+    return [target._replace(model=target.model[:LONGEST]) for target in record.passed_over[:MOST_ATTEMPTS]]
 
 
-def _attempt(one: AttemptRecord) -> AttemptSummary:
-    deployment = one.deployment
+def _attempt(attempt: AttemptRecord) -> AttemptSummary:
+    deployment = attempt.deployment
     return AttemptSummary(
         deployment.backend.name,
         deployment.backend.address,
         deployment.model[:LONGEST],
-        one.traits.profile.name if one.traits else None,
-        one.began,
-        one.ended,
-        one.error_kind if one.ended else "",
-        one.error.cause[:LONGEST] if one.error else "",
-        one.resumed_after,
+        attempt.traits.profile.name if attempt.traits else None,
+        attempt.began,
+        attempt.ended,
+        attempt.error_kind if attempt.ended else "",
+        attempt.error.cause[:LONGEST] if attempt.error else "",
+        attempt.resumed_after,
     )

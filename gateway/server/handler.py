@@ -129,4 +129,10 @@ class RequestHandler:
         if control := call.http.headers.get("Cache-Control"):
             call.context.may_cache = not _NO_CACHE.search(control)
         if config.captures or call.record.capture:
-            call.record.capture = Capture(key=given_key(call.http.headers))
+            http = call.http
+            call.record.capture = Capture(
+                key=given_key(http.headers),
+                method=http.method,
+                target=http.rel_url.raw_path_qs,
+                content_type=http.content_type,
+            )

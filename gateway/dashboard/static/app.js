@@ -17,67 +17,70 @@ import { requests } from "./views/requests.js";
 import { signIn } from "./views/signin.js";
 import { usage } from "./views/usage.js";
 
-const PERIOD = 2000;
-const VIEWS = new Map(Object.entries({ repairs, requests, usage, playground }));
-const [main, nav, live, signOut, trouble] = ["main", "nav", "#live", "#sign-out", "#trouble"].map((selector) =>
-  document.querySelector(selector),
-);
+const POLL_MS = 2000;
+const VIEWS = new Map(Object.entries({ "": overview, repairs, requests, usage, playground }));
+
+const main = document.querySelector("main");
+const nav = document.querySelector("nav");
+const liveButton = document.querySelector("#live");
+const signOutButton = document.querySelector("#sign-out");
+const troubleBanner = document.querySelector("#trouble");
 
 let view = null;
-let admitted = false;
-let paused = false;
+let isAdmitted = false;
+let isPaused = false;
 let timer = 0;
 
 function show(next) {
   view = next;
   document.title = `${view.title} · weir`;
   main.replaceChildren(view.node);
-  nav.hidden = live.hidden = !admitted;
+  nav.hidden = !isAdmitted;
+  liveButton.hidden = !isAdmitted;
 }
 
 function navigate() {
-  if (!admitted) return;
+  if (!isAdmitted) return;
   const route = currentRoute();
   const page = VIEWS.has(route.page) ? route.page : "";
   for (const link of nav.children) link.ariaCurrent = link.hash === `#/${page}` ? "page" : null;
-  const open = page === "requests" && route.item ? request : (VIEWS.get(page) ?? overview);
+  const open = page === "requests" && route.item ? request : VIEWS.get(page);
   show(open(route, update));
   update();
 }
 
-async function admit() {
+/** It throws if weir wants a key, or another key. */
+async function enter() {
   await learnAbout();
   learnRepairs(await get("explanations"));
-  admitted = true;
+  isAdmitted = true;
   navigate();
 }
 
-function shutOut(error) {
-  admitted = false;
-  signOut.hidden = true;
+function askForKey(refusal) {
+  isAdmitted = false;
+  signOutButton.hidden = true;
   setKey("");
-  show(signIn(error, admit));
+  show(signIn(refusal, enter));
   main.querySelector("input[type=password]")?.focus();
 }
 
 /** Every page asks weir about itself, so every page notices a lost connection, a removed key or a new config. */
 async function refresh(shown) {
   await learnAbout();
-  signOut.hidden = !about.user;
+  signOutButton.hidden = !about.user;
   await shown.refresh?.();
 }
 
 async function update() {
-  const updated = view;
+  const shown = view;
   try {
-    if (!updated) await admit();
-    else if (admitted) await refresh(updated);
-    report("");
+    if (!shown) await enter();
+    else if (isAdmitted) await refresh(shown);
+    showStatus("");
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
-    if (updated !== view) return;
-    if (error.shutsOut) shutOut(error);
-    report(error.shutsOut ? "" : `${error.message} Trying again every few seconds.`);
+    if (shown === view) showFailure(error);
   } finally {
     schedule();
   }
@@ -85,22 +88,38 @@ async function update() {
 
 function schedule() {
   clearTimeout(timer);
-  timer = setTimeout(() => (paused || document.hidden ? schedule() : update()), PERIOD);
+  timer = setTimeout(poll, POLL_MS);
 }
 
-function report(problem) {
-  if (trouble.textContent !== problem) trouble.replaceChildren(problem && h("p", problem));
-  if (problem) live.textContent = "Offline";
-  else live.textContent = paused || view?.isHeld?.() ? "Paused" : "Live";
-  live.dataset.state = live.textContent.toLowerCase();
+function poll() {
+  if (isPaused || document.hidden) schedule();
+  else update();
 }
 
-live.addEventListener("click", () => {
-  paused = live.textContent === "Live";
-  if (!paused && view.isHeld?.()) scrollTo(0, 0);
-  report(trouble.textContent);
+function showFailure(error) {
+  if (error.needsKey) {
+    askForKey(error);
+    showStatus("");
+  } else {
+    showStatus(`${error.message} Trying again every few seconds.`);
+  }
+}
+
+function showStatus(problem) {
+  if (troubleBanner.textContent !== problem) troubleBanner.replaceChildren(problem && h("p", problem));
+  let status = "Live";
+  if (problem) status = "Offline";
+  else if (isPaused || view?.isHeld?.()) status = "Paused";
+  liveButton.textContent = status;
+  liveButton.dataset.state = status.toLowerCase();
+}
+
+liveButton.addEventListener("click", () => {
+  isPaused = liveButton.dataset.state === "live";
+  if (!isPaused && view.isHeld?.()) scrollTo(0, 0);
+  showStatus(troubleBanner.textContent);
 });
-signOut.addEventListener("click", () => {
+signOutButton.addEventListener("click", () => {
   sessionStorage.clear(); // The key, and the playground's conversation.
   location.reload();
 });

@@ -24,7 +24,7 @@ async def data(weir, path, key=None, **query):
 def numbers(weir):
     """Of the requests so far, in the order that they arrived."""
     journal = weir.service.telemetry.journal
-    return sorted(entry.number for entry in [*journal.entries(), *journal.in_flight()])
+    return sorted(entry.number for entry in [*journal.ended(), *journal.in_flight()])
 
 
 async def detail(weir, nth=1, key=None):

@@ -15,7 +15,7 @@ from normalizers.repairs import Repairs
 from tests.gateway.dashboard.reading import ADMIN, CAPTURE, KEYS, USER, bearer, data, numbers
 from tests.harness import HI
 
-GUARDED = [each for each in ENDPOINTS if each.path not in ("/", "/ui/static/*")]
+GUARDED = [each for each in ENDPOINTS if each.path not in ("/", "/favicon.ico", "/ui/static/*")]
 CHAT = json.dumps({"model": "m", "messages": HI})
 
 

@@ -34,7 +34,7 @@ async def test_a_reply_shows_before_and_after_its_repairs(rig, stream):
     wire = await bodies(weir)
     assert wire["written"] == {"text": reply.text, "whole": True}
     assert json.loads(wire["body"]["text"])["model"] == "m"
-    assert json.loads(wire["calls"][0]["sent"]["text"]) == weir.backend.body
+    assert json.loads(wire["exchanges"][0]["sent"]["text"]) == weir.backend.body
 
 
 async def test_another_protocol_is_read_by_its_own_decoder(rig):
@@ -48,7 +48,7 @@ async def test_another_protocol_is_read_by_its_own_decoder(rig):
 async def test_a_failed_attempt_keeps_its_words_and_bytes(rig):
     weir = await pair(rig, raw(b"<html>Bad \xff gateway</html>", status=502), say("Hello."), admin=CAPTURE)
     await weir.chat()
-    capture, (failed, answered) = (await detail(weir))["capture"], (await bodies(weir))["calls"]
+    capture, (failed, answered) = (await detail(weir))["capture"], (await bodies(weir))["exchanges"]
     assert ("502" in capture["attempt_errors"][0], capture["attempt_errors"][1]) == (True, None)
     assert (failed["status"], failed["received"]["text"]) == (502, "<html>Bad \\xff gateway</html>")
     assert (answered["attempt"], capture["before"][0]["content"]) == (1, "Hello.")
@@ -59,7 +59,7 @@ async def test_embeddings_have_only_their_bytes(rig):
     await weir.post("/v1/embeddings", input="Hi")
     capture = (await detail(weir))["capture"]
     assert (capture["before"], capture["after"]) == (None, [])
-    assert "[0.25]" in (await bodies(weir))["calls"][0]["received"]["text"]
+    assert "[0.25]" in (await bodies(weir))["exchanges"][0]["received"]["text"]
 
 
 async def test_a_relayed_request_has_its_bytes_and_nothing_to_compare(rig):
@@ -68,7 +68,7 @@ async def test_a_relayed_request_has_its_bytes_and_nothing_to_compare(rig):
     reply = await weir.post("/v1/messages", messages=HI, max_tokens=9)
     capture, wire = (await detail(weir))["capture"], await bodies(weir)
     assert (capture["relayed"], capture["before"], capture["after"][0]["content"]) == (True, None, "Four.")
-    assert wire["calls"][0]["received"]["text"] == wire["written"]["text"] == reply.text
+    assert wire["exchanges"][0]["received"]["text"] == wire["written"]["text"] == reply.text
 
 
 @pytest.mark.parametrize("reply", [say, lambda text: fail(400, text)], ids=["reply", "error"])
@@ -91,7 +91,7 @@ async def test_a_secret_is_removed_however_it_was_written_and_after_it_was_repla
     shown = [await detail(weir), await bodies(weir), await detail(weir, 2)]
     assert "456789" not in json.dumps(shown)
     wire = await bodies(weir, 2)
-    for text in (wire["written"]["text"], wire["calls"][0]["received"]["text"]):
+    for text in (wire["written"]["text"], wire["exchanges"][0]["received"]["text"]):
         assert Reply(200, {"Content-Type": "text/event-stream"}, text).content == "[secret]********"
 
 
@@ -100,7 +100,16 @@ async def test_a_placeholder_key_is_an_ordinary_word_but_in_a_failure(rig):
     await weir.chat()
     await weir.chat()
     assert (await detail(weir))["capture"]["after"][0]["content"] == "A test."
-    assert "Not ****." in (await bodies(weir, 2))["calls"][0]["received"]["text"]
+    assert "Not ****." in (await bodies(weir, 2))["exchanges"][0]["received"]["text"]
+
+
+async def test_a_query_is_shown_without_its_credentials(rig):
+    weir = await rig.weir(answer({"results": []}), keys=KEYS, admin=CAPTURE)
+    target = f"/v1/rerank?top=1&api%5Fkey=unknown-0123456789&note={USER}&max_tokens=2"
+    await weir.post(target, bearer(USER), query="q", documents=["d"])
+    wire = await bodies(weir, key=ADMIN)
+    assert wire["target"] == "/v1/rerank?top=1&note=%5Bsecret%5D&max_tokens=2"
+    assert "0123456789" not in json.dumps(wire)
 
 
 def test_a_cut_leaves_no_half_of_a_secret():
@@ -115,7 +124,7 @@ def test_an_abridged_request_is_still_json_with_its_small_fields():
         deep = [deep]
     assert json_bytes({"deep": deep}, 10_000).whole is False
     body = {"messages": [{"role": "user", "content": "word " * 10_000}] * 1000, "stream": True}
-    excerpt = json_bytes(body, 10_000, large=True)
+    excerpt = json_bytes(body, 10_000, is_large=True)
     assert (len(excerpt.data) < 12_000, list(json.loads(excerpt.data))) == (True, ["messages", "stream"])
 
 

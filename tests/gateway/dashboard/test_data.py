@@ -9,11 +9,13 @@ from adapters.base import Load
 from gateway.dashboard.explanations import EXPLANATIONS, TO_REPLIES
 from gateway.history.journal import RECENT
 from gateway.history.summaries import REPLY_REPAIRS
-from gateway.history.timeline import Step, Tally, Timeline, bin_of, quantile, total
+from gateway.history.sums import bin_of, counts, quantile
+from gateway.history.timeline import Timeline
+from gateway.history.traffic import TrafficStep, total
 from gateway.record import Record
 from normalizers.repairs import Repair, Repairs
 from tests.gateway.dashboard.reading import LEAKY, data, detail, numbers, pair
-from tests.harness import DONE, HANG, HI, RESET, WEATHER, chunk, fail, raw, say
+from tests.harness import HANG, HI, RESET, WEATHER, chunk, fail, raw, say
 
 
 def test_every_repair_has_a_sentence():
@@ -40,11 +42,14 @@ async def test_a_failover_counts_against_one_backend_and_its_repairs_against_the
     assert 0 <= failed["began"] < failed["ended"] <= answered["began"] < answered["ended"] <= request["ended"]
 
 
-async def test_latency_is_the_backends_own(rig):
-    weir = await rig.weir(raw(0.3, chunk(role="assistant", content="Hi"), 0.3, chunk("stop"), DONE))
+async def test_a_backends_latency_is_that_of_its_own_attempt(rig):
+    weir = await pair(rig, raw(0.1, b"Busy.", status=503), say("Hi"))
     await weir.chat(stream=True)
-    seen = (await data(weir, "overview"))["backends"][0]["total"]
-    assert 0.27 < seen["first_p50"] < seen["p50"] - 0.15
+    seen, request = await data(weir, "overview"), await detail(weir)
+    own, attempt = seen["backends"][1]["total"], request["attempts"][1]
+    assert seen["total"]["p50"] == pytest.approx(request["ended"], rel=0.1)
+    assert own["p50"] == pytest.approx(attempt["ended"] - attempt["began"], rel=0.1)
+    assert own["first_p50"] == pytest.approx(request["first_content"] - attempt["began"], rel=0.1)
 
 
 async def test_a_bad_request_is_not_the_backends_failure(rig):
@@ -59,7 +64,7 @@ async def test_an_open_breaker_a_queue_and_an_engines_load_show(rig):
     weir = await rig.weir(fail(503, "Busy."), raw(HANG), settings=settings, retries={"count": 0})
     await weir.chat()
     waiting = [asyncio.create_task(weir.chat()) for _ in range(3)]
-    weir.service.backends[0].load = Load(running=4, waiting=2, kv_usage=0.5, preemptions=0)
+    weir.service.backends[0].load_watch.report = Load(running=4, waiting=2, kv_usage=0.5, preemptions=0)
     async with asyncio.timeout(10):
         while (backend := (await data(weir, "overview"))["backends"][0])["queued"] < 2:
             continue
@@ -141,12 +146,12 @@ async def test_a_bad_question_gets_a_plain_error(rig, path, status):
 
 
 def test_each_span_forgets_what_is_older_than_it():
-    timeline = Timeline(Step)
+    timeline = Timeline(TrafficStep)
     for second in range(0, 2 * 86400, 20):
-        timeline.at(second)[None].sums["ok"] += 1
+        timeline.at(second).requests.outcomes["ok"] += 1
 
     def count(span, now):
-        return total(timeline.steps(span, now))[None].sums["ok"]
+        return total(timeline.steps(span, now)).requests.outcomes["ok"]
 
     assert [count(span, 2 * 86400 - 1) for span in ("5m", "1h", "24h")] == [15, 180, 4320]
     assert [count(span, 2 * 86400 + 3599) for span in ("5m", "1h")] == [0, 0]
@@ -155,7 +160,7 @@ def test_each_span_forgets_what_is_older_than_it():
 
 @pytest.mark.parametrize("share", [0.5, 0.95])
 def test_a_quantile_is_within_a_tenth(share):
-    tally, values = Tally(), [0.001 * 1.01**power for power in range(1000)]
+    histogram, values = counts(), [0.001 * 1.01**power for power in range(1000)]
     for value in values:
-        tally.latency[bin_of(value)] += 1
-    assert quantile(tally.latency, share) == pytest.approx(values[int(1000 * share)], rel=0.1)
+        histogram[bin_of(value)] += 1
+    assert quantile(histogram, share) == pytest.approx(values[int(1000 * share)], rel=0.1)

@@ -68,7 +68,8 @@ async def test_every_api_tells_its_client(rig, path, body, stream):
 
 
 async def test_a_client_that_does_not_read_is_cut_off(rig):
-    weir = await rig.weir(raw(chunk(role="assistant"), *[chunk(content=f"{n} " * 9000) for n in range(999)], HANG))
+    flood = [chunk(content="word " * 7000)] * 1000
+    weir = await rig.weir(raw(chunk(role="assistant"), *flood, HANG), repairs={"runaway": "off"})
     body = {"model": "m", "messages": HI, "stream": True}
     async with weir.http.post(f"{weir.url}/v1/chat/completions", json=body):
         (listed,) = await in_flight(weir, ["client"])

@@ -40,7 +40,7 @@ def test_endless_names_do_not_grow_it():
             record.number, record.user, record.operation = number, name, "chat"
             record.repairs.fire(Repair.ROLE)
             journal.add(record)
-    assert len(journal.entries()) == RECENT + TROUBLED
+    assert len(journal.ended()) == RECENT + TROUBLED
     steps = journal.usage.steps("1h", record.ended)
     assert sum(used.requests for step in steps for used in step.used.values()) == 10_000
 
@@ -85,10 +85,10 @@ def test_only_the_start_of_a_huge_reply_is_read(event):
 
 async def test_a_long_exchange_is_shown_in_part_and_says_so(rig):
     pieces = (chunk(role="assistant"), chunk(content="word " * 200) * 3000, chunk("stop"), DONE)
-    weir = await rig.weir(raw(*pieces), admin=CAPTURE)
+    weir = await rig.weir(raw(*pieces), admin=CAPTURE, repairs={"runaway": "off"})
     await weir.chat(messages=[{"role": "user", "content": "word " * MIB}], stream=True)
     capture, wire = (await detail(weir))["capture"], await bodies(weir)
     assert capture["whole"] is False
     assert all(capture[side][0]["content"].startswith("word word") for side in ("before", "after"))
-    parts = (wire["body"], wire["written"], wire["calls"][0]["sent"], wire["calls"][0]["received"])
+    parts = (wire["body"], wire["written"], wire["exchanges"][0]["sent"], wire["exchanges"][0]["received"])
     assert all(0 < len(part["text"]) <= captures.REPLY_BYTES and not part["whole"] for part in parts)

@@ -2,6 +2,8 @@
 
 import { get } from "./api.js";
 
+const EVERY_ADDRESS = /^(0\.0\.0\.0|\[::\])(?=:)/;
+
 export const about = {};
 
 export async function learnAbout() {
@@ -14,5 +16,5 @@ export function address() {
   const { listen, tls } = about.api;
   const scheme = tls ? "https" : "http";
   if (listen.startsWith("unix:")) return { url: `${scheme}://localhost`, socket: listen.slice("unix:".length) };
-  return { url: `${scheme}://${listen.replace(/^(0\.0\.0\.0|\[::\])(?=:)/, location.hostname)}` };
+  return { url: `${scheme}://${listen.replace(EVERY_ADDRESS, location.hostname)}` };
 }

@@ -10,17 +10,20 @@ const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 /** A terminal would obey a control character as it was pasted. */
 export const isSafeToPaste = (text) => !/[\0-\x08\x0b\x0c\x0e-\x1f\x7f]/.test(text);
 
-export function curl(path, body) {
+/** `target` is a path and a query, escaped as in a URL. */
+export function curl(method, target, body) {
   const { url, socket } = address();
-  const target = url + path.toWellFormed().split("/").map(encodeURIComponent).join("/");
-  const isLong = body.length > LONGEST_ARGUMENT;
-  const lines = [
-    isLong && `printf %s ${quoted(body)} |`,
-    `curl -N ${quoted(target)}`,
-    socket && `--unix-socket ${quoted(socket)}`,
-    about.asks_for_keys && '-H "Authorization: Bearer $WEIR_KEY"',
-    "-H 'Content-Type: application/json'",
-    isLong ? "--data-binary @-" : `--data-raw ${quoted(body)}`,
-  ];
-  return lines.filter(Boolean).join(" \\\n  ");
+  const lines = [`curl -N ${quoted(url + target)}`];
+  if (method === "HEAD") lines.push("--head");
+  else if (method !== (body ? "POST" : "GET")) lines.push(`-X ${quoted(method)}`);
+  if (socket) lines.push(`--unix-socket ${quoted(socket)}`);
+  if (about.asks_for_keys) lines.push('-H "Authorization: Bearer $WEIR_KEY"');
+  if (body) lines.push("-H 'Content-Type: application/json'");
+  if (body.length > LONGEST_ARGUMENT) {
+    lines.unshift(`printf %s ${quoted(body)} |`);
+    lines.push("--data-binary @-");
+  } else if (body) {
+    lines.push(`--data-raw ${quoted(body)}`);
+  }
+  return lines.join(" \\\n  ");
 }

@@ -8,5 +8,5 @@ export function currentRoute() {
 /** A field that is null is left out. An empty one stays: `key=` asks for the requests that had no key. */
 export function link(path, query = {}) {
   const fields = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null)).toString();
-  return `#/${path}${fields && `?${fields}`}`;
+  return fields ? `#/${path}?${fields}` : `#/${path}`;
 }

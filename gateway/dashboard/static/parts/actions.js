@@ -3,6 +3,9 @@
 import { ApiError } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 
+/** The place where a button says what went wrong. */
+export const complaintLine = () => h("p.complaint", { role: "status" });
+
 /** `act` resolves to the button's label until it is left. If it fails, `complaint` says why. */
 export function action(label, act, complaint, selector = "button.plain") {
   async function onclick() {
@@ -14,7 +17,9 @@ export function action(label, act, complaint, selector = "button.plain") {
       complaint.replaceChildren(error.message);
     }
   }
-  const reset = () => (button.textContent = label);
+  function reset() {
+    button.textContent = label;
+  }
   const button = h(selector, { type: "button", onclick, onblur: reset, onpointerleave: reset }, label);
   return button;
 }

@@ -6,26 +6,33 @@ import { badge, bar, name, note, track } from "./blocks.js";
 
 export const server = ({ backend, replica }) => (replica ? `${backend} at ${replica}` : backend);
 
-export function attemptList({ attempts, passed_over: passed, ended: all, first_content: first, capture }) {
-  function row(attempt, at) {
-    const { profile, began, ended, cause, resumed_after: resumed } = attempt;
-    const [tone, label] = stateOf(attempt);
-    const content = first >= began && first <= ended ? first : began;
-    const said = capture?.attempt_errors[at] ?? cause;
-    return h(
-      "li",
-      target(attempt, profile && ` · ${profile} profile`),
-      h("div", badge(tone, label)),
-      track(
-        content > began && bar("pale", began / all, ended / all),
-        bar(tone === "good" ? "accent" : tone, content / all, ended / all),
-      ),
-      h("span.number", duration(ended - began)),
-      resumed != null && h("p.remark", `It took over the stream after ${counted(resumed, "token")}.`),
-      said && h("p.said", said),
-    );
-  }
-  return h("ol.card.attempts", passed.map(passedOver), attempts.map(row));
+export function attemptList(request) {
+  const rows = request.attempts.map((attempt, index) => {
+    const failure = request.capture?.attempt_errors[index] ?? attempt.cause;
+    return attemptRow(attempt, failure, request);
+  });
+  return h("ol.card.attempts", request.passed_over.map(passedOverRow), rows);
+}
+
+function attemptRow(attempt, failure, request) {
+  const { profile, began, ended, resumed_after: resumedAfter } = attempt;
+  const [tone, label] = stateOf(attempt);
+  return h(
+    "li",
+    target(attempt, profile && ` · ${profile} profile`),
+    h("div", badge(tone, label)),
+    timeBar(attempt, request, tone === "good" ? "accent" : tone),
+    h("span.number", duration(ended - began)),
+    resumedAfter != null && h("p.remark", `It took over the stream after ${counted(resumedAfter, "token")}.`),
+    failure && h("p.said", failure),
+  );
+}
+
+/** The attempt's part of the request's time. It is pale until the first content. */
+function timeBar({ began, ended }, { first_content: firstContent, ended: all }, tone) {
+  const gaveFirstContent = firstContent > began && firstContent <= ended;
+  if (!gaveFirstContent) return track(bar(tone, began / all, ended / all));
+  return track(bar("pale", began / all, ended / all), bar(tone, firstContent / all, ended / all));
 }
 
 function stateOf({ open, error }) {
@@ -36,5 +43,5 @@ function stateOf({ open, error }) {
 
 const target = (attempt, more) => h("div", h("b.name", server(attempt)), note(name(attempt.model), more));
 
-const passedOver = (skipped) =>
+const passedOverRow = (skipped) =>
   h("li.passed", target(skipped), h("div", badge("idle", "passed over")), h("p", prose(`It ${skipped.reason}.`)));

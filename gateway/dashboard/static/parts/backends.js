@@ -6,7 +6,7 @@ import { link } from "../lib/route.js";
 import { badge, note, table } from "./blocks.js";
 import { drawBars } from "./chart.js";
 
-const COLUMNS = [
+const BACKEND_COLUMNS = [
   ["Backend", "lead"],
   ["Health"],
   ["Attempts"],
@@ -15,85 +15,107 @@ const COLUMNS = [
   ["Failed", "number"],
   ["Repaired", "number"],
 ];
-const LONG_WAIT = 2;
+const REPLICA_COLUMNS = [["Replica"], ["Health"], ["Why"], ["Requests", "number"]];
+const LONG_WAIT_SECONDS = 2;
 const STATES = {
-  healthy: ["good", "Healthy"],
-  flaky: ["warn", "Some failures"],
-  failing: ["bad", "Failing"],
-  unused: ["idle", "No traffic"],
-  busy: ["warn", "Busy"],
-  silent: ["warn", "Seems stalled"],
-  stalled: ["bad", "Stalled"],
-  out_of_turn: ["bad", "Out of turn"],
+  healthy: { tone: "good", label: "Healthy" },
+  flaky: { tone: "warn", label: "Some failures" },
+  failing: { tone: "bad", label: "Failing" },
+  unused: { tone: "idle", label: "No traffic" },
+  busy: { tone: "warn", label: "Busy" },
+  silent: { tone: "warn", label: "Seems stalled" },
+  stalled: { tone: "bad", label: "Stalled" },
+  out_of_turn: { tone: "bad", label: "Out of turn" },
 };
 
-export const backendTable = (backends) => table("backends", COLUMNS, backends.map(row));
+export const backendTable = (backends) => table("backends", BACKEND_COLUMNS, backends.map(backendRow));
+
+export function replicaTable(backends) {
+  const rows = backends.flatMap((backend) => backend.replicas.map((replica) => replicaRow(replica, backend)));
+  return table("replicas", REPLICA_COLUMNS, rows);
+}
+
+export const hasSeveralReplicas = ({ replicas }) => replicas.length > 1;
 
 export const inTrouble = ({ state }) => state !== "healthy" && state !== "busy";
 
 /** weir sends traffic to any backend that it knows nothing against, which is less than knowing that it works. */
 export function stateOf({ state, total, active, replicas }) {
   const troubled = replicas.filter(inTrouble).length;
-  if (troubled > 0 && troubled < replicas.length)
-    return ["warn", `${replicas.length - troubled} of ${replicas.length} in turn`];
+  if (troubled > 0 && troubled < replicas.length) {
+    return { tone: "warn", label: `${troubled} of ${replicas.length} in trouble` };
+  }
   if (state !== "healthy") return STATES[state];
   if (!total.count && !active) return STATES.unused;
-  const failed = total.failed / total.count;
-  if (failed > 0.5) return STATES.failing;
-  return failed > 0.05 ? STATES.flaky : STATES.healthy;
+  const failedShare = total.failed / total.count;
+  if (failedShare > 0.5) return STATES.failing;
+  if (failedShare > 0.05) return STATES.flaky;
+  return STATES.healthy;
 }
 
-export const waits = ({ waiting, longest_wait: longest }) =>
-  `${count(waiting)} waiting, ${waiting > 1 ? "the longest " : ""}for ${duration(longest)}`;
-
-/** A table of the replicas, if any backend has more than one. */
-export function replicaTable(backends) {
-  const rows = backends.flatMap(({ name, replicas, total }) =>
-    replicas.map((each) => [
-      [h("a.row-link.name", { href: link("requests", { backend: name, q: each.replica }) }, each.replica), note(name)],
-      badge(...STATES[each.state === "healthy" && !total.count && !each.active ? "unused" : each.state]),
-      [reason(each), each.waiting > 0 && note(waits(each))],
-      `${each.active} active · ${each.queued} queued`,
-    ]),
-  );
-  const columns = [["Replica"], ["Health"], ["Why"], ["Requests", "number"]];
-  return backends.some(({ replicas }) => replicas.length > 1) && table("replicas", columns, rows);
+export function waits({ waiting, longest_wait: longest }) {
+  if (waiting === 1) return `1 waiting, for ${duration(longest)}`;
+  return `${count(waiting)} waiting, the longest for ${duration(longest)}`;
 }
 
-function row(backend) {
-  const { name, type, models, total, faults } = backend;
-  const [worst] = Object.entries(faults).sort((a, b) => b[1] - a[1]);
-  const speed = total.streamed_tokens > 0 && total.streamed_seconds > 0.01;
+const stateBadge = ({ tone, label }) => badge(tone, label);
+const reason = (server) => server.reason && h("p.reason", prose(`It ${server.reason}.`));
+const load = ({ active, queued }) => `${active} active · ${queued} queued`;
+const toRequests = (text, query) => h("a.row-link.name", { href: link("requests", query) }, text);
+
+function replicaRow(replica, backend) {
+  const isUnused = replica.state === "healthy" && !backend.total.count && !replica.active;
   return [
-    [h("a.row-link.name", { href: link("requests", { backend: name }) }, name), note(`${type} · ${models.join(", ")}`)],
-    health(backend),
-    h("div.spark", sparkline(backend.steps), count(total.count ?? 0)),
-    [duration(total.p50), total.p95 && note(`p95 ${duration(total.p95)}`)],
-    [duration(total.first_p50), speed && note(`${count(total.streamed_tokens / total.streamed_seconds)} tokens/s`)],
-    [h(total.failed ? "b.bad" : "span", percent(total.failed, total.count)), worst && note(words(worst[0]))],
-    [
-      h(total.repaired ? "b.repair" : "span", percent(total.repaired, total.answered)),
-      total.observed > 0 && note(`${percent(total.observed, total.answered)} observed`),
-    ],
+    [toRequests(replica.replica, { backend: backend.name, replica: replica.replica }), note(backend.name)],
+    stateBadge(isUnused ? STATES.unused : STATES[replica.state]),
+    [reason(replica), replica.waiting > 0 && note(waits(replica))],
+    load(replica),
   ];
 }
 
-const reason = (server) => server.reason && h("p.reason", prose(`It ${server.reason}.`));
+function backendRow(backend) {
+  const { name, type, models, total } = backend;
+  return [
+    [toRequests(name, { backend: name }), note(`${type} · ${models.join(", ")}`)],
+    health(backend),
+    h("div.spark", sparkline(backend.steps), count(total.count)),
+    [duration(total.p50), total.p95 && note(`p95 ${duration(total.p95)}`)],
+    [duration(total.first_p50), speed(total)],
+    failures(backend),
+    repairs(total),
+  ];
+}
 
 function health(backend) {
-  const { active, queued, engine, replicas, longest_wait: longest } = backend;
+  const { engine } = backend;
   return [
-    badge(...stateOf(backend)),
-    replicas.length < 2 && reason(backend),
-    longest >= LONG_WAIT && note(waits(backend)),
-    note(`${active} active · ${queued} queued`),
+    stateBadge(stateOf(backend)),
+    !hasSeveralReplicas(backend) && reason(backend),
+    backend.longest_wait >= LONG_WAIT_SECONDS && note(waits(backend)),
+    note(load(backend)),
     engine && note(`batch ${engine.running} · ${engine.waiting} waiting · KV ${percent(engine.kv_usage, 1)}`),
+  ];
+}
+
+function speed({ streamed_tokens: tokens, streamed_seconds: seconds }) {
+  return tokens > 0 && seconds > 0.01 && note(`${count(tokens / seconds)} tokens/s`);
+}
+
+function failures({ total, faults }) {
+  const [commonest] = Object.keys(faults).sort((a, b) => faults[b] - faults[a]);
+  return [h(total.failed ? "b.bad" : "span", percent(total.failed, total.count)), commonest && note(words(commonest))];
+}
+
+function repairs({ repaired, observed, answered }) {
+  return [
+    h(repaired ? "b.repair" : "span", percent(repaired, answered)),
+    observed > 0 && note(`${percent(observed, answered)} observed`),
   ];
 }
 
 function sparkline(steps) {
   const top = Math.max(1, ...steps.map((step) => step.count));
   const values = steps.map((step) => [step.count - step.failed, step.failed]);
-  const bars = drawBars(values, [{ tone: "accent" }, { tone: "bad" }], (value) => (100 * value) / top);
+  const bars = drawBars(values, [{ tone: "accent" }, { tone: "bad" }], top);
   return svg("svg", { viewBox: `0 0 ${steps.length} 100`, preserveAspectRatio: "none", "aria-hidden": "true" }, bars);
 }

@@ -20,25 +20,29 @@ export const field = (label, control) => h("label.field", h("span", label), cont
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
 
 /** A bar from `start` to `end`, both shares of its width. */
-export const bar = (tone, start, end) =>
-  svg(`rect.${tone}`, { x: `${100 * start}%`, width: `${Math.max(100 * (end - start), 0.5)}%`, height: "100%", rx: 3 });
+export function bar(tone, start, end) {
+  const width = Math.max(100 * (end - start), 0.5);
+  return svg(`rect.${tone}`, { x: `${100 * start}%`, width: `${width}%`, height: "100%", rx: 3 });
+}
 
 export const track = (...bars) => svg("svg.track", { "aria-hidden": "true" }, bars);
 
 /** A column is `[title, classes]`. On a narrow screen each row becomes a card, with the titles as labels. */
 export function table(kind, columns, rows) {
-  const cell = (content, at) => h("td", { class: columns[at][1], "data-label": columns[at][0] }, h("div", content));
+  function cell(content, index) {
+    const [title, classes] = columns[index];
+    return h("td", { class: classes, "data-label": title }, h("div", content));
+  }
   const titles = columns.map(([title, classes]) => h("th", { class: classes, scope: "col" }, title));
   const body = rows.map((row) => h("tr", row.map(cell)));
   return h("div.card", h(`table.${kind}`, h("thead", h("tr", titles)), h("tbody", body)));
 }
 
+/** Radio buttons. An option is `[value, text]`. */
 export function choice(label, options, chosen, choose) {
-  const option = ([value, text]) =>
-    h(
-      "label",
-      h("input", { type: "radio", name: label, checked: value === chosen, onchange: () => choose(value) }),
-      text,
-    );
+  function option([value, text]) {
+    const radio = h("input", { type: "radio", name: label, checked: value === chosen, onchange: () => choose(value) });
+    return h("label", radio, text);
+  }
   return h("div.choice", { role: "radiogroup", "aria-label": label }, options.map(option));
 }

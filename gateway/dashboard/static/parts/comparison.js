@@ -1,100 +1,106 @@
 // What the backend sent beside what the client got. All fields are compared as one text, so that words which a
 // repair took from one field to another show as moved.
+//
+// A text is cut into pieces, each `{ text, key, change }`. Two pieces are the same if their keys are.
 
 import { shared } from "../lib/diff.js";
 import { h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { fieldList, fieldsOf } from "./reply.js";
 
+/** A tag, a word, a run of spaces, or any one character. */
 const TOKEN = /<[^<>\s]{1,40}>|[\p{L}\p{N}_]+|\s+|[^]/gu;
 const INDIVISIBLE = new Set(["id", "finish", "error"]);
 const TAGS = { removed: "del", added: "ins", moved: "mark" };
 const MOST_CHOICES = 16;
-const CONTEXT_LINES = 4;
-const CONTEXT_CHARACTERS = 300;
+const BY_LINES = { noun: "lines", context: 4, split: (text) => text.split(/(?<=\n)/) };
+const BY_CHARACTERS = { noun: "characters", context: 300, split: (text) => [...text] };
 
 /** What the marks in a comparison mean. */
 export function legend(compared) {
   const used = Object.entries(TAGS).filter(([, tag]) => compared.querySelector(tag));
-  return used.length
-    ? h(
-        "span.key",
-        used.map(([change, tag]) => h(tag, change)),
-      )
-    : h("span", "No difference");
+  if (!used.length) return h("span", "No difference");
+  const samples = used.map(([change, tag]) => h(tag, change));
+  return h("span.key", samples);
 }
 
-export const sideBySide = (titles, left, right) =>
-  h("div.card.sides", h("div.side", h("h3", titles[0]), left), h("div.side", h("h3", titles[1]), right));
+export function sideBySide([leftTitle, rightTitle], left, right) {
+  return h("div.card.sides", h("div.side", h("h3", leftTitle), left), h("div.side", h("h3", rightTitle), right));
+}
 
+/** `before` and `after` are lists of choices. */
 export function comparison(before, after) {
   const choices = Math.max(before.length, after.length);
-  const rows = Array.from({ length: Math.min(choices, MOST_CHOICES) }, (_, at) => {
-    const sent = before[at] ? fieldsOf(before[at], before[at].raw_finish_reason) : [];
-    const got = after[at] ? fieldsOf(after[at]) : [];
-    highlight(sent, got);
-    const titles = ["The backend sent", "The client got"].map((title) =>
-      choices > 1 ? `${title}, choice ${at}` : title,
-    );
-    return sideBySide(
-      titles,
-      ...[sent, got].map((fields) => (fields.length ? fieldList(fields) : h("p.none", "Nothing"))),
-    );
-  });
+  const rows = [];
+  for (let index = 0; index < Math.min(choices, MOST_CHOICES); index++) {
+    rows.push(compareChoice(before[index], after[index], choices > 1 ? `, choice ${index}` : ""));
+  }
   return h("div", rows, choices > MOST_CHOICES && h("p.footnote", `The first ${MOST_CHOICES} of ${choices} choices.`));
 }
 
+function compareChoice(before, after, which) {
+  const sent = before ? fieldsOf(before, before.raw_finish_reason) : [];
+  const got = after ? fieldsOf(after) : [];
+  highlight(sent, got);
+  const side = (fields) => (fields.length ? fieldList(fields) : h("p.none", "Nothing"));
+  return sideBySide([`The backend sent${which}`, `The client got${which}`], side(sent), side(got));
+}
+
+/** Gives each field its `shown`: its text with the changes marked. */
 function highlight(sent, got) {
-  const [left, right] = [tokens(sent, "removed"), tokens(got, "added")];
-  for (const [x, y] of shared(...[left, right].map((side) => side.map((token) => token.key)))) {
-    left[x].change = right[y].change = left[x].field.kind === right[y].field.kind ? null : "moved";
+  const left = sent.flatMap((field) => tokensOf(field, "removed"));
+  const right = got.flatMap((field) => tokensOf(field, "added"));
+  for (const [old, current] of samePieces(left, right)) {
+    const change = old.field.kind === current.field.kind ? null : "moved";
+    old.change = change;
+    current.change = change;
   }
-  for (const [field, own] of Map.groupBy([...left, ...right], (token) => token.field)) {
-    field.shown = marked(own).map(foldedText);
+  for (const [field, tokens] of Map.groupBy([...left, ...right], (token) => token.field)) {
+    field.shown = marked(tokens, BY_CHARACTERS);
   }
 }
 
-function tokens(fields, change) {
-  return fields.flatMap((field) => {
-    const { kind, text } = field;
-    if (INDIVISIBLE.has(kind)) return { field, text, key: `${kind} ${text}`, change };
-    return text.match(TOKEN).map((word) => ({ field, text: word, key: word, change }));
-  });
+function tokensOf(field, change) {
+  const { kind, text } = field;
+  if (INDIVISIBLE.has(kind)) return [{ field, text, key: `${kind} ${text}`, change }];
+  return text.match(TOKEN).map((token) => ({ field, text: token, key: token, change }));
+}
+
+/** Two texts, with the lines that only one has marked. */
+export function markedLines(before, after) {
+  if (before === after) return [before, after];
+  const left = linesOf(before, "removed");
+  const right = linesOf(after, "added");
+  for (const pair of samePieces(left, right)) {
+    for (const line of pair) line.change = null;
+  }
+  return [marked(left, BY_LINES), marked(right, BY_LINES)];
+}
+
+/** A comma at the end of a line makes no difference. */
+function linesOf(text, change) {
+  return text.split("\n").map((line) => ({ text: `${line}\n`, key: line.replace(/,$/, ""), change }));
+}
+
+function samePieces(left, right) {
+  const keysOf = (pieces) => pieces.map((piece) => piece.key);
+  return shared(keysOf(left), keysOf(right)).map(([x, y]) => [left[x], right[y]]);
 }
 
 /** Neighbours with the same change share one element. */
-function marked(pieces) {
+function marked(pieces, folding) {
   const runs = [];
   for (const { text, change } of pieces) {
     if (runs.at(-1)?.change === change) runs.at(-1).text += text;
     else runs.push({ text, change });
   }
-  return runs.map(({ text, change }) => (change ? h(TAGS[change], text) : text));
+  return runs.map(({ text, change }) => (change ? h(TAGS[change], text) : folded(text, folding)));
 }
 
-/** Two texts, with the lines that only one has marked. A comma at the end of a line makes no difference. */
-export function markedLines(before, after) {
-  const lines = (text, change) => text.split("\n").map((line) => ({ text: `${line}\n`, change }));
-  const [left, right] = [lines(before, "removed"), lines(after, "added")];
-  for (const [x, y] of shared(...[left, right].map((side) => side.map(({ text }) => text.replace(",\n", "\n"))))) {
-    left[x].change = right[y].change = null;
-  }
-  return [marked(left), marked(right)].map((runs) => (runs.length > 1 ? runs.map(foldedLines) : runs));
-}
-
-// These two hide the middle of a long unchanged run, so that every change is in sight.
-
-function foldedLines(run) {
-  const lines = typeof run === "string" ? run.split(/(?<=\n)/) : [];
-  return folded(lines, CONTEXT_LINES, "lines") ?? run;
-}
-
-function foldedText(run) {
-  return folded(typeof run === "string" ? [...run] : [], CONTEXT_CHARACTERS, "characters") ?? run;
-}
-
-function folded(items, context, noun) {
-  if (items.length < 4 * context) return null;
+/** Hides the middle of a long unchanged text, so that every change is in sight. */
+function folded(text, { noun, context, split }) {
+  const items = split(text);
+  if (items.length < 4 * context) return text;
   const middle = items.slice(context, -context);
   function onclick({ target }) {
     target.parentNode.focus();

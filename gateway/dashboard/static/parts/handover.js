@@ -1,38 +1,49 @@
 // The ways to hand a request to someone else: its link, a curl command, and a recording for `weir replay`.
 
-import { ApiError, call, get } from "../lib/api.js";
+import { ApiError, download, get } from "../lib/api.js";
 import { curl, isSafeToPaste } from "../lib/curl.js";
 import { h, prose } from "../lib/dom.js";
-import { action, copy, save } from "./actions.js";
+import { action, complaintLine, copy, save } from "./actions.js";
+
+export const copyLink = (complaint) => action("Copy link", () => copy(location.href), complaint);
 
 export function handover(request) {
   const { number, capture } = request;
-  const [complaint, hint] = [h("p.complaint", { role: "status" }), h("p.footnote")];
-  const file = `weir-request-${number}.json`;
+  const complaint = complaintLine();
+  const hint = h("p.footnote");
   let wire = null;
 
-  async function asCurl() {
+  async function copyCurl() {
     wire ??= await get(`wire/${number}`);
-    const { text, whole } = wire.body;
-    if (!whole) throw new ApiError("This request's body is too large to keep whole, so it cannot be sent again.");
-    if (!text) throw new ApiError("weir read no body of this request, so there is nothing to send again.");
-    if (!isSafeToPaste(text) || text.startsWith("--")) throw new ApiError("This request's body is not JSON text.");
-    return copy(curl(wire.path === "/ui/playground" ? "/v1/chat/completions" : wire.path, text));
+    const obstacle = whyNoCurl(wire, request);
+    if (obstacle) throw new ApiError(obstacle);
+    const target = wire.target === "/ui/playground" ? "/v1/chat/completions" : wire.target;
+    return copy(curl(wire.method, target, wire.body.text));
   }
 
-  async function download() {
+  async function saveRecording() {
     if (!capture.has_recording) throw new ApiError(whyNoRecording(request));
-    const response = await call(`data/recording/${number}`, {});
+    const recording = await download(`recording/${number}`);
+    const file = `weir-request-${number}.json`;
     hint.replaceChildren(...prose(`To see it before and after its repairs, run \`weir replay ${file}\`.`));
-    return save(await response.blob(), file);
+    return save(recording, file);
   }
 
   const buttons = [
-    action("Copy link", () => copy(location.href), complaint),
-    capture && action("Copy as curl", asCurl, complaint),
-    capture && action("Download recording", download, complaint),
+    copyLink(complaint),
+    capture && action("Copy as curl", copyCurl, complaint),
+    capture && action("Download recording", saveRecording, complaint),
   ];
   return h("div.handover", h("div.actions", buttons), complaint, hint);
+}
+
+function whyNoCurl({ method, content_type: contentType, body }, { attempts, outcome }) {
+  if (contentType === "multipart/form-data") return "This request is a form, and a command cannot hold its files.";
+  if (!body.whole) return "This request's body is too large to keep whole, so it cannot be sent again.";
+  if (!body.is_utf8 || !isSafeToPaste(body.text)) return "This request's body is not JSON text.";
+  const wasRefusedUnread = method === "POST" && !body.text && !attempts.length && outcome !== "ok";
+  if (wasRefusedUnread) return "weir read no body of this request, so there is nothing to send again.";
+  return null;
 }
 
 function whyNoRecording({ attempts }) {

@@ -20,7 +20,8 @@ function label({ outcome, status, error }) {
   if (outcome === "open") return "In flight";
   if (outcome === "left") return "Left";
   if (error === "cancelled_by_admin") return "Cancelled";
-  return outcome !== "ok" && status === 200 ? "Broke" : status;
+  if (outcome !== "ok" && status === 200) return "Broke"; // A stream's status leaves before it fails.
+  return status;
 }
 
 export const problem = ({ outcome, error }) => (outcome === "left" ? "the client left" : words(error));

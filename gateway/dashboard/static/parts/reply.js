@@ -17,8 +17,6 @@ export function fieldsOf(reply, finish = reply.finish_reason) {
 const LABELS = { call: "tool call", id: "call id" };
 
 /** A field's `shown`, if it has one, stands for its text. */
-export const fieldList = (fields) =>
-  h(
-    "dl.fields",
-    fields.map(({ kind, text, shown }) => h(`div.${kind}`, h("dt", LABELS[kind] ?? kind), h("dd", shown ?? text))),
-  );
+const entry = ({ kind, text, shown }) => h(`div.${kind}`, h("dt", LABELS[kind] ?? kind), h("dd", shown ?? text));
+
+export const fieldList = (fields) => h("dl.fields", fields.map(entry));

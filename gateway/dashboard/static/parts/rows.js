@@ -1,7 +1,7 @@
 // Requests as the rows of a table.
 
 import { h } from "../lib/dom.js";
-import { clock, count, duration } from "../lib/format.js";
+import { count, duration, moment, NONE } from "../lib/format.js";
 import { link } from "../lib/route.js";
 import { server } from "./attempts.js";
 import { name, note, table } from "./blocks.js";
@@ -18,7 +18,7 @@ const ENDED = [
   ["Took", "number"],
 ];
 const IN_FLIGHT = [["Age"], ["Model and id"], ["Backend"], ["Waits for"], ["Key and user"]];
-const LONG = 30;
+const OLD_AFTER_SECONDS = 30;
 
 export const endedTable = (requests) => table("requests", ENDED, requests.map(endedRow));
 export const inFlightTable = (requests) => table("flying", IN_FLIGHT, requests.map(inFlightRow));
@@ -28,16 +28,14 @@ const subject = ({ model, path, id }) => [name(model ?? path), h("small.name.id"
 
 function endedRow(request) {
   const { at, attempts, repairs, cache, prompt_tokens: prompt } = request;
+  const chips = Object.entries(repairs).map(([repair, mode]) => chip(repair, mode));
   return [
-    opener(request, clock(at)),
+    opener(request, moment(at)),
     outcome(request),
     subject(request),
     [cache === "hit" ? "cache" : trail(attempts), request.outcome !== "ok" && note(problem(request))],
-    h(
-      "div.chips",
-      Object.entries(repairs).map(([repair, mode]) => chip(repair, mode)),
-    ),
-    prompt == null ? "–" : `${count(prompt)} → ${count(request.completion_tokens)}`,
+    h("div.chips", chips),
+    prompt == null ? NONE : `${count(prompt)} → ${count(request.completion_tokens)}`,
     duration(request.ended),
   ];
 }
@@ -45,19 +43,23 @@ function endedRow(request) {
 function inFlightRow(request) {
   const { ended: age, attempts, key, user } = request;
   return [
-    opener(request, h(age > LONG ? "b.warn" : "b", duration(age))),
+    opener(request, h(age > OLD_AFTER_SECONDS ? "b.warn" : "b", duration(age))),
     subject(request),
     trail(attempts),
     waitsFor(request),
-    [key ? name(key) : "–", user && note(name(user))],
+    [key ? name(key) : NONE, user && note(name(user))],
   ];
 }
 
 /** The servers in the order that they were tried. A run of failures on one counts once. */
 function trail(attempts) {
-  if (!attempts.length) return "–";
+  if (!attempts.length) return NONE;
   const failsAgain = (attempt, next) => next?.error && server(next) === server(attempt);
-  const stops = attempts.filter((attempt, at) => !failsAgain(attempt, attempts[at + 1]));
-  const hasFailed = ({ error }) => error && error !== "cancelled";
-  return stops.map((attempt, at) => [at > 0 && " → ", h(hasFailed(attempt) ? "s.stop" : "span.stop", server(attempt))]);
+  const shown = attempts.filter((attempt, index) => !failsAgain(attempt, attempts[index + 1]));
+  return shown.map((attempt, index) => [index > 0 && " → ", struckIfFailed(attempt)]);
+}
+
+function struckIfFailed(attempt) {
+  const hasFailed = attempt.error && attempt.error !== "cancelled";
+  return h(hasFailed ? "s.tried" : "span.tried", server(attempt));
 }

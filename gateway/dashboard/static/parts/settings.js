@@ -3,6 +3,7 @@
 import { about } from "../lib/about.js";
 import { get } from "../lib/api.js";
 import { fillIn, h, valuesOf } from "../lib/dom.js";
+import { parseExactly } from "../lib/format.js";
 import { field } from "./blocks.js";
 
 const WEATHER = {
@@ -15,6 +16,11 @@ const WEATHER = {
 };
 const NUMBERS = { temperature: "Temperature", top_p: "Top p", max_tokens: "Max tokens" };
 const STREAMED = { stream: true, stream_options: { include_usage: true } };
+
+/** A dashboard that is open to this machine was opened with no key, though its clients may need one. */
+const needsClientKey = () => about.asks_for_keys && !about.user;
+
+const isObject = (value) => value !== null && Object.getPrototypeOf(value) === Object.prototype;
 
 export function settings(stored) {
   const model = h("select", { name: "model" });
@@ -42,55 +48,58 @@ export function settings(stored) {
       [h("label.check", offer, "Offer tools"), tools],
     ),
   );
-  const listeners = { oninput: tidy, onsubmit: (event) => event.preventDefault() };
+  const listeners = { oninput: showWhatApplies, onsubmit: (event) => event.preventDefault() };
   const node = h("form.card.settings", listeners, h("div.form", field("Model", model), other, keyField), parameters);
-  let configured = null;
+  let listedFor = null; // The user and the config's models, when the names were last asked for.
 
-  function tidy() {
+  const chosenModel = () => (model.length ? model.value : stored.model);
+
+  function showWhatApplies() {
     other.hidden = Boolean(model.value) || !model.length;
     tools.hidden = !offer.checked;
-    keyField.hidden = !about.asks_for_keys || Boolean(about.user);
+    keyField.hidden = !needsClientKey();
     for (const each of [more, tools]) each.setCustomValidity("");
   }
 
   /** Asks for the names again if the config's have changed, or `anyway`: a wildcard's come from its backends. */
   async function refresh(anyway) {
-    keyField.hidden = !about.asks_for_keys || Boolean(about.user);
-    const names = JSON.stringify([about.user, about.models]);
-    if (!anyway && names === configured) return;
+    keyField.hidden = !needsClientKey();
+    const current = JSON.stringify([about.user, about.models]);
+    if (!anyway && current === listedFor) return;
     const { models } = await get("models");
-    const chosen = model.length ? model.value : stored.model;
+    const chosen = chosenModel();
     const option = (value, text = value) => h("option", { value, selected: value === chosen }, text);
     model.replaceChildren(...models.map((name) => option(name)), option("", "Another name…"));
-    configured = names;
-    tidy();
+    listedFor = current;
+    showWhatApplies();
   }
 
-  /** The JSON in a field. If it is not `fit`, the field says so and this is undefined. */
-  function read(textarea, kind, fit) {
+  /** The JSON in a field. If it is not of that kind, the field says so and this is null. */
+  function read(textarea, kind, isOfKind) {
     let problem = `This must be a JSON ${kind}.`;
     try {
-      const value = JSON.parse(textarea.value);
-      if (fit(value)) return value;
+      const value = parseExactly(textarea.value);
+      if (isOfKind(value)) return value;
     } catch (error) {
       problem = `This is not JSON: ${error.message}`;
     }
     parameters.open = true;
     textarea.setCustomValidity(problem);
     textarea.reportValidity();
+    return null;
   }
 
   /** The request for these messages, or null if a field is wrong. */
   function body(messages) {
-    const offered = offer.checked ? read(tools, "list", Array.isArray) : null;
-    const extra = more.value.trim() ? read(more, "object", (value) => value?.constructor === Object) : {};
-    if (offered === undefined || extra === undefined) return null;
+    const offered = offer.checked ? read(tools, "list", Array.isArray) : [];
+    const extra = more.value.trim() ? read(more, "object", isObject) : {};
+    if (!offered || !extra) return null;
     const values = valuesOf(node);
     const given = Object.keys(NUMBERS).filter((name) => values[name] !== "");
     return {
       model: model.value || other.value.trim() || undefined,
       messages: system.value ? [{ role: "system", content: system.value }, ...messages] : messages,
-      tools: offered ?? undefined,
+      tools: offered.length ? offered : undefined,
       ...Object.fromEntries(given.map((name) => [name, Number(values[name])])),
       ...extra,
       ...STREAMED,
@@ -98,12 +107,12 @@ export function settings(stored) {
   }
 
   fillIn(node, { tools: JSON.stringify([WEATHER], null, 2), ...stored });
-  tidy();
+  showWhatApplies();
   return {
     node,
     refresh,
     body,
-    values: () => ({ ...valuesOf(node), model: model.length ? model.value : stored.model }),
+    values: () => ({ ...valuesOf(node), model: chosenModel() }),
     /** Undefined stands for the key that the dashboard was opened with. */
     key: () => (keyField.hidden ? undefined : key.value.trim()),
   };

@@ -3,20 +3,23 @@
 import { get } from "../lib/api.js";
 import { choice } from "./blocks.js";
 
-const SPANS = [
+const SPANS = new Map([
   ["5m", "5 minutes"],
   ["1h", "1 hour"],
   ["24h", "24 hours"],
-];
+]);
 
 let span = "5m";
 
 export const currentSpan = () => span;
 
-export const spanInWords = (which = span) => `the last ${new Map(SPANS).get(which)?.replace(/^1 /, "") ?? which}`;
+export function spanInWords(which = span) {
+  if (which === "1h") return "the last hour";
+  return `the last ${SPANS.get(which) ?? which}`;
+}
 
 export const spanChoice = (update) =>
-  choice("Time span", SPANS, span, (chosen) => {
+  choice("Time span", [...SPANS], span, (chosen) => {
     span = chosen;
     update();
   });

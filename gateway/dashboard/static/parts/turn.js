@@ -11,7 +11,8 @@ import { fieldList, fieldsOf } from "./reply.js";
 const STOPPED = "stopped by you";
 
 export function newTurn(sent) {
-  const id = `play_${crypto.getRandomValues(new BigUint64Array(1))[0].toString(16)}`;
+  const [random] = crypto.getRandomValues(new BigUint64Array(1));
+  const id = `play_${random.toString(16)}`;
   return { id, sent, reply: { reasoning: "", content: "", refusal: "", calls: [] }, report: null };
 }
 
@@ -20,7 +21,8 @@ export const callsOf = ({ reply }) => (reply.finish_reason === "tool_calls" && !
 
 export function isAnswered(turn) {
   const { content, refusal, error, finish_reason: finish } = turn.reply;
-  return Boolean(finish && !error && (content || refusal || callsOf(turn).length));
+  if (error || !finish) return false;
+  return Boolean(content || refusal || callsOf(turn).length);
 }
 
 /** The turn as later requests tell it. */
@@ -40,7 +42,7 @@ export async function ask(turn, body, options, changed) {
   try {
     const response = await call("playground", { method: "POST", headers, body: JSON.stringify(body), ...options });
     for await (const chunk of events(response)) {
-      add(reply, chunk);
+      addChunk(reply, chunk);
       changed();
     }
   } catch (error) {
@@ -56,7 +58,7 @@ export async function findReport(turn) {
   turn.report = listed?.requests[0] ?? null;
 }
 
-function add(reply, { error, choices = [] }) {
+function addChunk(reply, { error, choices = [] }) {
   reply.error ??= error?.message;
   for (const { delta, finish_reason: finish } of choices.filter(({ index }) => index === 0)) {
     reply.reasoning += delta.reasoning_content ?? "";
@@ -72,7 +74,8 @@ function add(reply, { error, choices = [] }) {
 
 export function drawTurn(turn, isRunning) {
   const finish = turn.reply.finish_reason;
-  const fields = fieldsOf(turn.reply, ["stop", "tool_calls"].includes(finish) ? null : finish);
+  const endedAsUsual = finish === "stop" || finish === "tool_calls";
+  const fields = fieldsOf(turn.reply, endedAsUsual ? null : finish);
   const silence = isRunning ? "Waiting for the first token…" : "Nothing came.";
   const answer = h(
     "div.card.answer",
@@ -90,12 +93,10 @@ function footer({ id, report }) {
   if (!report) return h("footer", h("a", { href: link("requests", { q: id }) }, "Find the request"));
   const { number, repairs, attempts, ended, completion_tokens: tokens } = report;
   const repaired = Object.keys(repairs).length > 0;
-  const facts = [
-    attempts.at(-1)?.backend,
-    duration(ended),
-    tokens && counted(tokens, "token"),
-    !repaired && "no repairs",
-  ];
+  const facts = [duration(ended)];
+  if (attempts.length) facts.unshift(attempts.at(-1).backend);
+  if (tokens) facts.push(counted(tokens, "token"));
+  if (!repaired) facts.push("no repairs");
   const open = h("a", { href: link(`requests/${number}`) }, "Open this request →");
-  return [repaired && explained(repairs), h("footer", h("span.name", facts.filter(Boolean).join(" · ")), open)];
+  return [repaired && explained(repairs), h("footer", h("span.name", facts.join(" · ")), open)];
 }

@@ -4,18 +4,20 @@ import { about, address } from "../lib/about.js";
 import { ApiError, get } from "../lib/api.js";
 import { curl } from "../lib/curl.js";
 import { h, patch, prose } from "../lib/dom.js";
-import { action, copy } from "./actions.js";
+import { action, complaintLine, copy } from "./actions.js";
 
 export function welcome() {
-  const [title, url, command, advice] = [h("h3"), h("pre"), h("pre"), h("p.footnote")];
-  const complaint = h("p.complaint", { role: "status" });
-  const copyable = (label, text) =>
-    h(
-      "div.copyable",
-      h("h4", label),
-      text,
-      action("Copy", () => copy(text.textContent), complaint),
-    );
+  const title = h("h3");
+  const url = h("pre");
+  const command = h("pre");
+  const advice = h("p.footnote");
+  const complaint = complaintLine();
+
+  function copyable(label, text) {
+    const button = action("Copy", () => copy(text.textContent), complaint);
+    return h("div.copyable", h("h4", label), text, button);
+  }
+
   const node = h(
     "div.card.welcome",
     { hidden: true },
@@ -27,28 +29,30 @@ export function welcome() {
     complaint,
     h("a.button.primary", { href: "#/playground" }, "Or send one from the playground"),
   );
-  let [listed, asking] = [null, false];
+  let listedModel = null;
+  let isAsking = false;
 
   /** Under a wildcard only the backends know the names, and they may be slow to tell. */
   async function askBackends() {
-    if (listed || asking) return;
-    asking = true;
+    if (listedModel || isAsking) return;
+    isAsking = true;
     try {
-      [listed] = (await get("models")).models;
+      const { models } = await get("models");
+      listedModel = models[0];
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
     }
-    asking = false;
+    isAsking = false;
     draw();
   }
 
-  const named = () => about.models.find((name) => !name.endsWith("*"));
+  const configuredModel = () => about.models.find((name) => !name.endsWith("*"));
 
   function draw() {
-    const model = named() ?? listed;
+    const model = configuredModel() ?? listedModel;
     const body = { model: model ?? "MODEL", messages: [{ role: "user", content: "Hello!" }] };
     patch(url, `${address().url}/v1`);
-    patch(command, curl("/v1/chat/completions", JSON.stringify(body)));
+    patch(command, curl("POST", "/v1/chat/completions", JSON.stringify(body)));
     patch(
       advice,
       about.asks_for_keys && prose("Set `WEIR_KEY` to one of this gateway's keys first. "),
@@ -56,14 +60,16 @@ export function welcome() {
     );
   }
 
-  /** With no `heading` it is hidden. */
-  function show(heading) {
-    node.hidden = !heading;
-    if (!heading) return;
-    patch(title, heading);
-    draw();
-    if (!named()) askBackends();
+  function hide() {
+    node.hidden = true;
   }
 
-  return { node, show };
+  function show(heading) {
+    node.hidden = false;
+    patch(title, heading);
+    draw();
+    if (!configuredModel()) askBackends();
+  }
+
+  return { node, show, hide };
 }

@@ -3,9 +3,10 @@
 import { ApiError, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { pretty } from "../lib/format.js";
+import { server } from "./attempts.js";
 import { markedLines, sideBySide } from "./comparison.js";
 
-export function wire(request, open) {
+export function wire(request, showsReply) {
   let bodies = null;
 
   function fold(title, draw, isOpen) {
@@ -23,7 +24,10 @@ export function wire(request, open) {
     return h("details.card", { open: isOpen, ontoggle }, h("summary", title), content);
   }
 
-  return [fold("The request, and how weir rewrote it", requests, false), fold("The reply's raw bytes", replies, open)];
+  return [
+    fold("The request, and how weir rewrote it", requests, false),
+    fold("The reply's raw bytes", replies, showsReply),
+  ];
 }
 
 const pane = ({ whole }, content) => [
@@ -31,22 +35,25 @@ const pane = ({ whole }, content) => [
   !whole && h("p.footnote", "Too large to keep whole."),
 ];
 
-function requests({ body, calls }, attempts) {
+/** The latest exchange comes first. */
+function requests({ body, exchanges }, attempts) {
   const asked = pretty(body.text);
-  if (!calls.length) return sideBySide(["The client sent", "No backend was called"], pane(body, asked));
-  return calls.toReversed().map(({ attempt, path, sent }) => {
-    const texts = [asked, pretty(sent.text)];
-    const [left, right] = body.whole && sent.whole ? markedLines(...texts) : texts;
-    const target = `${attempts[attempt].backend} got, at ${path}`;
-    return sideBySide(["The client sent", target], pane(body, left), pane(sent, right));
+  if (!exchanges.length) return sideBySide(["The client sent", "No backend was called"], pane(body, asked));
+  return exchanges.toReversed().map(({ attempt, path, sent }) => {
+    const rewritten = pretty(sent.text);
+    const [left, right] = body.whole && sent.whole ? markedLines(asked, rewritten) : [asked, rewritten];
+    const title = `${server(attempts[attempt])} got, at ${path}`;
+    return sideBySide(["The client sent", title], pane(body, left), pane(sent, right));
   });
 }
 
-function replies({ written, calls }, attempts) {
+function replies({ written, exchanges }, attempts) {
   const got = pane(written, written.text);
-  if (!calls.length) return sideBySide(["No backend was called", "The client got"], null, got);
-  return calls.toReversed().map(({ attempt, status, received }, at) => {
-    const source = `${attempts[attempt].backend} ${status ? `sent, with status ${status}` : "did not answer"}`;
-    return sideBySide([source, at ? "" : "The client got"], pane(received, received.text), !at && got);
+  if (!exchanges.length) return sideBySide(["No backend was called", "The client got"], null, got);
+  return exchanges.toReversed().map(({ attempt, status, received }, index) => {
+    const verb = status ? `sent, with status ${status}` : "did not answer";
+    const title = `${server(attempts[attempt])} ${verb}`;
+    if (index > 0) return sideBySide([title, ""], pane(received, received.text));
+    return sideBySide([title, "The client got"], pane(received, received.text), got);
   });
 }

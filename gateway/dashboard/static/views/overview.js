@@ -1,6 +1,6 @@
 import { h, patch } from "../lib/dom.js";
 import { count, duration, money, sum } from "../lib/format.js";
-import { backendTable, inTrouble, replicaTable } from "../parts/backends.js";
+import { backendTable, hasSeveralReplicas, inTrouble, replicaTable } from "../parts/backends.js";
 import { heading, section } from "../parts/blocks.js";
 import { chart } from "../parts/chart.js";
 import { findings } from "../parts/findings.js";
@@ -48,35 +48,39 @@ const CHARTS = [
 
 export function overview(route, update) {
   const charts = CHARTS.map(chart);
-  const plots = h(
-    "div.thirds",
-    { hidden: true },
-    charts.map((each) => each.node),
-  );
-  const [top, rest, start] = [h("div"), h("div"), welcome()];
+  const chartNodes = charts.map((each) => each.node);
+  const plots = h("div.thirds", { hidden: true }, chartNodes);
+  const top = h("div");
+  const tables = h("div");
+  const firstSteps = welcome();
 
   async function refresh() {
     const data = await getForSpan("overview");
-    const [repairs, replicas] = [ranked(data.repairs), replicaTable(data.backends)];
-    plots.hidden = !requestsIn(data.total);
-    charts.forEach((each) => each.show(data));
-    const hasFindings = !plots.hidden || data.backends.some(inTrouble);
-    const inFlight = h("a", { href: "#/requests" }, `${count(data.open_requests)} in flight`);
-    const allRepairs = h("a", { href: "#/repairs" }, "All repairs");
+    const hasTraffic = requestsIn(data.total) > 0;
+    const hasFindings = hasTraffic || data.backends.some(inTrouble);
+    plots.hidden = !hasTraffic;
+    for (const each of charts) each.show(data);
     patch(
       top,
       !data.store_up && h("p.notice.bad", "Redis is not answering, so limits and the cache are not shared."),
       hasFindings && h("div.thirds", findings(data)),
     );
-    patch(
-      rest,
-      section("Backends", inFlight, backendTable(data.backends)),
-      replicas && section("Replicas", null, replicas),
-      repairs.length > 0 && section("Commonest repairs", allRepairs, ranking(repairs.slice(0, TOP_REPAIRS))),
-    );
-    start.show(plots.hidden && !data.open_requests && `No requests in ${spanInWords()}`);
+    patch(tables, sections(data));
+    if (hasTraffic || data.open_requests) firstSteps.hide();
+    else firstSteps.show(`No requests in ${spanInWords()}`);
   }
 
-  const node = h("div", heading("Overview", spanChoice(update)), top, start.node, plots, rest);
+  const node = h("div", heading("Overview", spanChoice(update)), top, firstSteps.node, plots, tables);
   return { title: "Overview", node, refresh };
+}
+
+function sections({ backends, repairs, open_requests: open }) {
+  const commonest = ranked(repairs).slice(0, TOP_REPAIRS);
+  const inFlight = h("a", { href: "#/requests" }, `${count(open)} in flight`);
+  const allRepairs = h("a", { href: "#/repairs" }, "All repairs");
+  return [
+    section("Backends", inFlight, backendTable(backends)),
+    backends.some(hasSeveralReplicas) && section("Replicas", null, replicaTable(backends)),
+    commonest.length > 0 && section("Commonest repairs", allRepairs, ranking(commonest)),
+  ];
 }

@@ -6,22 +6,23 @@ import { ask, callsOf, drawTurn, findReport, isAnswered, messagesOf, newTurn } f
 const STORED = "weir-playground";
 const FRESH = { turns: [], settings: {}, draft: { message: "What is the weather in Lisbon?" } };
 
-let kept = null;
+let built = null;
 
 /** It is built once, so a reply streams on during a look at another page. The tab's storage outlasts a reload. */
 export function playground() {
-  kept ??= build(JSON.parse(sessionStorage.getItem(STORED)) ?? FRESH);
+  built ??= build(JSON.parse(sessionStorage.getItem(STORED)) ?? FRESH);
   let isNewVisit = true;
   async function refresh() {
-    await kept.setup.refresh(isNewVisit);
+    await built.setup.refresh(isNewVisit);
     isNewVisit = false;
   }
-  return { title: "Playground", node: kept.node, refresh };
+  return { title: "Playground", node: built.node, refresh };
 }
 
 function build(stored) {
   const setup = settings(stored.settings);
-  const [thread, results] = [h("ol.thread", { "aria-live": "polite" }), h("div.results")];
+  const thread = h("ol.thread", { "aria-live": "polite" });
+  const results = h("div.results");
   const message = h("textarea", { name: "message", dir: "auto", rows: 2, "aria-label": "Message" });
   const send = h("button.primary", "Send");
   const stop = h("button.plain", { type: "button", onclick: stopReply }, "Stop");
@@ -30,10 +31,14 @@ function build(stored) {
   const keys = h("small", h("kbd", "Ctrl"), " ", h("kbd", "Enter"));
   const form = h("form.card.form.composer", { onsubmit }, results, message, h("div.actions", send, keys, again, stop));
   let turns = stored.turns;
-  let running = null;
+  let running = null; // While a reply streams, the way to abort it.
 
   const answered = () => turns.filter(isAnswered);
-  const openCalls = () => (answered().length ? callsOf(answered().at(-1)) : []);
+
+  function openCalls() {
+    const last = answered().at(-1);
+    return last ? callsOf(last) : [];
+  }
 
   function store() {
     try {
@@ -44,24 +49,21 @@ function build(stored) {
   }
 
   function drawThread() {
-    const follows = form.getBoundingClientRect().bottom < innerHeight + 80;
+    const isAtBottom = form.getBoundingClientRect().bottom < innerHeight + 80;
     const drawn = turns.map((turn) => drawTurn(turn, running && turn === turns.at(-1)));
     patch(thread, drawn.length ? drawn : h("li.none", "Each reply streams in here, with the repairs that it needed."));
-    if (running && follows) form.scrollIntoView({ block: "nearest" });
+    if (running && isAtBottom) form.scrollIntoView({ block: "nearest" });
   }
 
   function draw() {
     const calls = running ? [] : openCalls();
-    const result = (call) => h("textarea.code", { name: `result ${call.id}`, rows: 2, required: true });
-    patch(
-      results,
-      calls.map((call) => field(["Result of ", h("code", name(call.name))], result(call))),
-    );
+    patch(results, calls.map(resultField));
     message.required = !calls.length;
     message.placeholder = calls.length ? "A message to go with it, if you like" : "Message";
     send.disabled = Boolean(running);
     stop.hidden = !running;
-    again.hidden = clear.hidden = Boolean(running) || !turns.length;
+    again.hidden = Boolean(running) || !turns.length;
+    clear.hidden = again.hidden;
     drawThread();
   }
 
@@ -71,7 +73,8 @@ function build(stored) {
     if (!body) return;
     const turn = newTurn(sent);
     if (message.value === draftOf(sent).message) message.value = "";
-    [turns, running] = [[...earlier, turn], new AbortController()];
+    turns = [...earlier, turn];
+    running = new AbortController();
     draw();
     store();
     form.scrollIntoView({ block: "nearest" });
@@ -88,7 +91,7 @@ function build(stored) {
     event.preventDefault();
     if (running) return;
     const values = valuesOf(form);
-    const sent = openCalls().map(({ id }) => ({ role: "tool", tool_call_id: id, content: values[`result ${id}`] }));
+    const sent = openCalls().map(({ id }) => ({ role: "tool", tool_call_id: id, content: values[resultName(id)] }));
     if (message.value) sent.push({ role: "user", content: message.value });
     run(answered(), sent);
   }
@@ -114,17 +117,25 @@ function build(stored) {
   }
 
   const chat = h("div.chat", thread, form);
-  const node = h(
-    "div",
-    { oninput: store, onkeydown },
-    heading("Playground", clear),
-    h("div.playground", setup.node, chat),
-  );
+  const columns = h("div.playground", setup.node, chat);
+  const node = h("div", { oninput: store, onkeydown }, heading("Playground", clear), columns);
   draw();
   fillIn(form, stored.draft);
   return { node, setup };
 }
 
+const resultName = (callId) => `result ${callId}`;
+
+function resultField(call) {
+  const result = h("textarea.code", { name: resultName(call.id), rows: 2, required: true });
+  return field(["Result of ", h("code", name(call.name))], result);
+}
+
 /** The form's fields that would send these messages. */
-const draftOf = (sent) =>
-  Object.fromEntries(sent.map(({ tool_call_id: id, content }) => [id ? `result ${id}` : "message", content]));
+function draftOf(sent) {
+  const draft = {};
+  for (const { role, content, tool_call_id: callId } of sent) {
+    draft[role === "tool" ? resultName(callId) : "message"] = content;
+  }
+  return draft;
+}

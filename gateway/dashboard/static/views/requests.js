@@ -7,7 +7,7 @@ import { endedTable, inFlightTable } from "../parts/rows.js";
 import { spanInWords } from "../parts/span.js";
 import { welcome } from "../parts/welcome.js";
 
-const TYPING = 150;
+const TYPING_MS = 150;
 const FEW_IN_FLIGHT = 5;
 const SHOWN = [
   ["", "All"],
@@ -15,9 +15,10 @@ const SHOWN = [
   ["repaired", "Repaired"],
   ["errors", "Errors"],
 ];
-/** The filters that only a link sets, each with its label. */
-const NARROWED = {
+/** The filters that only a link sets, each with its label and its value in words. */
+const LINKED_FILTERS = {
   backend: (value) => ["backend: ", value || "none"],
+  replica: (value) => ["replica: ", value],
   model: (value) => ["model: ", value || "none"],
   key: (value) => ["key: ", value || "none"],
   user: (value) => ["user: ", value || "none"],
@@ -32,17 +33,20 @@ const NARROWED = {
 export let lastList = link("requests");
 
 export function requests({ query }, update) {
-  const [list, start] = [h("div"), welcome()];
+  const list = h("div");
+  const firstSteps = welcome();
   const pause = h("p.paused", { hidden: true }, "Paused while you scroll or point at the list");
-  let [drawn, typing] = [null, 0];
+  let drawnQuery = null;
+  let typingTimer = 0;
   lastList = link("requests", query);
 
   function filter(change) {
     const changed = Object.entries({ ...query, before: null, ...change });
     query = Object.fromEntries(changed.filter(([, value]) => value != null));
-    history.replaceState(null, "", (lastList = link("requests", query)));
-    clearTimeout(typing);
-    typing = setTimeout(update, TYPING);
+    lastList = link("requests", query);
+    history.replaceState(null, "", lastList);
+    clearTimeout(typingTimer);
+    typingTimer = setTimeout(update, TYPING_MS);
   }
 
   /** Rows must not move while somebody is reading them. A finger leaves its hover behind, so that does not count. */
@@ -55,26 +59,34 @@ export function requests({ query }, update) {
     const asked = query;
     const data = await get("requests", asked);
     if (asked !== query) return;
-    pause.hidden = asked !== drawn || !isBeingRead();
-    if (!pause.hidden) return;
-    drawn = asked;
-    const isFirstVisit = !data.kept && !data.in_flight && query.show !== "open";
-    patch(list, !isFirstVisit && [inFlight(data, query), query.show !== "open" && ended(data, query)]);
-    start.show(isFirstVisit && "No requests yet");
+    const holdsStill = asked === drawnQuery && isBeingRead();
+    pause.hidden = !holdsStill;
+    if (!holdsStill) draw(data);
+  }
+
+  function draw(data) {
+    drawnQuery = query;
+    if (query.show === "open") {
+      firstSteps.hide();
+      patch(list, allInFlight(data));
+    } else if (data.kept || data.in_flight) {
+      firstSteps.hide();
+      patch(list, oldestInFlight(data, query), ended(data, query));
+    } else {
+      firstSteps.show("No requests yet");
+      patch(list);
+    }
   }
 
   function token(field) {
-    const [label, value] = NARROWED[field](query[field]);
+    const [label, value] = LINKED_FILTERS[field](query[field]);
     function onclick({ currentTarget }) {
       currentTarget.remove();
       search.focus();
       filter({ [field]: null });
     }
-    return h(
-      "button.token",
-      { type: "button", title: "Remove this filter", onclick },
-      h("span", label, h("b", name(value))),
-    );
+    const text = h("span", label, h("b", name(value)));
+    return h("button.token", { type: "button", title: "Remove this filter", onclick }, text);
   }
 
   const search = h("input", {
@@ -86,27 +98,27 @@ export function requests({ query }, update) {
     "aria-keyshortcuts": "/",
     oninput: () => filter({ q: search.value || null }),
   });
-  const tokens = Object.keys(NARROWED).filter((field) => field in query);
+  const tokens = Object.keys(LINKED_FILTERS).filter((field) => field in query);
   const shown = choice("Show", SHOWN, query.show ?? "", (show) => filter({ show: show || null }));
-  const node = h(
-    "div",
-    heading("Requests", shown),
-    h("div.filters", search, tokens.map(token)),
-    start.node,
-    list,
-    pause,
-  );
+  const filters = h("div.filters", search, tokens.map(token));
+  const node = h("div", heading("Requests", shown), filters, firstSteps.node, list, pause);
   return { title: "Requests", node, refresh, isHeld: () => !pause.hidden };
 }
 
-function inFlight({ in_flight: all, longest }, query) {
-  const isAlone = query.show === "open";
-  if (!all && isAlone) return empty("Nothing is in flight", "A request shows here from when it arrives until it ends.");
-  if (!all || query.before) return h("section");
-  const rows = isAlone ? longest : longest.slice(0, FEW_IN_FLIGHT);
-  const part = rows.length < all ? `The oldest ${rows.length} of ${count(all)}` : counted(all, "request");
-  const aside = isAlone ? h("span", part) : h("a", { href: link("requests", { ...query, show: "open" }) }, part);
-  return section("In flight", aside, inFlightTable(rows));
+function allInFlight({ in_flight: all, longest }) {
+  if (!all) return empty("Nothing is in flight", "A request shows here from when it arrives until it ends.");
+  return section("In flight", h("span", howMany(longest, all)), inFlightTable(longest));
+}
+
+function oldestInFlight({ in_flight: all, longest }, query) {
+  if (!all || query.before) return h("section"); // It keeps the table below in its place, and so its focus.
+  const oldest = longest.slice(0, FEW_IN_FLIGHT);
+  const toAll = h("a", { href: link("requests", { ...query, show: "open" }) }, howMany(oldest, all));
+  return section("In flight", toAll, inFlightTable(oldest));
+}
+
+function howMany(shown, all) {
+  return shown.length < all ? `The oldest ${shown.length} of ${count(all)}` : counted(all, "request");
 }
 
 function ended({ kept, found, newer, older, requests }, query) {

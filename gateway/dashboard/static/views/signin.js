@@ -4,7 +4,8 @@ import { empty, field } from "../parts/blocks.js";
 
 const COMMAND = "`weir keys new NAME --admin`";
 
-export function signIn(refusal, admit) {
+/** `enter` tries the key that has been set, and opens the dashboard if it fits. */
+export function signIn(refusal, enter) {
   if (refusal.code === "no_admin_key") {
     const advice = `Beyond loopback it needs an admin key, and the config has none. Make one with ${COMMAND}, add it to the config, and reload this page.`;
     return { title: "Closed", node: h("div.gate", empty("The dashboard is closed", advice)) };
@@ -16,7 +17,7 @@ export function signIn(refusal, admit) {
     event.preventDefault();
     setKey(key.value.trim());
     try {
-      await admit();
+      await enter();
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
       setKey("");

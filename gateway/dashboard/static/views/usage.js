@@ -1,6 +1,6 @@
 import { get } from "../lib/api.js";
 import { h, patch } from "../lib/dom.js";
-import { count, money, sum } from "../lib/format.js";
+import { count, money, NONE, sum } from "../lib/format.js";
 import { link } from "../lib/route.js";
 import { bar, empty, heading, name, note, section, table, track } from "../parts/blocks.js";
 import { currentSpan, getForSpan, spanChoice, spanInWords } from "../parts/span.js";
@@ -11,19 +11,20 @@ const FIGURES = [
   ["Tokens out", "number"],
   ["Cost", "number"],
 ];
-const LOW = 0.2;
+const LOW_BUDGET = 0.2;
 /** Each reading of the months takes two trips to the store for every key. */
-const MONTHS_LAST = 10_000;
+const MONTHS_POLL_MS = 10_000;
 
 export function usage(route, update) {
-  const [recent, monthly] = [h("div"), h("div")];
+  const recent = h("div");
+  const monthly = h("div");
   let monthsDue = 0;
 
   async function refresh() {
     patch(recent, recentUse(await getForSpan("usage")));
     if (performance.now() < monthsDue) return;
     patch(monthly, months(await get("months")));
-    monthsDue = performance.now() + MONTHS_LAST;
+    monthsDue = performance.now() + MONTHS_POLL_MS;
   }
 
   return { title: "Usage", node: h("div", heading("Usage", spanChoice(update)), monthly, recent), refresh };
@@ -35,7 +36,7 @@ const figures = ({ requests, prompt_tokens: prompt, completion_tokens: completio
   count(requests),
   count(prompt),
   count(completion),
-  cost ? money(cost) : "–",
+  cost ? money(cost) : NONE,
 ];
 
 const toRequests = (text, query) => h("a.row-link", { href: link("requests", { ...query, used: "yes" }) }, name(text));
@@ -45,7 +46,8 @@ function recentUse({ keys, users, user_count: allUsers, models }) {
     const advice = "Requests, tokens and cost show here by key, by `user` and by model.";
     return section("Recent usage", null, empty(`No usage in ${spanInWords()}`, advice));
   }
-  const [all, span] = [sum(models.map(tokensOf)), currentSpan()];
+  const all = sum(models.map(tokensOf));
+  const span = currentSpan();
   function ranking(title, rows, label) {
     const share = (used) => track(tokensOf(used) > 0 && bar("accent", 0, tokensOf(used) / all));
     const cells = rows.map((used) => [label(used), share(used), ...figures(used)]);
@@ -54,12 +56,12 @@ function recentUse({ keys, users, user_count: allUsers, models }) {
   const ofKey = ({ key }) => toRequests(key || "No key", { key, span });
   const ofModel = ({ model }) => toRequests(model || "No known model", { model, span });
   const ofUser = ({ key, user }) => [toRequests(user ?? "Other users", { key, user, span }), key && note(name(key))];
-  const when = (...more) => h("span", `In ${spanInWords()}`, more);
-  const part = allUsers > users.length && `, the largest ${users.length} of ${count(allUsers)}`;
+  const when = `In ${spanInWords()}`;
+  const whichUsers = allUsers > users.length ? `${when}, the largest ${users.length} of ${count(allUsers)}` : when;
   return [
-    keys.some(({ key }) => key) && section("By key", when(), ranking("Key", keys, ofKey)),
-    section("By model", when(), ranking("Model", models, ofModel)),
-    users.length > 0 && section("By user", when(part), ranking("User", users, ofUser)),
+    keys.some(({ key }) => key) && section("By key", h("span", when), ranking("Key", keys, ofKey)),
+    section("By model", h("span", when), ranking("Model", models, ofModel)),
+    users.length > 0 && section("By user", h("span", whichUsers), ranking("User", users, ofUser)),
   ];
 }
 
@@ -75,9 +77,10 @@ function months({ keys, store_up: storeUp }) {
 function budget(state) {
   if (!state) return note("No budget");
   const { unit, per, limit, remaining } = state;
-  const amounts =
-    unit === "money" ? `${money(remaining)} of ${money(limit)}` : `${count(remaining)} of ${count(limit)} tokens`;
+  let amounts = `${count(remaining)} of ${count(limit)} tokens`;
+  if (unit === "money") amounts = `${money(remaining)} of ${money(limit)}`;
   const left = `${amounts} left ${per === "day" ? "today" : "this month"}`;
   if (!remaining) return [track(), note(h("b.bad", "Spent: "), left)];
-  return [track(bar(remaining < LOW * limit ? "warn" : "good", 0, remaining / limit)), note(left)];
+  const share = remaining / limit;
+  return [track(bar(share < LOW_BUDGET ? "warn" : "good", 0, share)), note(left)];
 }

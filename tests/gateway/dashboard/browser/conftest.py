@@ -11,11 +11,14 @@ expect.set_options(timeout=30_000)
 
 
 @pytest_asyncio.fixture(scope="package", loop_scope="package")
-async def browser():
+async def window():
+    """Each test gets a tab of it, which opens much sooner than a window. Its gateway's port keeps its storage apart."""
     if not PROGRAM:
         pytest.skip("chromium is not on PATH. Get it with `apt-get install chromium`.")
     async with chromium() as browser:
-        yield browser
+        window = await browser.new_context(viewport={"width": 1200, "height": 800}, permissions=["clipboard-read"])
+        await window.new_page()  # The window closes with its last tab.
+        yield window
 
 
 @pytest_asyncio.fixture(loop_scope="package")
@@ -26,12 +29,12 @@ async def rig(log):
 
 
 @pytest_asyncio.fixture(loop_scope="package")
-async def page(browser, rig):
+async def page(window, rig):
     """It fails its test on a script error, a console message, a dialog or a request to a second origin.
 
     Chromium logs every failed load. A test that provokes one names a part of that line in `page.expected`.
     """
-    page, complaints, origins = await browser.new_page(viewport={"width": 1200, "height": 800}), [], set()
+    page, complaints, origins = await window.new_page(), [], set()
     page.expected = []
     page.on("console", lambda message: complaints.append(message.text))
     page.on("pageerror", lambda error: complaints.append(f"{error}"))
@@ -39,5 +42,6 @@ async def page(browser, rig):
     page.on("request", lambda request: origins.add("/".join(request.url.split("/")[:3])))
     yield page
     await page.close()
+    await window.set_offline(False)
     assert [line for line in complaints if not any(part in line for part in page.expected)] == []
     assert len(origins) == 1

@@ -4,11 +4,12 @@ import asyncio
 import json
 import os
 
+import aiohttp
 import pytest
 from playwright.async_api import expect
 
-from tests.gateway.dashboard.reading import ADMIN, CAPTURE, KEYS, LEAKY, USER, bearer, page_of
-from tests.harness import HI, WEATHER, say
+from tests.gateway.dashboard.reading import ADMIN, CAPTURE, KEYS, LEAKY, USER, bearer, numbers, page_of
+from tests.harness import HI, WEATHER, answer, say
 from tests.processes import ROOT, WEIR, free_port
 
 pytestmark = pytest.mark.asyncio(loop_scope="package")
@@ -16,7 +17,6 @@ BACKEND_KEY = "backend-key-0123456789"
 
 
 async def copied(page, button):
-    await page.context.grant_permissions(["clipboard-read"])
     await button.click()
     await expect(page.get_by_role("button", name="Copied")).to_be_visible()
     return await page.evaluate("navigator.clipboard.readText()")
@@ -50,6 +50,15 @@ async def test_a_first_visit_leads_to_a_command_that_works(rig, page, setting, t
     await expect(page.locator(".welcome")).to_be_hidden()
 
 
+async def test_the_icon_that_a_browser_asks_for_is_not_traffic(rig, page):
+    weir = await rig.weir()
+    async with weir.http.get(f"{weir.url}/favicon.ico") as response:
+        assert response.status == 200
+    await page.goto(weir.url)
+    await expect(page.locator(".welcome")).to_be_visible()
+    assert numbers(weir) == []
+
+
 async def test_a_link_never_leads_to_another_request(rig, page):
     before, after = await rig.weir(), await rig.weir()
     for weir in (before, after, after):
@@ -73,12 +82,39 @@ async def test_curl_sends_the_same_request_again(rig, page, length):
     assert (second.body, USER in command) == (first.body, False)
 
 
-async def test_a_body_with_control_characters_is_not_copied(rig, page):
+async def test_curl_keeps_the_method_and_the_query_of_any_route(rig, page):
+    weir = await rig.weir(say("Hello."), say("Hello."), answer({"results": []}), admin=CAPTURE)
+    requests = [
+        ("POST", "/api/chat", {"model": "m", "messages": HI, "stream": False}),
+        ("POST", "/v1/rerank?model=m&top=1&note=a%20%5Bb%5D", {"query": "q", "documents": ["d"]}),
+        ("GET", "/v1/models", None),
+    ]
+    for method, target, body in requests:
+        seen = len(weir.backend.requests)
+        first = await weir.send(method, target, json=body)
+        await page.goto(page_of(weir, 0))
+        await expect(page.locator(".facts")).to_contain_text(target.partition("?")[0])
+        command = await copied(page, page.get_by_role("button", name="Copy as curl"))
+        assert (first.status, (await output_of("sh", script=command)).keys()) == (200, first.json.keys())
+        sent = [(each.path, each.body) for each in weir.backend.requests[seen:]]
+        assert sent[:1] == sent[1:]
+
+
+async def test_a_request_that_a_command_cannot_repeat_says_why(rig, page):
     weir = await rig.weir(admin=CAPTURE)
-    await weir.send("POST", "/v1/chat/completions", data=b"{\x1b[201~\x03")
-    await page.goto(page_of(weir))
-    await page.get_by_role("button", name="Copy as curl").click()
-    await expect(page.locator(".complaint")).to_contain_text("not JSON text")
+    form = aiohttp.FormData({"model": "nobody"})
+    form.add_field("file", b"RIFF", filename="hi.wav")
+    for path, body, why in [
+        ("/v1/audio/transcriptions", form, "is a form"),
+        ("/v1/chat/completions", b"{\x1b[201~\x03", "not JSON text"),
+        ("/v1/nowhere", b"{}", "read no body"),
+        ("/v1/completions", b'{"prompt": "caf\xe9", "model": "nobody"}', "not JSON text"),
+    ]:
+        await weir.send("POST", path, data=body)
+        await page.goto(page_of(weir, 0))
+        await expect(page.locator(".facts")).to_contain_text(path)
+        await page.get_by_role("button", name="Copy as curl").click()
+        await expect(page.locator(".complaint")).to_contain_text(why)
     await page.get_by_role("button", name="Download recording").click()
     await expect(page.locator(".complaint")).to_contain_text("No backend was called")
 

@@ -10,6 +10,7 @@ from tests.gateway.dashboard.reading import ADMIN, CAPTURE, KEYS, LEAKY, USER, d
 from tests.harness import DONE, HANG, HI, WEATHER, chunk, fail, raw, say
 
 pytestmark = pytest.mark.asyncio(loop_scope="package")
+SEED = 2**63 - 1  # Too long for a number of JavaScript's.
 
 
 async def enter(page, weir, key=None):
@@ -36,7 +37,7 @@ async def test_a_conversation_with_a_tool(rig, page, width):
     if width < 900:
         await page.get_by_text("Parameters and tools").click()
     await page.get_by_label("Offer tools").check()
-    for label, value in {"System": "Be brief.", "Temperature": "0", "Other fields": '{"seed": 7}'}.items():
+    for label, value in {"System": "Be brief.", "Temperature": "0", "Other fields": f'{{"seed": {SEED}}}'}.items():
         await page.get_by_label(label).fill(value)
     await send(page, "Weather?")
     await page.get_by_label("Result of get_weather").fill('{"celsius": 4}')
@@ -49,7 +50,7 @@ async def test_a_conversation_with_a_tool(rig, page, width):
     assert await page.evaluate(SIDEWAYS) == 0
 
     body = weir.backend.body
-    assert (body["temperature"], body["seed"], body["tools"], "top_p" in body) == (0, 7, [WEATHER], False)
+    assert (body["temperature"], body["seed"], body["tools"], "top_p" in body) == (0, SEED, [WEATHER], False)
     said = ["Be brief.", "Weather?", None, '{"celsius": 4}', "It is 4 °C.", "Cold?"]
     assert [message["content"] or None for message in body["messages"]] == said
     assert body["messages"][2]["tool_calls"][0]["id"] == body["messages"][3]["tool_call_id"]

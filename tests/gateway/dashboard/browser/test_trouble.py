@@ -42,6 +42,20 @@ async def test_a_lone_backend_that_never_answers_is_not_healthy(rig, page, monke
     asking.cancel()
 
 
+@pytest.mark.parametrize("case", ["a lone one, in the middle of a stream", "one of two, with no health checks"])
+async def test_a_backend_that_weir_does_not_examine_shows_its_silence(rig, page, monkeypatch, case):
+    monkeypatch.setattr(health, "SILENT_AFTER", 0.1)
+    if case.startswith("a lone"):
+        weir = await rig.weir(raw(chunk(role="assistant", content="One"), HANG))
+    else:
+        targets = [{"backend": "b", "model": name} for name in ("one", "two")]
+        weir = await rig.weir(raw(HANG), settings={"health_interval": 0}, models={"m": {"targets": targets}})
+    asking = asyncio.create_task(weir.chat(stream=True))
+    await page.goto(f"{weir.url}/ui")
+    await expect(page.locator(".backends td").nth(1)).to_contain_text("Seems stalledIt has sent nothing for")
+    asking.cancel()
+
+
 async def test_each_replica_shows_its_state_and_the_reason(rig, page, monkeypatch):
     name = Name()
     monkeypatch.setattr(asyncio.get_running_loop(), "getaddrinfo", name.getaddrinfo)
@@ -53,10 +67,12 @@ async def test_each_replica_shows_its_state_and_the_reason(rig, page, monkeypatc
     while not hung.bodies:
         assert (await weir.chat(stream=True)).content == STORY
     await page.goto(f"{weir.url}/ui")
-    await expect(page.locator(".backends .badge")).to_have_text("1 of 2 in turn")
+    await expect(page.locator(".backends .badge")).to_have_text("1 of 2 in trouble")
     await expect(page.locator(".replicas .row-link")).to_have_text([ONE, TWO])
     await expect(page.locator(".replicas .badge")).to_have_text(["Stalled", "Healthy"])
     await expect(page.locator(".replicas .reason")).to_have_text("It accepts requests, and has answered none for 10 s.")
+    await page.get_by_role("link", name=ONE).click()
+    await expect(page.locator(".requests .tried")).to_have_text([f"pods at {ONE}", f"pods at {TWO}"])
 
 
 async def test_a_full_backend_is_busy(rig, page):
@@ -69,8 +85,9 @@ async def test_a_full_backend_is_busy(rig, page):
 
 async def test_a_target_that_was_passed_over_is_on_the_time_line(rig, page):
     weir = await pair(rig, fail(503, "Busy."), say("Hello."))
-    while (await weir.chat()).headers["x-weir-attempts"] != "1":
-        continue
+    async with asyncio.timeout(60):
+        while (await weir.chat()).headers["x-weir-attempts"] != "1":
+            continue
     await page.goto(f"{weir.url}/ui")
     await expect(page.locator(".backends .badge").first).to_have_text("Out of turn")
     await page.goto(page_of(weir, 0))
@@ -175,8 +192,10 @@ async def test_the_list_shows_ids_and_has_pages(rig, page):
         await weir.post("/v1/chat/completions", {"x-request-id": f"id-{number}"}, model="nobody", messages=HI)
     await page.goto(f"{weir.url}/ui#/requests")
     await expect(page.locator(".tally")).to_have_text("1 to 100 of 105 requests")
-    await weir.chat()
     await page.get_by_role("link", name="Older").click()
+    await page.mouse.move(0, 0)
+    await weir.chat()
+    await expect(page.locator(".tally")).to_have_text("102 to 106 of 106 requests")
     await expect(page.locator(".requests .id")).to_have_text([f"id-{number}" for number in range(4, -1, -1)])
     await page.get_by_role("link", name="Newest").click()
     await expect(page.locator(".tally")).to_have_text("1 to 100 of 106 requests")
