@@ -19,7 +19,7 @@ from yarl import URL
 
 from adapters import compression
 from adapters.credentials import Credentials
-from adapters.http1 import NotHttpError, RoundTrip, request_head
+from adapters.http1 import NotHttpError, RoundTrip, Take, request_head
 from adapters.network import NO_DESCRIPTORS, out_of_descriptors, proxy_for, trusting
 from adapters.settings import SECRET_LENGTH, RemoteSettings
 from normalizers.codec import Json, as_object, dumps
@@ -70,6 +70,8 @@ class BackendResponse:
     read: Callable[[], Awaitable[bytes]]
     """Whatever has come, and at the end nothing. It raises `aiohttp.ClientError` if the connection breaks."""
     close: Callable[[], object]
+    push: Callable[[Take], Awaitable[bool]] | None = None
+    """A cheaper `pump`. Whoever wraps `read` in order to see every piece sets it to None."""
     read_through: Callable[[], Awaitable[bytes]] = field(init=False)
     """`read`, for a reader that passes each piece on. What `read` returns counts as kept, in the memory budget."""
 
@@ -81,6 +83,15 @@ class BackendResponse:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    async def pump(self, take: Take) -> bool:
+        """Hands one or more pieces to `take`, for no longer than that wants them. Returns False at the body's end."""
+        if self.push:
+            return await self.push(take)
+        data = await self.read_through()
+        if data:
+            take(data)
+        return bool(data)
 
     async def read_up_to(self, limit: int) -> bytes:
         """The body, or as much of it as passes `limit`."""
@@ -179,10 +190,9 @@ class BackendClient:
             raise aiohttp.ConnectionTimeoutError from None
         await trip.send(head, data)
 
-        read = trip.read
         if trip.headers.get("Content-Encoding", "").lower() in compression.ENCODINGS:
-            return BackendResponse(trip.status, trip.headers, compression.Inflater(read).read, trip.close)
-        return BackendResponse(trip.status, trip.headers, read, trip.close)
+            return BackendResponse(trip.status, trip.headers, compression.Inflater(trip.read).read, trip.close)
+        return BackendResponse(trip.status, trip.headers, trip.read, trip.close, trip.pump)
 
     async def post(self, path: str, body: Json, extra_headers: Mapping[str, str]) -> BackendResponse:
         return await self.send("POST", path, dumps(body), extra_headers)

@@ -6,12 +6,15 @@ Failures are aiohttp's own exceptions.
 """
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import aiohttp
 import httptools
 from aiohttp.connector import Connection
 from multidict import CIMultiDict
+
+Take = Callable[[bytes], bool]
+"""Deals with a piece of a body, and says whether it is ready for the next."""
 
 _BUFFER = 1 << 18
 """The most bytes that wait in either direction, and so also the longest head that a response may have."""
@@ -33,7 +36,7 @@ class RoundTrip(asyncio.Protocol):
     """Stands in for the connection's own protocol, from the request's first byte to the response's last."""
 
     __slots__ = (
-        *("_buffered", "_connection", "_error", "_keep_alive", "_loop", "_parser", "_pieces", "_transport"),
+        *("_buffered", "_connection", "_error", "_keep_alive", "_loop", "_parser", "_pieces", "_take", "_transport"),
         *("_unsent", "_waiter", "_whole", "_writing_paused", "headers", "on_body", "status"),
     )
 
@@ -51,6 +54,7 @@ class RoundTrip(asyncio.Protocol):
         self._pieces: list[bytes] = []
         self._buffered = 0
         self._waiter: asyncio.Future[None] | None = None
+        self._take: Take | None = None
         self._whole = self._keep_alive = False
         self._error: aiohttp.ClientError | None = None
 
@@ -93,6 +97,24 @@ class RoundTrip(asyncio.Protocol):
         self._buffered = 0
         return data
 
+    async def pump(self, take: Take) -> bool:
+        """Hands the body's pieces to `take` until that wants a pause. Returns False at the body's end.
+
+        A piece that arrives meanwhile is handed over from the socket's callback, which spares waking a task.
+        """
+        while self._pieces or self._whole:
+            data = await self.read()
+            if not data:
+                return False
+            if not take(data):
+                return True
+        self._take = take
+        try:
+            await self._news()
+        finally:
+            self._take = None
+        return True
+
     def close(self) -> None:
         """Gives the connection back. Unless the response was whole, that hangs up on the server."""
         if self._parser is None:
@@ -134,12 +156,25 @@ class RoundTrip(asyncio.Protocol):
             self._keep_alive = False
             self._error = aiohttp.ClientPayloadError() if self.status else NotHttpError()
         self._buffered += len(data)
+        waiter = self._waiter
         if self._whole or self._error:
             self.close()
+        elif self._take and self._pieces and waiter and not waiter.done():
+            self._hand_over(self._take, waiter)
+            return
         elif self._buffered > _BUFFER:
             self._slow_down()
-        if self._waiter and not self._waiter.done():
-            self._waiter.set_result(None)
+        if waiter and not waiter.done():
+            waiter.set_result(None)
+
+    def _hand_over(self, take: Take, waiter: asyncio.Future[None]) -> None:
+        data, self._buffered = b"".join(self._pieces), 0
+        self._pieces.clear()
+        try:
+            if not take(data):
+                waiter.set_result(None)
+        except Exception as error:  # noqa: BLE001 - `pump` raises it.
+            waiter.set_exception(error)
 
     def _slow_down(self) -> None:
         if self._pieces:

@@ -53,7 +53,7 @@ class BackendCapture:
                 self.pieces.append((time.monotonic() - self.began, piece))
             return piece
 
-        answer.read = captured
+        answer.read, answer.push = captured, None
 
 
 @dataclass(slots=True)

@@ -1,12 +1,14 @@
 """The hot path: one read from the backend, one synchronous pass, one write to the client."""
 
 import asyncio
+import math
 import time
+from collections.abc import Awaitable
 
 import aiohttp
 
 from adapters.client import BackendResponse, unreachable
-from gateway.serving.attempt import Attempt, Timeout, timed_out
+from gateway.serving.attempt import Attempt, timed_out
 from gateway.serving.exchanges import Exchange
 from gateway.serving.reply import Deliver
 from gateway.serving.spending import is_clients_doing, unseen_output
@@ -24,96 +26,121 @@ _LINGER = 0.1
 class ReplyReader:
     """Sends one attempt's request and reads the reply to its end, within the attempt's timeouts."""
 
-    __slots__ = ("_attempt", "_deliver", "_exchange", "_running_out", "_undelivered")
-
     def __init__(self, attempt: Attempt, exchange: Exchange, deliver: Deliver | None) -> None:
         self._attempt, self._exchange = attempt, exchange
-        self._deliver = exchange.delivering(deliver)
-        self._running_out: Timeout = "total"
+        self._decoder, self._stages, self._deliver = exchange.decoder, exchange.stages, exchange.delivering(deliver)
+        self._record, self._open = attempt.context.record, attempt.record.open
         self._undelivered: list[Event] = []
+        self._slow_client: Awaitable[None] | None = None
+        self._received = self._progress = 0
+        self._review_at = math.inf
+
+        self._now, self._idle = asyncio.get_running_loop().time, attempt.timeouts.idle
+        self._deadline, self._running_out = attempt.first_deadline(self._stages.streamed)
+        self._timer = MovableTimeout(self._deadline)
+        self._settled = False
 
     async def read(self, request: Generation) -> list[Event]:
         """Returns the events that it did not deliver."""
-        attempt, stages = self._attempt, self._exchange.stages
+        attempt, stages = self._attempt, self._stages
         try:
-            if stages.streamed:
-                # In a task of its own, a chunk wakes the reader's coroutines, and not all those that lead here.
-                await asyncio.create_task(self._read_in_time(request))
-            else:
-                await self._read_in_time(request)
+            await self._read_in_time(request)
             return self._undelivered + stages.close()
         except BaseException as error:
             record, sent = attempt.context.record, self._exchange.sent
             if record.first_content or is_clients_doing(error):
-                unseen = None if stages.streamed or stages.output else unseen_output(attempt, sent)
+                unseen = None if stages.output else unseen_output(attempt, sent, stages.streamed)
                 record.usage = cautious_usage(stages.usage or unseen, sent, stages.output)
             if isinstance(error, GatewayError):
                 self._exchange.reconsider(error)
             raise
 
     async def _read_in_time(self, request: Generation) -> None:
-        attempt, stages = self._attempt, self._exchange.stages
-        first, self._running_out = attempt.first_deadline(stages.streamed)
         try:
-            with MovableTimeout(first) as timer, await attempt.send(request) as response:
-                await self._read_all(request, response, timer, first)
+            with self._timer, await self._attempt.send(request) as response:
+                if self._stages.streamed:
+                    await self._read_stream(request, response)
+                else:
+                    await self._read_whole(response)
         except aiohttp.ClientError as error:
             if not self._was_whole():
                 raise unreachable(error) from None
         except TimeoutError:
-            if not (self._was_whole() or stages.ended):  # The stages will say what an ended one lacks.
-                is_past_total = asyncio.get_running_loop().time() >= attempt.deadline
-                raise timed_out("total" if is_past_total else self._running_out, attempt.timeouts) from None
+            if not (self._was_whole() or self._stages.ended):  # The stages will say what an ended one lacks.
+                which = "total" if self._now() >= self._attempt.deadline else self._running_out
+                raise timed_out(which, self._attempt.timeouts) from None
 
-    async def _read_all(
-        self, request: Generation, response: BackendResponse, timer: MovableTimeout, deadline: float
-    ) -> None:
-        stages, decoder, deliver = self._exchange.stages, self._exchange.decoder, self._deliver
-        context, opened = self._attempt.context, self._attempt.record.open
-        record, now = context.record, asyncio.get_running_loop().time
-        read = response.read_through if stages.streamed else response.read
-        tally = StreamTally(context, request, stages, self._undelivered)
-        received, due = 0, tally.step
-        idle, end, progress, settled = self._attempt.timeouts.idle, self._attempt.deadline, 0, False
-        while True:
-            data = await read()
-            received += len(data)
-            if received > due and stages.streamed:
-                due = received + tally.step
-                await tally.review(received, decoder.progress)
-            if data or decoder.progress:
-                events = stages.feed(decoder.feed(data))
-            else:  # A whole reply is decoded at its end.
-                events = await context.memory.work(self._last_events)
-            if stages.failure and not record.first_content:
-                raise stages.failure
-            if events and deliver:
-                record.first_content = record.first_content or time.monotonic()
-                if slow_client := deliver(events):
-                    timer.set(end)  # That is not the backend's fault.
-                    opened.waits_for = "client"
-                    await slow_client
-                    opened.waits_for = "next_output"
-            else:
-                self._undelivered += events
-            if stages.failure:
-                raise stages.failure
-            if not data:
-                return
-            if not settled:
-                if settled := stages.ended or stages.cut:
-                    self._running_out, deadline = "total", now() + _LINGER
-                elif decoder.progress != progress and (stages.output or record.first_content or opened.holds_output):
-                    opened.heard, opened.waits_for = True, "next_output"
-                    self._running_out, deadline, progress = "idle", now() + idle, decoder.progress
-            timer.set(min(end, deadline))
+    async def _read_stream(self, request: Generation, response: BackendResponse) -> None:
+        tally = StreamTally(self._attempt.context, request, self._stages, self._undelivered)
+        self._review_at = tally.step
+        while await response.pump(self._take):
+            await self._catch_up()
+            if self._received > self._review_at:
+                self._review_at = self._received + tally.step
+                await tally.review(self._received, self._decoder.progress)
+                self._take_events(self._stages.feed([]))
+                await self._catch_up()
+        await self._read_end()
+
+    async def _read_whole(self, response: BackendResponse) -> None:
+        """It may come as a stream all the same."""
+        while data := await response.read():
+            if not self._take(data):
+                await self._catch_up()
+        await self._read_end()
+
+    async def _read_end(self) -> None:
+        if self._decoder.progress:
+            self._take_events(self._last_events())
+        else:  # One body is decoded only now, and may be large.
+            self._take_events(await self._attempt.context.memory.work(self._last_events))
+        await self._catch_up()
+
+    def _take(self, data: bytes) -> bool:
+        """All that is done for one read. Returns False if something must be awaited before the next."""
+        self._received += len(data)
+        self._take_events(self._stages.feed(self._decoder.feed(data)))
+        return self._slow_client is None and self._received <= self._review_at
+
+    def _take_events(self, events: list[Event]) -> None:
+        stages, record = self._stages, self._record
+        if stages.failure and not record.first_content:
+            raise stages.failure
+        if events and self._deliver:
+            record.first_content = record.first_content or time.monotonic()
+            self._slow_client = self._deliver(events)
+        else:
+            self._undelivered += events
+        if self._slow_client:  # That time is not the backend's fault.
+            self._timer.set(self._attempt.deadline)
+            self._open.waits_for = "client"
+            return
+        if stages.failure:
+            raise stages.failure
+        if not self._settled:
+            has_output = stages.output or record.first_content or self._open.holds_output
+            if stages.ended or stages.cut:
+                self._settled, self._running_out, self._deadline = True, "total", self._now() + _LINGER
+            elif has_output and self._decoder.progress != self._progress:
+                self._open.heard, self._open.waits_for = True, "next_output"
+                self._progress, self._running_out = self._decoder.progress, "idle"
+                self._deadline = self._now() + self._idle
+        self._timer.set(min(self._deadline, self._attempt.deadline))
+
+    async def _catch_up(self) -> None:
+        """Waits for a client that has fallen behind."""
+        if slow_client := self._slow_client:
+            self._slow_client = None
+            await slow_client
+            self._open.waits_for = "next_output"
+            self._take_events([])
 
     def _last_events(self) -> list[Event]:
-        return self._exchange.stages.feed(self._exchange.decoder.feed(b""))
+        return self._stages.feed(self._decoder.feed(b""))
 
     def _was_whole(self) -> bool:
         """When the connection failed, or time ran out."""
-        if not self._exchange.stages.complete:
+        if not self._stages.complete:
             return False
         self._undelivered += self._last_events()
-        return not self._exchange.stages.failure
+        return not self._stages.failure

@@ -48,7 +48,9 @@ def is_clients_doing(error: BaseException) -> bool:
     return isinstance(error, asyncio.CancelledError)
 
 
-def unseen_output(attempt: Attempt, sent: Generation) -> Usage:
-    """Of an unstreamed reply nothing arrives before its end, but the model has been writing."""
+def unseen_output(attempt: Attempt, sent: Generation, streamed: bool) -> Usage | None:
+    """Nothing has arrived, but the model may have been writing: an unstreamed reply, or reasoning that is not sent."""
+    if streamed and not (attempt.traits.profile.closed or sent.hides_reasoning):
+        return None
     tokens = int(time.monotonic() - attempt.record.began) * _TOKENS_A_SECOND
     return Usage(0, min(tokens, sent.max_tokens or tokens) * sent.choices)

@@ -154,6 +154,22 @@ async def test_a_reader_that_falls_behind_slows_the_server(connect):
         assert len(await response.read_up_to(1 << 30)) == 64 << 20
 
 
+@pytest.mark.parametrize("goes_on", [True, False])
+async def test_pumping_gives_every_piece_once_and_in_order(connect, goes_on):
+    client, _ = await connect(CHUNKED + b"1\r\na\r\n", b"1\r\nb\r\n", b"1\r\nc\r\n", b"1\r\nd\r\n0\r\n\r\n")
+    pieces = []
+    with await client.send("POST", "/x", b"", {}) as response:
+        while await response.pump(lambda piece: pieces.append(piece) or goes_on):
+            pieces.append(await asyncio.sleep(0.002, b""))
+    assert b"".join(pieces) == b"abcd"
+
+
+async def test_what_the_taker_of_a_piece_raises_comes_out_of_the_pump(connect):
+    client, _ = await connect(CHUNKED, b"", b"", b"1\r\na\r\n")
+    with await client.send("POST", "/x", b"", {}) as response, pytest.raises(ValueError, match="invalid literal"):
+        await response.pump(int)
+
+
 async def test_a_packed_body_comes_in_bounded_pieces(connect):
     client, _ = await connect(compressed(gzip.compress(bytes(8 << 20))))
     sizes = []
