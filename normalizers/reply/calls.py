@@ -124,6 +124,8 @@ class Calls:
 
     def finish(self, cut: bool) -> bool:
         """Closes every call, and says whether all are whole. `cut` means that the output limit was reached."""
+        if not self._calls:
+            return True
         for call in self._calls:
             if call.name:
                 self._announce(call, last_chance=True)

@@ -26,11 +26,12 @@ def find_doubt(plan: ReplyPlan, events: list[Event]) -> Doubt | None:
     request = plan.request
     if not isinstance(request, ChatRequest) or request.messages[-1]["role"] == "assistant":
         return None  # A completion, or a turn that the client began, may rightly be empty or partial.
-    if all(_says_nothing(event, plan) for event in events):
+    kinds = set(map(type, events))
+    if Text not in kinds and all(_says_nothing(event, plan) for event in events):
         return Doubt(Repair.EMPTY_REPLY)
-    if _checks_format(plan) and any_breaks(_answers(events, schema_of(request.body))):
+    if request.wants_json and _checks_format(plan) and any_breaks(_answers(events, schema_of(request.body))):
         return Doubt(Repair.STRICT_SCHEMA, frozenset({ENFORCED}))
-    strict_tools = _strict_tools(request) if CallDelta in map(type, events) else {}
+    strict_tools = _strict_tools(request) if CallDelta in kinds else {}
     if strict_tools and any_breaks(_calls(events, strict_tools)):
         return Doubt(Repair.STRICT_SCHEMA)
     return None
@@ -46,8 +47,6 @@ def _says_nothing(event: Event, plan: ReplyPlan) -> bool:
 
 
 def _checks_format(plan: ReplyPlan) -> bool:
-    if not plan.request.wants_json:
-        return False
     return plan.format_withheld or _is_strict(plan.request.body["response_format"].get("json_schema"))
 
 

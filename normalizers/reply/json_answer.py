@@ -104,7 +104,7 @@ def _find_value(text: str, openers: str) -> tuple[int, int] | None:
 
 def _outermost_values(text: str) -> list[tuple[int, int]]:
     """One inside other brackets is a fragment. There are none if a bracket never closes, or there are too many."""
-    values = []
+    values: list[tuple[int, int]] = []
     end = 0
     for _ in range(_MOST_BRACKETS):
         opener = _OPENER.search(text, end)

@@ -48,7 +48,7 @@ class Scanner:
         self._soft_ends = self._marker_set.soft_end_tokens
 
         self._step: Callable[[Scanner], bool] = Scanner._opening
-        self._step_after_call = self._step
+        self._step_after_call: Callable[[Scanner], bool] = Scanner._opening
         self._work = 0
         self._text = ""
         self._pos = 0
