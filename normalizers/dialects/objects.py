@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +26,8 @@ def _read(cursor: Cursor, openers: str, draft: Callable[[Any], None]) -> Any:
     except (Mismatch, Undecided) as stop:
         if cursor.drafting:
             end = cursor.end if isinstance(stop, Undecided) else cursor.pos
-            draft(_begun(cursor.text[start:end]))
+            with suppress(Mismatch):  # A draft decides nothing.
+                draft(_begun(cursor.text[start:end]))
         raise
 
 

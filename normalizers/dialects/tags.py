@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -91,16 +91,24 @@ class Tags(Part):
     def read(self, cursor: Cursor, calls: list[Call], tools: Tools) -> None:
         call = calls[-1]
         schema = schema_for(call, tools)
-        while not self._take_end(cursor, call.arguments, schema):
-            key, kind = self._read_head(cursor)
-            if self.syntax:
-                self.syntax.fill(cursor, call.arguments, key, schema.member(key))
-                cursor.expect(self.closer.replace(KEY, key))
-            else:
-                self._read_text(cursor, call.arguments, key, kind, schema)
+        try:
+            while not self._take_end(cursor, call.arguments, schema):
+                self._read_argument(cursor, call.arguments, schema)
+        except (Mismatch, Undecided):
+            if cursor.drafting:
+                call.arguments = self._up_to_swallowed(call.arguments, schema)
+            raise
         for key in list(call.arguments):
             self._split_swallowed(call.arguments, key, schema)
         unwrap(call, schema)
+
+    def _read_argument(self, cursor: Cursor, arguments: Json, schema: Schema) -> None:
+        key, kind = self._read_head(cursor)
+        if self.syntax:
+            self.syntax.fill(cursor, arguments, key, schema.member(key))
+            cursor.expect(self.closer.replace(KEY, key))
+        else:
+            self._read_text(cursor, arguments, key, kind, schema)
 
     def _take_end(self, cursor: Cursor, arguments: Json, schema: Schema) -> bool:
         if not self.end.strip():
@@ -237,15 +245,28 @@ class Tags(Part):
     def _head(self) -> re.Pattern[str]:
         return re.compile(_pattern(f"{self.before} {KEY} {self.after.replace(KEY, TYPE)}"))
 
+    def _heads_in(self, value: Any, schema: Schema) -> Iterator[re.Match[str]]:
+        """The places in a value at which a declared argument seems to begin."""
+        if self.syntax or self.escapes or not self._key_has_tag or not isinstance(value, str):
+            return iter(())
+        return (head for head in self._head.finditer(value) if head["key"] in schema.keys)
+
+    def _up_to_swallowed(self, draft: Json, schema: Schema) -> Json:
+        """Only the call's end shows whether a value has swallowed an argument, so a draft stops where it may have."""
+        sure: Json = {}
+        for key, value in draft.items():
+            if head := next(self._heads_in(value, schema), None):
+                draft_string(sure, key, value[: head.start()].rstrip())
+                break
+            sure[key] = value
+        return sure
+
     def _split_swallowed(self, arguments: Json, key: str, schema: Schema) -> None:
         """A value that lacks its closer has swallowed the next argument, if that is declared and is nowhere else."""
-        if self.syntax or self.escapes or len(arguments) > MAX_DEPTH or not self._key_has_tag:
+        if len(arguments) > MAX_DEPTH:
             return
         text = arguments[key]
-        if not isinstance(text, str):
-            return
-        heads = self._head.finditer(text)
-        head = next((head for head in heads if head["key"] in schema.keys and head["key"] not in arguments), None)
+        head = next((head for head in self._heads_in(text, schema) if head["key"] not in arguments), None)
         if not head:
             return
         other = head["key"]

@@ -82,10 +82,8 @@ def streamed(data):
     reply = _mangled(chosen, data)
     setup = {"profile": PROFILES["chatml"].but(dialects=(chosen,)), "tools": TOOLS}
     heard = run(framed([reply]), streams_calls=True, **setup)
-    split = run(framed(_chunks(reply, size)), streams_calls=True, **setup)
-    assert (split.content, split.finish) == (heard.content, heard.finish), (chosen.name, size, reply)
-    if heard.finish != "length":
-        assert split == heard == run(framed([reply]), **setup), (chosen.name, size, reply)
+    assert run(framed(_chunks(reply, size)), streams_calls=True, **setup) == heard, (chosen.name, size, reply)
+    assert heard.finish == "length" or heard == run(framed([reply]), **setup), (chosen.name, reply)
 
 
 def template(data):

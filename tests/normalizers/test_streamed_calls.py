@@ -42,6 +42,17 @@ def test_the_result_is_the_same_at_any_split(dialect):
     assert hear(f"So.\n{text}", **STREAMING) == Heard("So.", calls=[("write", arguments)], repairs="text_tool_call")
 
 
+def test_an_argument_that_a_value_has_swallowed_is_not_sent_as_part_of_it():
+    text = "<function=write><parameter=text>a<parameter=append>true</parameter><parameter=path>p</parameter></function>"
+    assert hear(text, **STREAMING).calls == [("write", {"text": "a", "append": True, "path": "p"})]
+
+
+def test_a_draft_that_is_no_call_does_not_end_the_markup():
+    text = '<|python_tag|>{"name": "now", "parameters": {}}; {"name": "wx", "with": {"city": "Oslo"}}'
+    heard = hear(text, **STREAMING)
+    assert (heard.content, heard.finish) == ("", "length")
+
+
 def test_without_the_setting_nothing_comes_early():
     pipeline, _ = stages(tools=TOOLS)
     assert pipeline.feed([Start(0), Text(0, writing("hermes", 100)[0][:-30])]) == []
