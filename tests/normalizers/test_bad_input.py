@@ -68,6 +68,7 @@ def test_ten_megabytes_of_openers_are_not_each_tried(monkeypatch):
     ("profile", "beginning", "unit"),
     [("chatml", "<think>", OPEN_VALUE), ("glm", "", "<tool_call>wx<arg_key>city</arg_key><arg_value>a</tool_call>")],
 )
+@pytest.mark.slow
 def test_markup_that_is_searched_to_the_end_is_not_searched_often(profile, beginning, unit, monkeypatch):
     searched, exhausted = [], cursor.Cursor.exhausted
     monkeypatch.setattr(cursor.Cursor, "exhausted", lambda self: searched.append(1) or exhausted(self))

@@ -550,6 +550,7 @@ def uniform(value):
 
 
 @pytest.mark.parametrize("name", DIALECTS)
+@pytest.mark.slow
 @settings(derandomize=True, database=None, deadline=None, max_examples=15)
 @given(st.lists(st.dictionaries(_KEYS, _VALUES.filter(uniform), max_size=3), min_size=1, max_size=3), _CUTS)
 def test_any_calls_are_read_back_at_any_split(name, arguments, cuts):

@@ -8,6 +8,8 @@ from normalizers.profiles.families import PROFILES
 from tests.normalizers import vocabulary
 from tests.normalizers.replies import TOOLS, Heard, framed, pieces, run
 
+pytestmark = pytest.mark.slow
+
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=30)
 every_profile = pytest.mark.parametrize("name", PROFILES)
 WORDS = {name: st.sampled_from(vocabulary.words(profile)) for name, profile in PROFILES.items()}

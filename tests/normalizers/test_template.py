@@ -139,6 +139,7 @@ def test_of_a_huge_rendering_only_the_start_is_looked_at(filler, monkeypatch):
     assert sum(looked_at) < 500_000
 
 
+@pytest.mark.slow
 @settings(derandomize=True, database=None, deadline=None, max_examples=60)
 @given(st.sampled_from(list(INVENTED.values())), st.sampled_from(WORDS), st.sampled_from(["", *WORDS]), st.booleans())
 def test_no_mangled_template_breaks_the_study_or_a_plain_reply(template, old, new, doubled):
