@@ -11,12 +11,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
+from gateway.memory import Holding
 from gateway.record import Record
 from gateway.store.base import Store
 from normalizers.errors import GatewayError
 
 _Result = TypeVar("_Result")
 _LARGEST = 8 << 20
+_COPIES = 3
+"""A hit is held as it was stored, parsed, and as it goes to the client."""
 _POLL = 0.05
 
 
@@ -47,15 +50,19 @@ class Cache:
         self._flights: dict[str, asyncio.Future[bytes | GatewayError | None]] = {}
 
     @asynccontextmanager
-    async def entry(self, key: str, ttl: float, record: Record, patience: float) -> AsyncIterator[CacheEntry]:
+    async def entry(
+        self, key: str, ttl: float, record: Record, room: Holding, patience: float
+    ) -> AsyncIterator[CacheEntry]:
         """A request that has waited for `patience` goes on by itself: the other's client may have stopped reading."""
         until = time.monotonic() + patience
         entry = CacheEntry(await self._follow(key, until))
+        if entry.value:
+            await room.hold(len(entry.value) * _COPIES)
         flight = asyncio.get_running_loop().create_future()
         self._flights.setdefault(key, flight)
         failure = None
         try:
-            entry.value = entry.value or await self._find_or_claim(key, until)
+            entry.value = entry.value or await self._find_or_claim(key, room, until)
             if entry.value:
                 record.cache = "hit"
                 yield entry
@@ -87,16 +94,21 @@ class Cache:
                 return outcome
         return None
 
-    async def _find_or_claim(self, key: str, until: float) -> bytes | None:
+    async def _find_or_claim(self, key: str, room: Holding, until: float) -> bytes | None:
         while True:
-            if stored := await self._read(key):
+            if stored := await self._read(key, room):
                 return stored
             if await self._store.claim(f"claim:{key}", self._claim_ttl) or time.monotonic() >= until:
-                return await self._read(key)  # The last holder may have only just finished.
+                return await self._read(key, room)  # The last holder may have only just finished.
             await asyncio.sleep(_POLL)
 
-    async def _read(self, key: str) -> bytes | None:
-        (stored,) = await self._store.get([f"reply:{key}"])
+    async def _read(self, key: str, room: Holding) -> bytes | None:
+        keys = [f"reply:{key}"]
+        size = await self._store.size_of(keys)
+        if not size:
+            return None
+        await room.hold(size * _COPIES)
+        (stored,) = await self._store.get(keys)
         return stored
 
     @asynccontextmanager

@@ -63,4 +63,5 @@ class RequestContext:
         ttl = route.settings.cache_ttl
         if key is None or ttl is None:
             return UNCACHED
-        return self.cache.entry(key, ttl, self.record, patience=self.snapshot.config.timeouts.first_event)
+        patience = self.snapshot.config.timeouts.first_event
+        return self.cache.entry(key, ttl, self.record, self.memory.reply, patience)

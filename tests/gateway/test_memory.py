@@ -11,6 +11,14 @@ from normalizers.errors import GatewayError
 MIB = 1 << 20
 
 
+@pytest.fixture(autouse=True)
+def collections(monkeypatch):
+    """A real one takes seconds in a process that has run many tests."""
+    calls = []
+    monkeypatch.setattr("gateway.memory.gc.collect", lambda: calls.append(True))
+    return calls
+
+
 def budget_of(mib, container=math.inf):
     budget = MemoryBudget()
     budget.resize(mib and mib * MIB, container * MIB)
@@ -85,6 +93,15 @@ async def test_a_request_that_finds_no_room_in_time_gets_a_503(monkeypatch):
     for request in holders:
         request.release()
     assert budget.held == 0
+
+
+async def test_garbage_is_collected_once_large_requests_have_freed_a_whole_budget(collections):
+    budget = budget_of(80)
+    for size in [MIB] * 200 + [30 * MIB] * 7:
+        request = budget.reserve()
+        await request.body.hold(size)
+        request.release()
+    assert len(collections) == 2
 
 
 async def test_a_request_that_leaves_while_it_waits_is_given_nothing():

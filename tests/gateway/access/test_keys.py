@@ -46,6 +46,7 @@ async def test_only_a_known_key_gets_in(rig, log, headers, status):
     assert (await weir.send("GET", "/healthz")).status == 200
 
 
+@pytest.mark.slow
 async def test_a_new_key_works_with_the_config_that_comes_with_it(rig):
     printed = await asyncio.to_thread(subprocess.check_output, [*WEIR, "keys", "new", "a: b"], text=True)
     key, section = re.search(r"weir-\S{43}", printed)[0], printed.partition("config:\n")[2]

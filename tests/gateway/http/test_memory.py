@@ -80,6 +80,16 @@ async def test_a_stored_response_is_not_read_until_there_is_room_for_it(rig, mon
     assert (await weir.post("/v1/responses", input="Go on.", previous_response_id=small)).status == 200
 
 
+async def test_a_cached_reply_is_not_read_until_there_is_room_for_it(rig, monkeypatch):
+    models = {"m": {"targets": [{"backend": "b", "model": "gpt-4o"}], "cache_ttl": 60}}
+    replies = (say("abc " * 250_000), say("Hello."))
+    weir = await rig.weir(*replies, models=models, limits={"memory_bytes": "2MB"}, **UNREPAIRED)
+    assert [(await weir.chat(seed=seed)).status for seed in (1, 2)] == [200, 200]
+    read = leave_no_room_for_large_ones(weir, monkeypatch)
+    assert ((await weir.chat(seed=1)).status, read) == (503, [])
+    assert (await weir.chat(seed=2)).headers["x-weir-cache"] == "hit"
+
+
 async def test_a_body_that_is_announced_and_not_sent_holds_only_what_has_come(rig):
     weir = await rig.weir()
     _, writer = await connect(rig, weir)
