@@ -92,6 +92,8 @@ class Decoder(ABC):
 
 
 class Adapter(ABC):
+    """Speaks to one server, in its protocol."""
+
     settings: ClassVar[type[Settings]] = RemoteSettings
     self_hosted: ClassVar[bool] = True
     """It serves open models, whatever they are called."""

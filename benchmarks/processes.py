@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import secrets
 import signal
 import socket
 import subprocess
@@ -17,6 +18,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 _START_SECONDS = 180
+_BELOW_EPHEMERAL_PORTS = range(12000, 32768)
 
 
 class StartError(Exception):
@@ -74,9 +76,12 @@ def allow_many_sockets() -> None:
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """One that the system gives to nobody who asks for any port, so that it stays free while a server starts."""
+    while True:
+        port = secrets.choice(_BELOW_EPHEMERAL_PORTS)
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
 
 
 @contextmanager

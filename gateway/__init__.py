@@ -1,5 +1,1 @@
-"""The running program.
-
-A request comes in through `http`, is let in by `access`, and is answered by an `exchange` with `backends`. A front in
-`fronts` writes the reply. `service` holds them together, on a `config` and a `store`.
-"""
+"""The running program. `docs/architecture.md` has its layers, and `serving/serve.py` the life of a request."""

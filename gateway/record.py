@@ -46,7 +46,9 @@ class AttemptRecord:
 
     @property
     def error_kind(self) -> str:
-        return self.error.kind if self.error else "" if self.succeeded else "cancelled"
+        if self.error:
+            return self.error.kind
+        return "" if self.succeeded else "cancelled"
 
 
 class PassedOver(NamedTuple):
@@ -61,6 +63,8 @@ class PassedOver(NamedTuple):
 
 
 class Trace:
+    """A request's place in a trace. This one only passes the client's headers on."""
+
     def __init__(self, trace_id: str | None, headers: dict[str, str]) -> None:
         self.id, self._headers = trace_id, headers
 
@@ -80,6 +84,8 @@ UNTRACED = Trace(None, {})
 
 @dataclass(slots=True)
 class Record:
+    """One request, from its arrival to its report."""
+
     id: str
     repairs: Repairs
     """Of the latest attempt."""
@@ -132,7 +138,8 @@ class Record:
 
     @property
     def cost(self) -> float | None:
-        return round(price.of(self.usage) / 1e6, 9) if self.usage and (price := self.price) else None
+        price = self.price
+        return round(price.of(self.usage) / 1e6, 9) if self.usage and price else None
 
     @property
     def attempts_sent(self) -> int:
@@ -140,7 +147,9 @@ class Record:
 
     @property
     def error_kind(self) -> str:
-        return self.error.kind if self.error else "client_gone" if self.status == CLIENT_GONE else ""
+        if self.error:
+            return self.error.kind
+        return "client_gone" if self.status == CLIENT_GONE else ""
 
     def secrets(self) -> set[str]:
         """All that a capture may hold. Ask now: later, a cloud's token has been renewed and forgotten."""

@@ -26,6 +26,8 @@ class Relayed(NamedTuple):
 
 @dataclass(eq=False)
 class GatewayError(Exception):
+    """Any failure that a client may hear of, with what weir can do about it."""
+
     status: int
     """What the client is told. Below 500 the request is at fault, or, with 429, its timing."""
     message: str

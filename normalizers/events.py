@@ -28,24 +28,32 @@ class Start(Struct, gc=False):
 
 @final
 class Text(Struct, gc=False):
+    """A piece of the answer."""
+
     choice: int
     text: str
 
 
 @final
 class Reasoning(Struct, gc=False):
+    """A piece of the model's reasoning."""
+
     choice: int
     text: str
 
 
 @final
 class Refusal(Struct, gc=False):
+    """A piece of the model's reason not to answer."""
+
     choice: int
     text: str
 
 
 @final
 class CallDelta(Struct):
+    """A piece of a tool call."""
+
     choice: int
     index: int | None
     id: str = ""
@@ -85,6 +93,8 @@ class Seal(Struct):
 
 @final
 class Finish(Struct, gc=False):
+    """The end of a choice."""
+
     choice: int
     reason: str
     """A `Reason`, unless the repair that sees to it is off."""
@@ -97,6 +107,8 @@ class Finish(Struct, gc=False):
 
 @final
 class Usage(Struct):
+    """The tokens that a reply has cost."""
+
     prompt: int
     completion: int
     total: int | None = None
@@ -123,7 +135,8 @@ class Usage(Struct):
         return min(self._detail("completion_tokens_details", "reasoning_tokens"), self.completion)
 
     def _detail(self, group: str, name: str) -> int:
-        count = details.get(name) if isinstance(details := self.extra.get(group), dict) else 0
+        details = self.extra.get(group)
+        count = details.get(name) if isinstance(details, dict) else 0
         return max(count, 0) if type(count) is int else 0
 
 

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 
 class Need(StrEnum):
+    """A need that has no value, and that the rules in `normalizers/request/` meet."""
+
     TOOLS_IN_PROMPT = auto()  # The server cannot take `tools`, or its template ignores them.
     FORCE_BY_SCHEMA = auto()  # It does not enforce `tool_choice`.
     NO_NAMED_CHOICE = auto()  # It enforces `required`, but not a name.

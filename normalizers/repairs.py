@@ -11,6 +11,8 @@ Mode = Literal["on", "observe", "off"]
 
 
 class Repair(StrEnum):
+    """A named change to a request or a reply."""
+
     # To any request.
     CLIENT_PATH = auto()
     STRING_BOOLEAN = auto()

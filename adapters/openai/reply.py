@@ -265,13 +265,14 @@ def _read_parts(index: int, parts: list[Any], events: list[Event]) -> None:
 def _read_call(choice: int, index: Any, call: Json, whole: bool) -> CallDelta:
     function = call.get("function") or call.get("custom") or {}
     arguments = function.get("arguments", function.get("input"))
+    extra = None if _CALL.issuperset(call) else _unknown(call, _CALL)
     return CallDelta(
         choice,
         index if type(index) is int else None,
         str(call.get("id") or function.get("id") or ""),
         string(function.get("name")),
         as_text(arguments),
-        None if _CALL.issuperset(call) else _unknown(call, _CALL),
+        extra,
         whole,
         freeform=not call.get("function") and bool(call.get("custom")),
     )

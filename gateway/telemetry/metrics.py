@@ -20,6 +20,8 @@ _CALL = (*_TARGET, "gen_ai.operation.name", "gen_ai.provider.name")
 
 
 class Metrics:
+    """The process's instruments, and what each finished request adds to them."""
+
     def __init__(self, state_metrics: Sequence[Observable]) -> None:
         outcome, http = (*_CALL, _ERROR), ("http.route", "http.response.status_code")
         self.duration = Histogram("gen_ai.server.request.duration", "s", "A whole request.", outcome, _SECONDS)

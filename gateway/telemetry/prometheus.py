@@ -17,6 +17,8 @@ _SUFFIXES = {"s": "_seconds", "By": "_bytes"}
 
 @dataclass
 class _Snapshot:
+    """The instruments' values, in the form that Prometheus's client writes out."""
+
     instruments: Sequence[AnyInstrument]
 
     def collect(self) -> Iterable[Metric]:

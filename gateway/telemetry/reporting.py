@@ -52,6 +52,8 @@ def _replayable(record: Record) -> Replayable | None:
 
 
 class Telemetry:
+    """All that hears of a request's beginning and its end."""
+
     def __init__(self, config: Config, subject: Subject) -> None:
         self.open_requests, self._worker = 0, subject.worker
         self.metrics = Metrics(state_metrics(subject, lambda: self.open_requests))

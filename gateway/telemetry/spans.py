@@ -23,6 +23,8 @@ _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 
 
 class Tracer:
+    """Opens a trace for each request."""
+
     def __init__(self, tracer: trace.Tracer, with_content: bool) -> None:
         self._tracer, self._with_content = tracer, with_content
 
@@ -38,6 +40,8 @@ class Tracer:
 
 
 class _Spans(Trace):
+    """A request's span, and one below it for each attempt."""
+
     def __init__(self, tracer: trace.Tracer, root: Span, context: Context, with_content: bool) -> None:
         super().__init__(trace.format_trace_id(root.get_span_context().trace_id), {})
         self._tracer, self._root, self._context, self._with_content = tracer, root, context, with_content

@@ -17,6 +17,8 @@ _STATE_LABELS = ("weir.backend", "weir.replica", "weir.state")
 
 
 class Subject(Protocol):
+    """What these metrics read of the running service."""
+
     worker: int
 
     @property

@@ -14,6 +14,8 @@ SEALS = "weir_seals"
 
 
 class Request(Struct, frozen=True):
+    """A request of any kind. Changing one makes another."""
+
     body: Json
     needs: Needs = frozenset()
     """Those of the deployment that it has been fitted to. An adapter finds its own quirks here."""
@@ -65,6 +67,8 @@ def text_of(content: Any) -> str:
 
 
 class Generation(Request, frozen=True):
+    """A request for a model's words: a chat or a completion."""
+
     stops_withheld: bool = False
     """The server has not been given all of the client's stop strings, so weir may end the reply early."""
 
@@ -127,6 +131,8 @@ class Generation(Request, frozen=True):
 
 
 class ChatRequest(Generation, frozen=True):
+    """A conversation to answer."""
+
     operation = "chat"
 
     tools_in_prompt: bool = False
@@ -197,6 +203,8 @@ def tool_name(tool: Json) -> str:
 
 
 class CompletionRequest(Generation, frozen=True):
+    """One or more prompts to continue."""
+
     operation = "text_completion"
 
     @property
@@ -215,6 +223,8 @@ class CompletionRequest(Generation, frozen=True):
 
 
 class EmbeddingRequest(Request, frozen=True):
+    """One or more inputs to turn into vectors."""
+
     operation = "embeddings"
 
     @property

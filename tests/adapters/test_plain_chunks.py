@@ -103,6 +103,7 @@ RUNS = st.builds(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(RUNS, min_size=1, max_size=4), st.sampled_from([ChatRequest, CompletionRequest]), st.booleans())
 def test_any_stream_reads_the_same(runs, kind, together):
     frames = [each for run in runs for each in run]

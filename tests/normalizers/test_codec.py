@@ -12,6 +12,7 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(VALUES)
 def test_json_is_shown_as_chat_templates_write_it(value):
     assert show(value) == json.dumps(value, ensure_ascii=False)

@@ -44,10 +44,10 @@ def embeddings_body(model: str, embeddings: Embedded) -> Json:
 
 def envelope(request: Generation, chat_object: str) -> Json:
     """The id, the time and the model's name are the gateway's: the client should not see which backend answered."""
-    chat = isinstance(request, ChatRequest)
+    prefix, kind = ("chatcmpl", chat_object) if isinstance(request, ChatRequest) else ("cmpl", "text_completion")
     return {
-        "id": ("chatcmpl-" if chat else "cmpl-") + f"{random.getrandbits(96):024x}",
-        "object": chat_object if chat else "text_completion",
+        "id": f"{prefix}-{random.getrandbits(96):024x}",
+        "object": kind,
         "created": int(time.time()),
         "model": request.model,
     }
@@ -104,6 +104,8 @@ def accumulate(into: Json, fields: Json) -> None:
 
 @dataclass(slots=True)
 class _Choice:
+    """One choice of an unstreamed reply, as its events add up."""
+
     texts: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     calls: dict[int | None, list[CallDelta]] = field(default_factory=lambda: defaultdict(list))
     logprobs: Json = field(default_factory=dict)

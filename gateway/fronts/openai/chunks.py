@@ -25,6 +25,8 @@ def _frame(value: Json) -> bytes:
 
 
 class ChunkEncoder:
+    """Writes one streamed reply in OpenAI's form."""
+
     DONE = b"data: [DONE]\n\n"
 
     def __init__(self, request: Generation) -> None:

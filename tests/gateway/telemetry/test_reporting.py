@@ -71,6 +71,7 @@ async def serve_into(rig, output):
     return process, weir
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("channel", [os.pipe, os.openpty])
 async def test_lines_are_json_when_piped_and_safe_on_a_terminal(rig, channel):
     near, far = channel()
@@ -82,6 +83,7 @@ async def test_lines_are_json_when_piped_and_safe_on_a_terminal(rig, channel):
     assert json.loads(line)["model"] == HOSTILE if channel is os.pipe else f"model={HOSTILE!r}" in line
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("closed", [False, True], ids=["unread", "closed"])
 async def test_a_log_that_cannot_be_written_stops_no_request(rig, closed):
     near, far = os.pipe()

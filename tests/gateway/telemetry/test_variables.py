@@ -53,6 +53,7 @@ def test_what_would_lose_every_export_is_refused_by_name_and_not_quoted(exporter
     assert "SECRET" not in str(mistake.value)
 
 
+@pytest.mark.slow
 def test_a_value_that_the_sdk_refuses_as_it_loads_gets_one_sentence():
     env = os.environ | COLLECTOR | {"OTEL_PROPAGATORS": "tracecontext,b3"}
     command = [*WEIR, "serve", "--backend", "127.0.0.1:1", "--listen", "0"]
