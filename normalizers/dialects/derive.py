@@ -24,6 +24,8 @@ _SLOT = re.compile(f"([{_NAME}-{_FROM_1}])")
 _RESERVED = re.compile("[\x01-\x06]")
 _ID_PARTS = {_ID: Id(digits=9), _FROM_0: Id(), _FROM_1: Id(first=1)}
 _FIRST_NUMBER = re.compile(r"(?P<context>.{0,3}\D)(?P<digit>[01])(?!\d)", re.DOTALL)
+_FAINT_CALL = re.compile(rf"[!-~]{{0,2}}{FIRST}[!-~]{{0,2}}")
+"""A name with so little round it, such as `(now)`, occurs in ordinary sentences."""
 _START_OF_JSON = re.compile(r"""(?:[\s\[{"`]|json)*""")
 
 
@@ -65,6 +67,8 @@ def _dialects_with(body: Body, samples: Mapping[str, str]) -> tuple[Dialect, ...
     dialect = _with_bare_form(_dialect(body.part, layout, samples), layout, samples)
     if not reads_back(dialect, samples, "strings", "numbers", "two"):
         return ()
+    if _FAINT_CALL.fullmatch(markup.without_space(dialect.write(PROBES["none"]))):
+        dialect = replace(dialect, anchor="whole")
     if dialect.anchor == "whole" and not dialect.enclosed and layout.between.strip(",; \n"):
         # The prompt ends with the first call's marker, so the samples show that only between two calls.
         return dialect, replace(dialect, form=(layout.between, *dialect.form), between="", anchor="anywhere")

@@ -35,8 +35,9 @@ def _nearest(given: Json, needs: Needs) -> Json | None:
 
 def beside_tools(request: ChatRequest, needs: Needs, repairs: Repairs) -> ChatRequest:
     """A format's grammar admits no call, so the format is asked for in words."""
-    may_call = request.tool_mode == "auto" and request.chosen_tools
-    if not (request.wants_json and may_call) or ENFORCED in needs or not repairs.fire(Repair.JSON_MODE):
+    if not request.wants_json or request.tool_mode != "auto" or not request.chosen_tools:
+        return request
+    if ENFORCED in needs or not repairs.fire(Repair.JSON_MODE):
         return request
     return _told(request, "When you call no tool, reply").changed("response_format")
 
@@ -44,7 +45,9 @@ def beside_tools(request: ChatRequest, needs: Needs, repairs: Repairs) -> ChatRe
 def _told(request: ChatRequest, opening: str) -> ChatRequest:
     given = request.body["response_format"]
     schema = (given.get("json_schema") or given).get("schema")
-    what = f"one JSON value, and nothing else, that fits this schema:\n{show(schema)}" if schema else "one JSON object."
+    what = "one JSON object."
+    if schema:
+        what = f"one JSON value, and nothing else, that fits this schema:\n{show(schema)}"
     return request.changed(messages=with_instruction(request.messages, f"{opening} with {what}"))
 
 

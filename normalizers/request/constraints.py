@@ -40,4 +40,5 @@ def schema_of(body: Json) -> Json:
 def json_starts(body: Json) -> str:
     """The characters with which the JSON answer may begin."""
     kind = schema_of(body).get("type")
-    return "{[" + _SCALAR_STARTS.get(kind, "") if isinstance(kind, str) else "{["
+    scalar_starts = _SCALAR_STARTS.get(kind, "") if isinstance(kind, str) else ""
+    return "{[" + scalar_starts

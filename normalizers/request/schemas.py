@@ -156,11 +156,17 @@ def described(node: Json, keywords: Collection[str]) -> Json:
 
 
 def without(schema: Json, is_refused: Callable[[str], bool]) -> Json:
-    if any(map(is_refused, ("$ref", "$defs", "definitions"))):
+    if any(map(is_refused, ("$ref", *_DEFINITIONS))) or (is_refused("allOf") and _joins_references(schema)):
         schema = inlined(schema)
     schema = rewritten(schema, lambda node: _with_equivalents(node, is_refused))
     result: Json = rewritten_from_root(schema, lambda node: described(node, set(filter(is_refused, node))))
     return result
+
+
+def _joins_references(schema: Json) -> bool:
+    """Whether an `allOf` has a part whose properties stand elsewhere."""
+    lists = [node["allOf"] for node in nodes(schema) if isinstance(node.get("allOf"), list)]
+    return any(isinstance(part, dict) and "$ref" in part for parts in lists for part in parts)
 
 
 def _with_equivalents(node: Json, is_refused: Callable[[str], bool]) -> Json:
@@ -180,15 +186,16 @@ def _joined(parts: list[Json]) -> Json:
     """One schema with the properties of all."""
     whole: Json = {}
     properties: Json = {}
-    required: list[Any] = []
+    required: dict[str, None] = {}
     for part in parts:
         whole |= part
         if isinstance(part.get("properties"), dict):
             properties |= part["properties"]
             whole["properties"] = properties
         if isinstance(part.get("required"), list):
-            required += part["required"]
-            whole["required"] = required
+            required |= dict.fromkeys(name for name in part["required"] if isinstance(name, str))
+    if required:
+        whole["required"] = list(required)
     return whole
 
 
@@ -224,7 +231,8 @@ class _Inliner:
         reference = node.get("$ref")
         if isinstance(reference, str):
             may_expand = reference not in within and depth <= _DEEPEST
-            if may_expand and (target := self._take(reference)) is not None:
+            target = self._take(reference) if may_expand else None
+            if target is not None:
                 beside = {key: value for key, value in node.items() if key != "$ref"}
                 return self.expand(target | beside, (*within, reference), depth + 1)
             self.left_some = True

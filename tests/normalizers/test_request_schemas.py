@@ -32,6 +32,12 @@ def test_a_keyword_becomes_its_nearest_equivalent(keyword, given, fitted):
     assert without(given, keyword.__eq__) == fitted
 
 
+def test_parts_that_are_references_are_joined_with_all_their_properties():
+    parts = {name: {"properties": {name: {}}, "required": [name, "id"]} for name in "ab"}
+    given = {"allOf": [{"$ref": "#/$defs/a"}, {"$ref": "#/$defs/b"}], "$defs": parts}
+    assert without(given, "allOf".__eq__) == {"properties": {"a": {}, "b": {}}, "required": ["a", "id", "b"]}
+
+
 def test_names_and_data_are_no_keywords():
     schema = {"properties": {"pattern": TEXT}, "default": {"pattern": "a"}, "enum": [{"pattern": "a"}]}
     assert without(schema, "pattern".__eq__) == schema

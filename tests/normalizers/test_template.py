@@ -89,6 +89,14 @@ def test_a_form_with_no_marker_must_be_the_whole_reply():
     assert heard(template, f"Like {call}") == Heard(f"Like {call}")
 
 
+@pytest.mark.parametrize("form", ["({{name}}ARGS)", "@{{name}}(ARGS)", "/{{name}}ARGS\n"])
+def test_so_must_one_that_is_only_a_name_and_a_little_punctuation(form):
+    template = Template(form, " {{k}}={{v|json}}", between="\n")
+    call = template.turn(calls=[NOW])
+    assert heard(template, call).calls == [NOW]
+    assert heard(template, f"Do it {call}") == Heard(f"Do it {call}")
+
+
 def test_a_known_dialect_that_writes_the_same_is_put_first():
     template = Template(
         "<seed:tool_call><function={{name}}>ARGS</function></seed:tool_call>",
