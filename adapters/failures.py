@@ -32,7 +32,7 @@ _ECHO = re.compile(r"""['"]input['"]:|input_value=|(?<=input at pos )|(?<=\. )(?
 _BAD_ACCOUNT = re.compile(
     r"API key (not valid|expired)|(Incorrect|Invalid) API key|credit balance is too low|specified API usage limits"
     r"|User location is not supported|Billing hard limit|not available in your country"
-    r"|organization_on_hold|cmek_(key_disabled|key_network_blocked|not_approved)",
+    r"|organization_on_hold|cmek_(key_disabled|key_network_blocked|not_approved)|key_creator_not_member",
     re.IGNORECASE,
 )
 _QUOTED = re.compile(r"(?<!\w)'.*'(?!\w)|`.*`")

@@ -90,10 +90,14 @@ HeaderValue = Annotated[SecretStr, AfterValidator(_header_value)]
 
 
 class Settings(Section):
+    """The section of a backend of any type."""
+
     type: str = "auto"
 
 
 class RemoteSettings(Settings):
+    """The section of a backend that weir reaches over HTTP."""
+
     url: str
     api_key: HeaderValue = SecretStr("")
     headers: dict[Annotated[str, AfterValidator(_header_name)], HeaderValue] = {}

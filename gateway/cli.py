@@ -21,6 +21,8 @@ _FLAGS_OF_OTHERS = {
 
 
 class _Version(argparse.Action):
+    """`--version`. argparse's own would have the version looked up at every start."""
+
     def __call__(self, parser: argparse.ArgumentParser, *_: object) -> NoReturn:
         from importlib.metadata import version
 

@@ -47,7 +47,8 @@ class CandidateDecoder(Decoder):
 
     def _read(self, value: Any, events: list[Event]) -> None:
         # Behind a proxy that loses `alt=sse`, a stream is one list.
-        for chunk in value if type(value) is list else (value,):
+        chunks = value if type(value) is list else [value]
+        for chunk in chunks:
             if "error" in chunk:
                 raise self._explain(chunk)
             for candidate in chunk.get("candidates") or ():

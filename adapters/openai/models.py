@@ -37,6 +37,7 @@ _BY_NAME: dict[str, Changes] = {
     r"^gpt-5-pro": {"efforts": ("high",)},
     r"^gpt-5\.[2-5]-pro": {"efforts": ("medium", "high", "xhigh")},
     r"^(o\d|gpt-[5-9][\d.]*)(-mini)?-(pro|codex|cyber|deep-research)(-|$)": {"takes_chats": False},
+    r"^computer-use|^gpt-(.*-)?(daybreak|rosalind|law|healthcare)(-|$)": {"takes_chats": False},
 }
 LESSONS = (
     Lesson(

@@ -97,9 +97,8 @@ class _ChatResponseDecoder(ResponseDecoder):
         super().__init__(frames, explain)
         self._sealed, self._wants_json = sealed, request.wants_json
         self._has_spoken = False
-        self._in_commentary = (
-            False  # The open message is a remark that would spoil the JSON, so it counts as reasoning.
-        )
+        self._in_commentary = False
+        """The open message is a remark that would spoil the JSON, so it counts as reasoning."""
 
     def _read(self, frame: Any, events: list[Event]) -> None:
         kind = frame.get("type")

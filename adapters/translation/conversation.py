@@ -172,8 +172,8 @@ class Conversation:
         for at, part in enumerate(parts_of(content)):
             if part["type"] not in ("text", "refusal"):
                 parts.append(self._media(part, f"{param}.content[{at}]", takes_media))
-            elif (text := text_at(part, part["type"])).strip():
-                parts.append(text)
+            elif text_at(part, part["type"]).strip():
+                parts.append(part[part["type"]])
             if parts:
                 parts += cache_points(part, self._rules.caches, self._repairs)
         return parts

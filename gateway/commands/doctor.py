@@ -8,6 +8,7 @@ from typing import Literal
 from adapters.registry import type_name
 from gateway.backends.deployment import Deployment
 from gateway.commands.checks import CHECKS, HOSTED_CHECKS, PARSER_CHECKS, DoctorCheck, with_results
+from gateway.commands.terminal import harmless
 from gateway.config.schema import Config
 from gateway.fronts.openai.bodies import reply_body
 from gateway.record import Record
@@ -169,14 +170,11 @@ def _finding(name: str, record: Record, problem: str) -> Finding:
 
 
 def _progress(text: str) -> None:
+    text = harmless(text)  # It has a model's name, which a server may have listed.
     if sys.stderr.isatty():
         print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
     elif text:
         print(text, file=sys.stderr, flush=True)
-
-
-def _printable(text: str) -> str:
-    return "".join(char if char.isprintable() else " " for char in text)
 
 
 def _table(diagnosis: Diagnosis) -> str:
@@ -184,8 +182,8 @@ def _table(diagnosis: Diagnosis) -> str:
         f"{diagnosis.model}: {diagnosis.target} on {diagnosis.backend} ({diagnosis.type}), profile {diagnosis.profile}"
     ]
     for finding in diagnosis.findings:
-        details = _printable(finding.problem) or ", ".join(finding.repairs)
+        details = finding.problem or ", ".join(finding.repairs)
         lines.append(f"  {finding.check:20}{finding.verdict:10}{details}".rstrip())
-    lines += dict.fromkeys(f"  Got round: {_printable(words)[:200]}" for words in diagnosis.cured)
+    lines += dict.fromkeys(f"  Got round: {words[:200]}" for words in diagnosis.cured)
     lines += dict.fromkeys(f"  At the server: {finding.cure}" for finding in diagnosis.findings if finding.cure)
-    return "\n".join(lines) + "\n"
+    return "\n".join(map(harmless, lines)) + "\n"

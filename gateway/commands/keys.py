@@ -9,8 +9,11 @@ from gateway.config.values import hashed
 
 
 def make_key(name: str | None, admin: bool) -> int:
-    key, holder = new_key(), "operator" if admin else "client"
-    section = {name or ("admin" if admin else "app"): {"hash": hashed(key)} | ({"admin": True} if admin else {})}
+    key, holder, usual_name = new_key(), "client", "app"
+    settings: dict[str, object] = {"hash": hashed(key)}
+    if admin:
+        holder, usual_name, settings["admin"] = "operator", "admin", True
+    section = {name or usual_name: settings}
     entry = textwrap.indent(yaml.safe_dump({"keys": section}, allow_unicode=True, sort_keys=False), "  ")
     print(f"Give the {holder} this key:\n\n  {key}\n\nAnd add this to the config:\n\n{entry}", end="")
     return 0

@@ -23,7 +23,7 @@ def probe(address: str) -> int:
 
 def _connection(url: SplitResult) -> HTTPConnection:
     host = url.hostname or "localhost"
-    if url.scheme in ("", "http"):
+    if url.scheme == "http":
         return HTTPConnection(host, url.port, timeout=_TIMEOUT)
     if url.scheme != "https":
         raise ValueError("the URL must begin with http:// or https://")
@@ -35,7 +35,8 @@ def _connection(url: SplitResult) -> HTTPConnection:
 
 def _status(address: str) -> int:
     is_file = address.startswith(("unix:", "/"))
-    url = urlsplit("//localhost" if is_file else address if "://" in address else f"//{address}")
+    with_scheme = address if "://" in address else f"http://{address}"
+    url = urlsplit("http://localhost" if is_file else with_scheme)
     connection = _connection(url)
     try:
         if is_file:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from adapters.replay.files import UnusableError, read
 from gateway.commands.review import review
+from gateway.commands.terminal import harmless
 from normalizers.codec import Json, show
 from normalizers.errors import GatewayError
 from normalizers.request.history import calls_of
@@ -17,14 +18,13 @@ Row = tuple[str, object]
 _LABEL = 12
 _LONGEST = 600
 """Of a prompt's texts and a raw body. What the model said is shown whole."""
-_INVISIBLE = "\u200c\u200d"  # They join letters and emoji, and move nothing.
 
 
 async def replay(file: Path, as_json: bool) -> int:
     try:
         found = await review(file, read(file))
     except (UnusableError, GatewayError) as error:
-        print(_harmless(f"{file} {error}." if isinstance(error, UnusableError) else str(error)), file=sys.stderr)
+        print(harmless(f"{file} {error}." if isinstance(error, UnusableError) else str(error)), file=sys.stderr)
         return 2
     print(json.dumps(found, indent=2) if as_json else "\n\n".join(_sections(found)))
     return 0
@@ -59,9 +59,10 @@ def _conversation(messages: list[Json]) -> Iterator[Row]:
 
 
 def _before(attempt: Json) -> Iterator[Row]:
-    yield "server", f"{attempt['model']} on {attempt['type']}" + f" ({attempt['backend']})" * bool(attempt["backend"])
-    chunks = f"{attempt['chunks']} chunk{'s' * (attempt['chunks'] != 1)}, {attempt['end']}"
-    yield "answer", f"status {attempt['status']}, {chunks}" if attempt["status"] else "none"
+    backend = f" ({attempt['backend']})" if attempt["backend"] else ""
+    yield "server", f"{attempt['model']} on {attempt['type']}{backend}"
+    chunks = "1 chunk" if attempt["chunks"] == 1 else f"{attempt['chunks']} chunks"
+    yield "answer", f"status {attempt['status']}, {chunks}, {attempt['end']}" if attempt["status"] else "none"
     yield from _choices(attempt["choices"], "raw_finish_reason")
     yield "body", _short(attempt.get("body", ""))
     yield "failure", attempt["error"]
@@ -96,16 +97,9 @@ def _short(value: object) -> str:
 
 def _section(title: str, rows: Iterator[Row]) -> str:
     """A value's later lines are indented past the labels, so none can pass for a row or a title."""
-    lines = [_harmless(title)]
+    lines = [harmless(title)]
     for label, value in rows:
         if value:
-            text = ("\n" + " " * (_LABEL + 3)).join(map(_harmless, str(value).split("\n")))
-            lines.append(f"  {_harmless(label):{_LABEL}} {text}")
+            text = ("\n" + " " * (_LABEL + 3)).join(map(harmless, str(value).split("\n")))
+            lines.append(f"  {harmless(label):{_LABEL}} {text}")
     return "\n".join(lines)
-
-
-def _harmless(text: str) -> str:
-    """With escapes in place of the characters that a terminal would obey."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() or char in _INVISIBLE else ascii(char)[1:-1] for char in text)

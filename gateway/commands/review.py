@@ -77,7 +77,9 @@ def _before(attempt: Attempt, request: Request, replay: Replay) -> Json:
     said: dict[str, Any] = {"choices": []}
     if exchange.status == 200 and adapter and isinstance(request, Generation) and not attempt.only_counts:
         decoder = Server.of(attempt, adapter).decoder(request)
-        pieces = [*filter(None, (chunk.data for chunk in exchange.chunks)), *[b""] * (exchange.end == "complete")]
+        pieces = [chunk.data for chunk in exchange.chunks if chunk.data]
+        if exchange.end == "complete":
+            pieces.append(b"")
         said["choices"] = summarize([event for piece in pieces for event in decoder.feed(piece)])
     if exchange.status != 200 or attempt.only_counts or any("error" in choice for choice in said["choices"]):
         said["body"] = _body(exchange)

@@ -151,7 +151,8 @@ class Source:
             if not isinstance(key, yaml.ScalarNode):
                 raise self._fail(key, "a key must be plain text.")
             if key.tag.endswith(":merge"):
-                for base in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                bases = value.value if isinstance(value, yaml.SequenceNode) else [value]
+                for base in bases:
                     if not isinstance(base, yaml.MappingNode):
                         raise self._fail(key, "`<<` must be given a mapping.")
                     merged = self._convert(base, location) | merged

@@ -87,13 +87,15 @@ def _address(text: str, info: ValidationInfo) -> str:
 
 
 def _origin(text: str) -> str:
-    if not re.fullmatch(r"\*|[a-z][\w+.-]*://[\w.:\[\]-]+", origin := text.strip().lower().removesuffix("/"), re.ASCII):
+    origin = text.strip().lower().removesuffix("/")
+    if not re.fullmatch(r"\*|[a-z][\w+.-]*://[\w.:\[\]-]+", origin, re.ASCII):
         raise ValueError("must be an origin with no path, such as https://app.example.com, or *.")
     return origin
 
 
 def _key_hash(text: str) -> str:
-    if not re.fullmatch(r"sha256:[0-9a-f]{64}", digest := text.strip().lower()):
+    digest = text.strip().lower()
+    if not re.fullmatch(r"sha256:[0-9a-f]{64}", digest):
         raise ValueError("must be sha256: and 64 hex digits, not the key itself. `weir keys new` makes both.")
     return digest
 

@@ -23,6 +23,8 @@ _COUNTS_PER_FILLING = 16
 
 
 class Folder:
+    """Takes new recordings, and deletes the oldest to make room."""
+
     def __init__(self, path: Path, limit: int) -> None:
         self._path, self._limit = path, limit
         self._size = 0

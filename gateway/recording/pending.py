@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Literal
 
 from adapters.registry import type_name
 from adapters.replay.adapter import Replay
@@ -81,10 +82,22 @@ def _attempt(made: AttemptRecord) -> Attempt:
         stream=sent.body.get("stream") is True,
         relayed=sent.route.partition("?")[0] if isinstance(sent, RelayedRequest) else None,
         repairs=made.repairs.made,
-        outcome="succeeded" if made.succeeded else "failed" if error else "abandoned",
+        outcome=_outcome(made),
         error=_failure(error) if error else None,
         exchanges=list(map(_exchange, made.exchanges)),
     )
+
+
+def _outcome(made: AttemptRecord) -> Literal["succeeded", "failed", "abandoned"]:
+    if made.succeeded:
+        return "succeeded"
+    return "failed" if made.error else "abandoned"
+
+
+def _ending(exchange: BackendCapture) -> Literal["complete", "interrupted", "too_large"]:
+    if exchange.overflowed:
+        return "too_large"
+    return "complete" if exchange.ended else "interrupted"
 
 
 def _failure(error: GatewayError) -> Failure:
@@ -97,12 +110,13 @@ def _exchange(exchange: BackendCapture) -> Exchange:
         inputs=len(exchange.request.inputs) if isinstance(exchange.request, EmbeddingRequest) else None,
         status=exchange.status,
         headers={name.lower(): value for name, value in exchange.headers.items() if name.lower() in _HEADERS},
-        end="too_large" if exchange.overflowed else "complete" if exchange.ended else "interrupted",
+        end=_ending(exchange),
     )
 
 
 def _describe(attempt: Attempt, traits: DeploymentTraits | None, secrets: Secrets) -> None:
-    for name, value in noted(traits).items() if traits else ():
-        setattr(attempt, name, value)
+    if traits:
+        for name, value in noted(traits).items():
+            setattr(attempt, name, value)
     if error := attempt.error:
         error.code, error.message = secrets.out_of([error.code, error.message])

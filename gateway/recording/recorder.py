@@ -27,6 +27,8 @@ _TOO_SLOW = "the disk is too slow"
 
 
 class Recorder:
+    """The queue of recordings, and the thread that writes them. Without settings it does nothing."""
+
     def __init__(self, settings: Recording | None) -> None:
         self._queue: SimpleQueue[PendingRecording | None] = SimpleQueue()
         self._lock = threading.Lock()

@@ -24,6 +24,8 @@ _PRELUDE = struct.Struct(">III")
 
 
 class Secrets:
+    """The secrets of one request, in every spelling that a body may give them."""
+
     def __init__(self, secrets: Iterable[str], short_too: bool = False) -> None:
         """A short one is most often a placeholder such as "test", which is also an ordinary word of a reply's."""
         whole = set(secrets)

@@ -42,7 +42,8 @@ class RelayDecoder:
         events: list[Event] = []
         pending, start, searched = self._pending, 0, max(len(self._pending) - 2, 0)
         pending += data
-        for end in [found.end() for found in _FRAME_END.finditer(pending, searched)] if self._is_stream else ():
+        ends = [found.end() for found in _FRAME_END.finditer(pending, searched)] if self._is_stream else []
+        for end in ends:
             frame, start = bytes(pending[start:end]), end
             events += self._decoder.feed(frame)
             events.append(Verbatim(frame, self._decoder.under_way))
@@ -64,6 +65,8 @@ class RelayDecoder:
 
 
 class RelayPipeline:
+    """Stands where a chat has its stages: it holds frames back until they may leave, and notes what they say."""
+
     cut = False
 
     def __init__(self, streamed: bool, redact: Callable[[bytes], bytes]) -> None:
@@ -88,7 +91,8 @@ class RelayPipeline:
             if type(event) is Verbatim:
                 self._frames.append(event.data)
                 self._flowing |= event.content and self.streamed and not self.ended
-                ready = len(self._frames) if self._flowing and not self.ended else ready
+                if self._flowing and not self.ended:
+                    ready = len(self._frames)
             elif not self.ended:
                 self._take(event)
         return self._drain(ready) if ready else []
@@ -96,7 +100,8 @@ class RelayPipeline:
     def close(self) -> list[Event]:
         """Raises if the reply is not whole."""
         if error := self._reported:
-            if (_FAILURE_EVENT if self.streamed else _FAILURE_BODY).search(said := b"".join(self._frames)):
+            said, usual_form = b"".join(self._frames), _FAILURE_EVENT if self.streamed else _FAILURE_BODY
+            if usual_form.search(said):
                 error.relayed = Relayed(200 if self.streamed else error.status, self._redact(said), self.streamed)
             raise error
         if not (self.ended and self.finish):

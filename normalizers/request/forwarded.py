@@ -22,10 +22,15 @@ class ForwardedRequest(Request, frozen=True, kw_only=True):
     """Makes the bytes to send from `body`, which by then names the backend's model."""
 
     def texts(self) -> Iterator[str | list[int]]:
-        for name, value in self.body.items():
-            if name != "model":
-                yield from _texts_in(value)
+        yield from (value for value in self._values() if not _is_media(value))
         yield ""  # The balancer wants a first text, and a request may have none.
+
+    def media(self) -> Iterator[str]:
+        """Its `data:` URLs."""
+        return (str(value) for value in self._values() if _is_media(value))
+
+    def _values(self) -> Iterator[str | list[int]]:
+        return _leaves({name: value for name, value in self.body.items() if name != "model"})
 
 
 class NestedOptions(NamedTuple):
@@ -55,16 +60,19 @@ class NestedOptions(NamedTuple):
         return options if isinstance(options, dict) else {}
 
 
-def _texts_in(value: Any) -> Iterator[str | list[int]]:
-    """Strings and lists of tokens, but no inlined media."""
+def _is_media(value: str | list[int]) -> bool:
+    return isinstance(value, str) and value.startswith("data:")
+
+
+def _leaves(value: Any) -> Iterator[str | list[int]]:
+    """Strings, and lists of tokens."""
     if isinstance(value, str):
-        if not value.startswith("data:"):
-            yield value
+        yield value
     elif isinstance(value, dict):
         for member in value.values():
-            yield from _texts_in(member)
+            yield from _leaves(member)
     elif isinstance(value, list) and value and all(type(item) is int for item in value):
         yield value
     elif isinstance(value, list):
         for item in value:
-            yield from _texts_in(item)
+            yield from _leaves(item)

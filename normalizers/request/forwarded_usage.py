@@ -1,8 +1,5 @@
 """What a forwarded request costs in tokens, by estimate."""
 
-from collections.abc import Iterator
-from typing import Any
-
 from normalizers.events import Usage
 from normalizers.request.forwarded import ForwardedRequest
 from normalizers.usage import (
@@ -19,7 +16,7 @@ from normalizers.usage import (
 def forwarded_usage(request: ForwardedRequest, generates: bool) -> Usage:
     """Before the request is sent. Few servers count tokens on these routes, so it is often what is paid, too."""
     body, prompt = request.body, cautious_usage(None, request, b"").prompt
-    prompt += sum(map(_inlined_tokens, _inlined_media(body)))
+    prompt += sum(map(_inlined_tokens, request.media()))
     if request.operation == "images":
         prompt += IMAGE_TOKENS * len(request.uploads)
         return Usage(prompt, IMAGE_TOKENS * how_many(body.get("n")))
@@ -28,15 +25,6 @@ def forwarded_usage(request: ForwardedRequest, generates: bool) -> Usage:
         return Usage(prompt, (stated_limit(request) or UNSTATED_OUTPUT) * sequences(request))
     spoken = body.get("input") if request.operation == "audio" else None
     return Usage(prompt, len(spoken) if isinstance(spoken, str) else 0)  # Speech is about a token for a character.
-
-
-def _inlined_media(value: Any) -> Iterator[str]:
-    if isinstance(value, str) and value.startswith("data:"):
-        yield value
-    elif isinstance(value, dict | list):
-        for member in value.values() if isinstance(value, dict) else value:
-            if not isinstance(member, int | float):
-                yield from _inlined_media(member)
 
 
 def _inlined_tokens(url: str) -> int:

@@ -53,8 +53,9 @@ class Settings:
             if len(model["targets"]) > 1:
                 model["balance"] = "least_busy"
             ranks = [target["priority"] for target in model["targets"] if isinstance(target.get("priority"), int)]
-            for target in model["targets"] if ranks else ():
-                target.setdefault("priority", max(ranks) + 1)  # To LiteLLM, no `order` means last.
+            if ranks:
+                for target in model["targets"]:
+                    target.setdefault("priority", max(ranks) + 1)  # To LiteLLM, no `order` means last.
 
     def _rules(self, key: str) -> dict[str, Entry]:
         """Of a list in which each item gives one model's fallbacks."""

@@ -51,7 +51,8 @@ class Key(Section):
     def _hash_secret(cls, data: Any) -> Any:
         if not isinstance(data, dict) or "secret" not in data:
             return data
-        if data.get("hash") or not re.fullmatch(r"[!-~]+", secret := str(data["secret"] or "").strip()):
+        secret = str(data["secret"] or "").strip()
+        if data.get("hash") or not re.fullmatch(r"[!-~]+", secret):
             raise ValueError("must have either a `hash`, or a `secret` of visible ASCII characters.")
         return {name: value for name, value in data.items() if name != "secret"} | {"hash": hashed(secret)}
 

@@ -16,6 +16,8 @@ _LONGEST_SCALAR = 8192
 
 
 class ObjectPrefix:
+    """Checks one call's arguments piece by piece, and stops at the first fault."""
+
     def __init__(self) -> None:
         self._held = ""
         self._expected = "{"

@@ -19,8 +19,9 @@ def read_system(system: JsonField, builder: ChatBuilder) -> None:
     if blocks and blocks[0]["text"].text().startswith(_ATTRIBUTION) and "\n" not in blocks[0]["text"].text().strip():
         builder.lose(Repair.FIELD_DROPPED)
         del blocks[0]
-    if any(texts := [block["text"].text() for block in blocks]):
-        builder.say(system, "system", [*texts])
+    texts: list[Part] = [block["text"].text() for block in blocks]
+    if any(texts):
+        builder.say(system, "system", texts)
         _note_hints(blocks, builder)
 
 

@@ -37,8 +37,10 @@ def error_body(error: GatewayError) -> Json:
         message = f"{_TOO_LONG}: {message}"  # At these words, Claude Code compacts its history.
     elif error.param and error.param not in message:
         message = f"{error.param}: {message}"
-    details = {"details": {"error_code": LOST}} if error.code == LOST else {}
-    return {"type": "error", "error": {"type": kind, "message": message} | details}
+    said: Json = {"type": kind, "message": message}
+    if error.code == LOST:
+        said["details"] = {"error_code": LOST}
+    return {"type": "error", "error": said}
 
 
 class MessageWriter(Writer):
@@ -67,7 +69,9 @@ class MessageWriter(Writer):
         self._emit("message_start", message=self._head | empty)
 
     def _opened(self, block: Block) -> None:
-        start = _content(block, "") | ({"signature": ""} if block.kind is Reasoning else {})
+        start = _content(block, "")
+        if block.kind is Reasoning:
+            start["signature"] = ""
         self._emit("content_block_start", index=block.index, content_block=start)
         self._delta = _DELTA % (block.index, *_DELTAS.get(block.kind, (b"text_delta", b"text")))
         self._arguments = ObjectPrefix()
@@ -122,9 +126,12 @@ def _input(arguments: str) -> Json:
 
 
 def _usage(usage: Usage) -> Json:
-    return {
+    counts: Json = {
         "input_tokens": usage.prompt - usage.cached - usage.cache_written,
         "cache_creation_input_tokens": usage.cache_written,
         "cache_read_input_tokens": usage.cached,
         "output_tokens": usage.completion,
-    } | ({"output_tokens_details": {"thinking_tokens": usage.reasoning}} if usage.reasoning else {})
+    }
+    if usage.reasoning:
+        counts["output_tokens_details"] = {"thinking_tokens": usage.reasoning}
+    return counts

@@ -44,7 +44,8 @@ def decode(body: Json, generates: bool = True) -> ChatBuilder:
     if root["resumption"]["token"]:  # It goes on with a turn that only the vendor has.
         builder.refuse(root["resumption"])
     read_system(root["system"], builder)
-    for message in (messages := list(root["messages"].required())):
+    messages = list(root["messages"].required())
+    for message in messages:
         read_message(message, builder)
     if messages and messages[-1]["role"].value == "assistant":
         last = builder.turn(messages[-1])

@@ -25,7 +25,8 @@ def for_vendor(body: Json, holder: str | None, backend: str, repairs: Repairs) -
         raise lost()
     messages = []
     for message in body["messages"]:
-        if isinstance(blocks := message["content"], list):
+        blocks = message["content"]
+        if isinstance(blocks, list):
             kept = [_with_fit_id(block, repairs) for block in blocks if not _is_foreign(block, repairs)]
             if message["role"] == "assistant" and (len(blocks) > 1 or message is not body["messages"][-1]):
                 kept = [block for block in kept if not _is_blank(block, repairs)]

@@ -36,7 +36,9 @@ def generation(body: Json) -> Generation:
         fields.setdefault("max_tokens", None)  # Left out, it means 16 tokens.
         if fields.get("logprobs"):
             fields["logprobs"] = fields.pop("top_logprobs", 0)
-        return CompletionRequest(fields | {"prompt": prompt} | ({"suffix": suffix} if suffix else {}))
+        if suffix:
+            fields["suffix"] = suffix
+        return CompletionRequest(fields | {"prompt": prompt})
     messages = [*context.unpack(root["context"]), {"role": "user", "content": _content(prompt, root["images"])}]
     if system := root["system"].text(""):
         messages = [{"role": "system", "content": system}, *(each for each in messages if each["role"] != "system")]

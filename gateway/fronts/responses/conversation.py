@@ -19,8 +19,11 @@ from normalizers.repairs import Repair, Repairs
 
 @dataclass(slots=True)
 class Conversation:
+    """The items that one request stands for, and who made each."""
+
     body: Json
     own: list[JsonField]
+    """The items of the request's `input`."""
     references: list[JsonField]
     chain: list[StoredResponse] = field(default_factory=list)
     makers: dict[str, str] = field(default_factory=dict)
@@ -59,22 +62,30 @@ class Conversation:
         if shared and (compared := options["comparison_response_id"]):
             await responses.get(compared.text(), 400, compared.path)
         given = [*(item for entry in self.chain for item in entry.input), *(item.value for item in self.own)]
-        owners = await responses.owners(name for item in given if (name := text_at(item, "id")))
+        owners = await responses.owners(_ids(given))
         self.makers = {name: owner.backend for name, owner in owners.items()}
-        self.makers |= {name: e.backend for e in self.chain for item in e.output if (name := text_at(item, "id"))}
+        for entry in self.chain:
+            self.makers |= dict.fromkeys(_ids(entry.output), entry.backend)
 
     def for_vendor(self, backend: str, repairs: Repairs) -> Json:
         """The request as it came, if the vendor knows all that it names. Otherwise it is told the whole story."""
         last = self.chain[-1] if self.chain else None
         known = not last or (last.backend == backend and last.held_by_vendor)
-        items = ([] if known else self.earlier) + [item.value for item in self.own]
+        items = [item.value for item in self.own]
+        if not known:
+            body = {name: value for name, value in self.body.items() if name != "previous_response_id"}
+            return body | {"input": self._fit_all(self.earlier + items, backend, repairs)}
+        kept = self._fit_all(items, backend, repairs)
+        if isinstance(self.body.get("input"), list):
+            return self.body | {"input": kept}
+        return self.body
+
+    def _fit_all(self, items: list[Json], backend: str, repairs: Repairs) -> list[Json]:
         fitted = [self._fit(item, backend, repairs) for item in items]
-        if any(map(_is_orphaning, items, fitted)):
-            fitted = [item and (_without_id(item, repairs) if _needs_reasoning(item) else item) for item in fitted]
         kept = [item for item in fitted if item]
-        if known and (not isinstance(self.body.get("input"), list) or kept == self.body["input"]):
-            return self.body
-        return {name: v for name, v in self.body.items() if known or name != "previous_response_id"} | {"input": kept}
+        if any(map(_is_orphaning, items, fitted)):
+            return [_without_id(item, repairs) if _needs_reasoning(item) else item for item in kept]
+        return kept
 
     def _fit(self, item: Json, backend: str, repairs: Repairs) -> Json | None:
         """Other keys' privacy hangs on these repairs, so they cannot be turned off."""
@@ -85,6 +96,10 @@ class Conversation:
             repairs.fire(Repair.HISTORY_REASONING)
             return None
         return _without_id(item, repairs) if foreign or unknown else item
+
+
+def _ids(items: list[Json]) -> list[str]:
+    return [item["id"] for item in items if text_at(item, "id")]
 
 
 def _is_orphaning(item: Json, fitted: Json | None) -> bool:

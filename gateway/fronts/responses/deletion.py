@@ -20,7 +20,8 @@ async def delete_at_vendor(entry: StoredResponse, snapshot: Snapshot) -> None:
     backend, timeouts = snapshot.router.backends.get((entry.backend, "")), snapshot.config.timeouts
     if not (backend and entry.held_by_vendor and issubclass(backend.adapter.settings, RemoteSettings)):
         return
-    if not (adapter := await backend.adapter.resolve()).speaks("responses"):
+    adapter = await backend.adapter.resolve()
+    if not adapter.speaks("responses"):
         return
     request = RelayedRequest({"model": ""}, route=f"responses/{segment(entry.id)}", original={}, headers={})
     try:

@@ -55,7 +55,8 @@ def _read_message(item: JsonField, builder: ChatBuilder) -> None:
     if role != "assistant":
         builder.say(item, role, parts)
         return
-    if len(texts := [part for part in parts if isinstance(part, str)]) < len(parts):
+    texts = [part for part in parts if isinstance(part, str)]
+    if len(texts) < len(parts):
         builder.refuse(item["content"])
     builder.turn(item).texts.append("".join(texts))
 
@@ -75,7 +76,8 @@ def _part(part: JsonField, builder: ChatBuilder) -> Part | None:
             builder.refuse(part["file_id"])
         case "input_image":
             image: Json = {"url": part["image_url"].text()}
-            image |= {"detail": detail} if (detail := part["detail"].text("")) in ("low", "high") else {}
+            if part["detail"].text("") in ("low", "high"):
+                image["detail"] = part["detail"].value
             return {"type": "image_url", "image_url": image}
         case "input_file":
             data = (part["file_url"] or part["file_data"]).text()

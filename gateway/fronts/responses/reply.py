@@ -80,8 +80,10 @@ class ResponseWriter(Writer):
         place, kind = self._place(block), f"{_STREAMS[block.kind][0]}.delta"
         if block.kind is not CallDelta:
             self._event(f"{_holder(block)}.added", **place, part=_part(block, ""))
-        fields = dumps({"type": kind, **place} | ({"logprobs": []} if block.kind is Text else {}))
-        self._delta = b"event: %b\ndata: %b" % (kind.encode(), fields[:-1])
+        fields: Json = {"type": kind, **place}
+        if block.kind is Text:
+            fields["logprobs"] = []
+        self._delta = b"event: %b\ndata: %b" % (kind.encode(), dumps(fields)[:-1])  # `_grew` closes the object.
         if self._is_custom(block) or self._is_search(block):
             self._delta = b""
         self._logprobs_sent = 0
@@ -100,8 +102,10 @@ class ResponseWriter(Writer):
             self._event("response.custom_tool_call_input.delta", **place, delta=item["input"])
             self._event("response.custom_tool_call_input.done", **place, input=item["input"])
         elif not self._is_search(block):
-            more: Json = {"logprobs": _without_bytes(block.logprobs)} if block.kind is Text else {}
-            self._event(f"{stream}.done", **place, **{name: block.text}, **more)
+            fields = place | {name: block.text}
+            if block.kind is Text:
+                fields["logprobs"] = _without_bytes(block.logprobs)
+            self._event(f"{stream}.done", **fields)
         if block.kind is not CallDelta:
             self._event(f"{_holder(block)}.done", **place, part=_part(block, block.text))
         self._event("response.output_item.done", output_index=block.index, item=item)
@@ -111,10 +115,12 @@ class ResponseWriter(Writer):
         if self._wants_seals and not reason:
             self._place_seals()
         self._close_all()
-        status = "incomplete" if reason else "completed"
-        self._response |= {"incomplete_details": {"reason": reason}} if reason else {"completed_at": int(time.time())}
-        self._response |= {"status": status, "output": list(map(self._item, self.blocks)), "usage": _usage(self.usage)}
-        self._event(f"response.{status}", response=self._response)
+        if reason:
+            self._response |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
+        else:
+            self._response |= {"status": "completed", "completed_at": int(time.time())}
+        self._response |= {"output": list(map(self._item, self.blocks)), "usage": _usage(self.usage)}
+        self._event(f"response.{self._response['status']}", response=self._response)
 
     def _fail(self, error: GatewayError) -> None:
         """What is open stays open: a client runs a call when its item is done."""
@@ -148,22 +154,26 @@ class ResponseWriter(Writer):
         status = "completed" if block.whole else "incomplete"
         item: Json = {"id": self._id(block), "status": "in_progress" if opening else status}
         text = "" if opening else block.text
-        if self._is_search(block):
-            search = {"type": "tool_search_call", "execution": "client", "arguments": as_object(text) or {}}
-            return item | {"call_id": block.call_id} | search
         if block.kind is CallDelta:
-            tool = self._tools.called(block.name)
-            item |= {"call_id": block.call_id, "name": tool.name}
-            item |= {"namespace": tool.namespace} if tool.namespace else {}
-            if tool.custom:
-                del item["status"]
-                return item | {"type": "custom_tool_call", "input": custom_input(text)}
-            return item | {"type": "function_call", "arguments": text}
+            return self._call_item(item | {"call_id": block.call_id}, block, text)
         parts = [] if opening else [_part(block, text)]
-        if block.kind is Reasoning:
-            sealed = {"encrypted_content": block.signature} if block.seals and not opening else {}
-            return item | {"type": "reasoning", "summary": parts} | sealed
-        return item | {"type": "message", "role": "assistant", "content": parts}
+        if block.kind is not Reasoning:
+            return item | {"type": "message", "role": "assistant", "content": parts}
+        if block.seals and not opening:
+            item["encrypted_content"] = block.signature
+        return item | {"type": "reasoning", "summary": parts}
+
+    def _call_item(self, item: Json, block: Block, arguments: str) -> Json:
+        tool = self._tools.called(block.name)
+        if tool.searches:
+            return item | {"type": "tool_search_call", "execution": "client", "arguments": as_object(arguments) or {}}
+        item["name"] = tool.name
+        if tool.namespace:
+            item["namespace"] = tool.namespace
+        if tool.custom:
+            del item["status"]
+            return item | {"type": "custom_tool_call", "input": custom_input(arguments)}
+        return item | {"type": "function_call", "arguments": arguments}
 
 
 def _failure_code(error: GatewayError) -> str:

@@ -25,11 +25,15 @@ _REACH = 32
 
 
 class Owner(NamedTuple):
+    """The response that an item is part of, and the backend that made it."""
+
     response: str
     backend: str
 
 
 class StoredResponse(NamedTuple):
+    """One turn of a conversation. The store has its fields in this order."""
+
     response: Json
     input: list[Json]
     earlier: list[str]
@@ -64,7 +68,8 @@ class ResponseStore:
         self._room = self._limit = int(config.limits.body_bytes)
 
     async def get(self, name: str, status: int = 404, param: str | None = None) -> StoredResponse:
-        if (entry := (await self._load([name]))[0]) and entry.expires > time.time():
+        (entry,) = await self._load([name])
+        if entry and entry.expires > time.time():
             return entry
         why = f"It was not made with this key, not stored, deleted, or is older than {self._ttl:g} s (`responses.ttl`)"
         code = "previous_response_not_found" if param == "previous_response_id" else "response_not_found"
@@ -107,14 +112,15 @@ class ResponseStore:
         self, response: Json, given: list[Json], chain: list[StoredResponse], backend: str, stored: bool
     ) -> None:
         """Of a vendor's response that is not to be stored, only the ids are, to tell whose its items are."""
-        entry = StoredResponse(
-            response, given, [e.id for e in chain[: -_REACH - 1 : -1]], backend, time.time() + self._ttl, 0
-        )
+        latest_first = [turn.id for turn in reversed(chain[-_REACH:])]
+        entry = StoredResponse(response, given, latest_first, backend, time.time() + self._ttl, kept_until=0)
         if not entry.id or not (stored or backend) or entry.id in {earlier.id for earlier in chain}:
             return
         keys = [self._key("item", name) for item in entry.output if (name := text_at(item, "id"))]
-        marks = (self._store.put(key, dumps([entry.id, backend]), self._ttl, self._caller) for key in keys)
-        await asyncio.gather(*marks, *([self._save(entry, self._ttl)] if stored else []))
+        writes = [self._store.put(key, dumps([entry.id, backend]), self._ttl, self._caller) for key in keys]
+        if stored:
+            writes.append(self._save(entry, self._ttl))
+        await asyncio.gather(*writes)
 
     def _spend(self, param: str, items: Iterable[Json | None]) -> None:
         """A short request must not stand for more than a long one may hold."""

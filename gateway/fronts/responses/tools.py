@@ -88,9 +88,11 @@ class Tools:
 
     def _members(self, tool: JsonField) -> Iterator[tuple[JsonField, Tool, str]]:
         """Each with what its namespace says of itself, which the model needs to read only once."""
-        grouped = tool["type"].text() == "namespace"
-        namespace, about = (tool["name"].name(), tool["description"].text("")) if grouped else ("", "")
-        for member in tool["tools"].required() if grouped else [tool]:
+        namespace, about, members = "", "", [tool]
+        if tool["type"].text() == "namespace":
+            namespace, about = tool["name"].name(), tool["description"].text("")
+            members = list(tool["tools"].required())
+        for member in members:
             if (kind := member["type"].text()) in _OWN:
                 yield member, Tool(member["name"].name(), namespace, kind == "custom"), about
                 about = ""

@@ -78,8 +78,14 @@ class Blocks(ABC):
                 self.finish = event
             elif type(event) is Usage:
                 self.usage = event
-            elif type(event) is Extra and isinstance(seal := event.fields.get(SEALS), str):
-                (blocks[-1].seals if blocks and blocks[-1].kind is Reasoning else self.late_seals).append(seal)
+            elif type(event) is Extra and isinstance(event.fields.get(SEALS), str):
+                self._take_seal(event.fields[SEALS])
+
+    def _take_seal(self, seal: str) -> None:
+        if self.blocks and self.blocks[-1].kind is Reasoning:
+            self.blocks[-1].seals.append(seal)
+        else:
+            self.late_seals.append(seal)
 
     def _take_call(self, delta: CallDelta) -> None:
         if delta.index not in self._calls:
@@ -100,7 +106,8 @@ class Blocks(ABC):
     def _add(self, kind: type[Text | Reasoning | Refusal | CallDelta], call_id: str = "", name: str = "") -> Block:
         if not self.blocks:
             self._place_seals()
-        self.blocks.append(block := Block(kind, len(self.blocks), call_id=call_id, name=name))
+        block = Block(kind, len(self.blocks), call_id=call_id, name=name)
+        self.blocks.append(block)
         self._advance()
         return block
 
@@ -119,7 +126,8 @@ class Blocks(ABC):
                     return
                 self._closed(block)
             self._open += 1
-            self._opened(block := self.blocks[self._open])
+            block = self.blocks[self._open]
+            self._opened(block)
             if text := block.text:
                 self._grew(block, text)
 

@@ -207,7 +207,8 @@ class ChatBuilder:
 
 def _content(parts: list[Part]) -> str | list[Json]:
     """A string where it can be, since many templates take nothing else."""
-    if len(texts := [part for part in parts if isinstance(part, str)]) == len(parts):
+    texts = [part for part in parts if isinstance(part, str)]
+    if len(texts) == len(parts):
         return "\n\n".join(texts)
     return [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
 

@@ -53,7 +53,8 @@ class JsonField:
         return number
 
     def name(self) -> str:
-        if not 0 < len(name := self.text()) <= _LONGEST_NAME:
+        name = self.text()
+        if not 0 < len(name) <= _LONGEST_NAME:
             raise invalid(self.path, f"`{self.path}` must have 1 to {_LONGEST_NAME} characters.")
         return name
 

@@ -43,7 +43,8 @@ class Writer(Blocks):
         return data
 
     def encode(self, events: list[Event]) -> bytes:
-        if type(first := events[0]) is Verbatim:
+        first = events[0]
+        if type(first) is Verbatim:
             return self._relay(first.data)
         if not self._begun:
             self.usage = next((event for event in events if type(event) is Usage), self.usage)

@@ -166,6 +166,7 @@ def test_a_missing_library_is_named_unless_there_is_a_key(monkeypatch, section, 
     assert configured(**section, api_key=KEY).authorized
 
 
+@pytest.mark.slow
 def test_no_cloud_library_is_loaded_at_start_up():
     code = "import sys, gateway.service; print([*sys.modules.keys() & {'botocore', 'google.auth', 'azure.identity'}])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"

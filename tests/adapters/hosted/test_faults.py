@@ -42,6 +42,7 @@ async def with_spare(rig, kind, *replies):
         ("openai", fail(429, "No.", code="novel", type="insufficient_quota"), 429, "insufficient_quota", True),
         ("anthropic", coded(429, "contract_spend_limit_reached"), 429, "insufficient_quota", True),
         ("anthropic", coded(400, "organization_on_hold"), 502, "backend_unauthorized", True),
+        ("anthropic", coded(400, "claude_code_key_creator_not_member"), 502, "backend_unauthorized", True),
         ("anthropic", coded(400, "cmek_key_disabled"), 502, "backend_unauthorized", True),
     ],
 )

@@ -66,7 +66,8 @@ async def test_a_schema_beyond_constrained_decoding_is_only_shown_to_the_model(r
     body, repairs = await sent(rig, "anthropic", response_format=shaped(schema))
     assert (at(body, "tools.0.input_schema"), body.get("output_config"), repairs) == (schema, None, ["json_mode"])
     body, repairs = await sent(rig, "anthropic", tools=[tool(parameters=schema, strict=True)])
-    assert (body["tools"], repairs) == ([{"name": "get_weather", "input_schema": schema}], ["tool_schema"])
+    assert body["tools"] == [{"name": "get_weather", "input_schema": schema}]
+    assert repairs == ["strict_schema", "tool_schema"]  # weir checks the call instead, and the mock's does not fit.
 
 
 async def test_a_definition_that_is_used_twice_is_no_recursion(rig):

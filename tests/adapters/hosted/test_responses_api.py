@@ -41,6 +41,8 @@ async def sent(rig, model="gpt-5.5-pro", **body):
 @pytest.mark.parametrize(
     ("model", "given", "api", "effort"),
     [
+        ("gpt-daybreak-blue-latest", {}, "responses", None),
+        ("gpt-6.2-astra-law", {}, "responses", None),
         ("gpt-4.1", TOOLS, "chat", None),
         ("gpt-5.2", TOOLS | {"reasoning_effort": "minimal"}, "chat", "low"),
         ("gpt-5-mini", {"reasoning_effort": "none"}, "chat", "minimal"),

@@ -157,6 +157,7 @@ async def test_a_signal_before_it_listens_ends_it_cleanly(tmp_path):
         assert await process.wait() == 0
 
 
+@pytest.mark.slow
 def test_a_gateway_loads_no_adapter_or_front_that_it_has_no_use_for():
     config = {"backends": {"b": {"type": "vllm", "url": "localhost"}}, "models": {"m": {"targets": [{"backend": "b"}]}}}
     program = "import sys, gateway.config.reload, gateway.server.server"

@@ -117,6 +117,7 @@ def _spoiled(value):
     ("api", "kind"),
     [("responses", "bedrock"), ("messages", "bedrock"), ("responses", "openai"), ("messages", "anthropic")],
 )
+@pytest.mark.slow
 async def test_a_wrong_type_at_any_place_is_never_weirs_fault(rig, api, kind):
     relayed = kind != "bedrock"
     weir = await through(

@@ -119,6 +119,7 @@ async def test_files_may_be_renamed_replaced_and_deleted_under_a_running_replay(
     assert await outcomes() == ["recording_not_found"] * 2
 
 
+@pytest.mark.slow
 def test_a_file_cut_off_at_any_byte_says_so(tmp_path):
     data, file = SAMPLE.rstrip().encode(), tmp_path / "cut.json"
     for size in range(1, len(data)):
@@ -148,6 +149,7 @@ def _places(value):
         yield from _places(item)
 
 
+@pytest.mark.slow
 async def test_no_wrong_value_in_a_file_is_a_bug_in_weir(studio, log):
     studio.folder.mkdir()
     chance, player, codes = random.Random(1), await studio.player(retries={"count": 0}), set()
@@ -178,6 +180,7 @@ async def test_many_files_are_read_once_and_beside_the_event_loop(studio, monkey
     assert threading.current_thread() not in reads
 
 
+@pytest.mark.slow
 def test_a_gateway_that_neither_records_nor_replays_loads_next_to_none_of_it():
     script = "import sys, gateway.server.server; print(*(name for name in sys.modules if '.replay.' in name))"
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, check=True)
