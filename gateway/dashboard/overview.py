@@ -54,7 +54,7 @@ def _requests(sums: RequestSums) -> Json:
 def _attempts(backend: str, whole_span: TrafficStep, steps: list[TrafficStep]) -> Json:
     sums = whole_span.backends[backend]
     replies = {
-        "answered": sum(sums.latency.values()),
+        "answered": sums.answered,
         "repaired": sums.mended["on"],
         "observed": sums.mended["observe"],
         "streamed_tokens": sums.streamed_tokens,

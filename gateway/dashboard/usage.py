@@ -37,9 +37,14 @@ async def usage(service: Service, span: str) -> Json:
 async def months(service: Service) -> Json:
     """Each key's month and budget, as the key itself gets them from `/v1/usage`."""
     now = datetime.now(UTC)
-    keys = service.snapshot.config.keys
-    rows = await asyncio.gather(*(_month(service, name, key, now) for name, key in keys.items()))
-    return {"keys": _largest_first(rows), "store_up": service.store.up}
+    config = service.snapshot.config
+    await service.ask_workers(_flush_ledger)
+    rows = await asyncio.gather(*(_month(service, name, key, now) for name, key in config.keys.items()))
+    return {"keys": _largest_first(rows), "store_up": service.store.up, "has_redis": bool(config.store.redis)}
+
+
+async def _flush_ledger(service: Service) -> None:
+    await service.ledger.flush()
 
 
 async def _used(service: Service, span: str, now: float) -> dict[Who, Used]:

@@ -26,9 +26,10 @@ class RequestSums(Sums):
 
 @dataclass(slots=True)
 class AttemptSums(Sums):
-    """Of one backend's attempts. The histograms are of those that succeeded."""
+    """Of one backend's attempts. The histograms are of those that gave a whole reply."""
 
     count: int = 0
+    answered: int = 0
     faults: Counts = field(default_factory=counts)
     """By the error's kind. A client's mistake is not among them."""
     mended: Counts = field(default_factory=counts)
@@ -98,9 +99,12 @@ class TrafficStep:
                 sums.faults[attempt.error.kind] += 1
                 self.last_faults[name] = attempt.error.cause[:LONGEST] or attempt.error.kind
             return
-        sums.latency[bin_of(attempt.ended - attempt.began)] += 1
+        sums.answered += 1
         first_content = request.first_content
-        if first_content and first_content >= attempt.began:  # Not so for an attempt that resumed a stream.
+        if first_content and first_content < attempt.began:
+            return  # It resumed a stream, so its times are not those of a reply.
+        sums.latency[bin_of(attempt.ended - attempt.began)] += 1
+        if first_content:
             sums.first_content[bin_of(first_content - attempt.began)] += 1
             if request.completion_tokens:
                 sums.streamed_tokens += request.completion_tokens - 1

@@ -35,6 +35,7 @@ EXPECTED_ALERTS = {
     ("WeirBudgetSpent", "poor"),
     ("WeirEnginePreempting", "engine"),
 }
+EXPECTED_STATES = {("leaky", "healthy"), ("stuck", "busy"), ("failing", "out of turn"), ("hung", "stalled")}
 
 
 @pytest.fixture(autouse=True)
@@ -177,8 +178,19 @@ class Queries:
         risen = await self.series("ALERTS")
         return {(labels["alertname"], labels[name]) for labels in risen for name in subjects if name in labels}
 
+    async def states(self):
+        """Each backend with each word that the panel Replicas has shown for it."""
+        (panel,) = (each for each in DASHBOARD["panels"] if each["title"] == "Replicas")
+        (mapping,) = panel["fieldConfig"]["defaults"]["mappings"]
+        query = filled(panel["targets"][0]["expr"], {"$job": ".*", "$backend": ".*"})
+        states = set()
+        for value, shown in mapping["options"].items():
+            states |= {(labels["weir_backend"], shown["text"]) for labels in await self.series(f"{query} == {value}")}
+        return states
+
     async def missing(self):
-        return [*await self.empty_panels(), *await self.unknown_to_rules(), *EXPECTED_ALERTS - await self.alerts()]
+        unseen = [*EXPECTED_ALERTS - await self.alerts(), *EXPECTED_STATES - await self.states()]
+        return [*await self.empty_panels(), *await self.unknown_to_rules(), *unseen]
 
 
 def filled(query, values):

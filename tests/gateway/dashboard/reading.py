@@ -6,6 +6,7 @@ from gateway.config import load
 
 ADMIN, USER = "admin-key-0123456789", "user-key-0123456789"
 KEYS = {"ops": {"secret": ADMIN, "admin": True}, "app": {"secret": USER}}
+NONE = "\N{EN DASH}"
 CAPTURE = {"capture": True}
 LEAKY = '<think>Hm.</think><tool_call>{"name": "get_weather", "arguments": {"city": "Oslo"}}</tool_call><|im_end|>'
 

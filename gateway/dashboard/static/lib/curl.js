@@ -13,7 +13,7 @@ export const isSafeToPaste = (text) => !/[\0-\x08\x0b\x0c\x0e-\x1f\x7f]/.test(te
 /** `target` is a path and a query, escaped as in a URL. */
 export function curl(method, target, body) {
   const { url, socket } = address();
-  const lines = [`curl -N ${quoted(url + target)}`];
+  const lines = [`curl -sSN ${quoted(url + target)}`];
   if (method === "HEAD") lines.push("--head");
   else if (method !== (body ? "POST" : "GET")) lines.push(`-X ${quoted(method)}`);
   if (socket) lines.push(`--unix-socket ${quoted(socket)}`);

@@ -29,7 +29,8 @@ function attemptRow(attempt, failure, request) {
 }
 
 /** The attempt's part of the request's time. It is pale until the first content. */
-function timeBar({ began, ended }, { first_content: firstContent, ended: all }, tone) {
+function timeBar({ began, ended, open }, { first_content: firstContent, ended: all }, tone) {
+  if (open && !firstContent) return track(bar("pale", began / all, ended / all));
   const gaveFirstContent = firstContent > began && firstContent <= ended;
   if (!gaveFirstContent) return track(bar(tone, began / all, ended / all));
   return track(bar("pale", began / all, ended / all), bar(tone, firstContent / all, ended / all));

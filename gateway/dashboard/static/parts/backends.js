@@ -3,6 +3,7 @@
 import { h, prose, svg } from "../lib/dom.js";
 import { count, duration, percent, words } from "../lib/format.js";
 import { link } from "../lib/route.js";
+import { server } from "./attempts.js";
 import { badge, note, table } from "./blocks.js";
 import { drawBars } from "./chart.js";
 
@@ -17,6 +18,7 @@ const BACKEND_COLUMNS = [
 ];
 const REPLICA_COLUMNS = [["Replica"], ["Health"], ["Why"], ["Requests", "number"]];
 const LONG_WAIT_SECONDS = 2;
+const MOST_TROUBLE_LINES = 5;
 const STATES = {
   healthy: { tone: "good", label: "Healthy" },
   flaky: { tone: "warn", label: "Some failures" },
@@ -33,6 +35,23 @@ export const backendTable = (backends) => table("backends", BACKEND_COLUMNS, bac
 export function replicaTable(backends) {
   const rows = backends.flatMap((backend) => backend.replicas.map((replica) => replicaRow(replica, backend)));
   return table("replicas", REPLICA_COLUMNS, rows);
+}
+
+/** A line for each server that is in trouble now. The tables can be long, and far down the page. */
+export function troubleList(backends) {
+  const lines = backends.flatMap((backend) => {
+    const servers = hasSeveralReplicas(backend) ? backend.replicas : [backend];
+    return servers.filter(inTrouble).map((each) => troubleLine(backend.name, each));
+  });
+  if (!lines.length) return null;
+  const more = lines.length - MOST_TROUBLE_LINES;
+  return h("ul.card.troubles", lines.slice(0, MOST_TROUBLE_LINES), more > 0 && h("li", `And ${more} more, below.`));
+}
+
+function troubleLine(backend, { replica, state, reason, ...rest }) {
+  const name = h("a.name", { href: link("requests", { backend, replica }) }, server({ backend, replica }));
+  const sentence = h("span", name, prose(` ${reason}.`), rest.waiting > 0 && ` ${waits(rest)}.`);
+  return h("li", stateBadge(STATES[state]), sentence);
 }
 
 export const hasSeveralReplicas = ({ replicas }) => replicas.length > 1;
@@ -59,7 +78,7 @@ export function waits({ waiting, longest_wait: longest }) {
 }
 
 const stateBadge = ({ tone, label }) => badge(tone, label);
-const reason = (server) => server.reason && h("p.reason", prose(`It ${server.reason}.`));
+const why = ({ reason }) => reason && h("p.reason", prose(`It ${reason}.`));
 const load = ({ active, queued }) => `${active} active · ${queued} queued`;
 const toRequests = (text, query) => h("a.row-link.name", { href: link("requests", query) }, text);
 
@@ -68,7 +87,7 @@ function replicaRow(replica, backend) {
   return [
     [toRequests(replica.replica, { backend: backend.name, replica: replica.replica }), note(backend.name)],
     stateBadge(isUnused ? STATES.unused : STATES[replica.state]),
-    [reason(replica), replica.waiting > 0 && note(waits(replica))],
+    [why(replica), replica.waiting > 0 && note(waits(replica))],
     load(replica),
   ];
 }
@@ -90,7 +109,7 @@ function health(backend) {
   const { engine } = backend;
   return [
     stateBadge(stateOf(backend)),
-    !hasSeveralReplicas(backend) && reason(backend),
+    !hasSeveralReplicas(backend) && why(backend),
     backend.longest_wait >= LONG_WAIT_SECONDS && note(waits(backend)),
     note(load(backend)),
     engine && note(`batch ${engine.running} · ${engine.waiting} waiting · KV ${percent(engine.kv_usage, 1)}`),

@@ -10,7 +10,7 @@ export const copyLink = (complaint) => action("Copy link", () => copy(location.h
 export function handover(request) {
   const { number, capture } = request;
   const complaint = complaintLine();
-  const hint = h("p.footnote");
+  const hint = h("p.footnote", capture && !capture.has_recording && whyNoRecording(request));
   let wire = null;
 
   async function copyCurl() {
@@ -22,7 +22,6 @@ export function handover(request) {
   }
 
   async function saveRecording() {
-    if (!capture.has_recording) throw new ApiError(whyNoRecording(request));
     const recording = await download(`recording/${number}`);
     const file = `weir-request-${number}.json`;
     hint.replaceChildren(...prose(`To see it before and after its repairs, run \`weir replay ${file}\`.`));
@@ -32,7 +31,7 @@ export function handover(request) {
   const buttons = [
     copyLink(complaint),
     capture && action("Copy as curl", copyCurl, complaint),
-    capture && action("Download recording", saveRecording, complaint),
+    capture?.has_recording && action("Download recording", saveRecording, complaint),
   ];
   return h("div.handover", h("div.actions", buttons), complaint, hint);
 }
@@ -47,7 +46,7 @@ function whyNoCurl({ method, content_type: contentType, body }, { attempts, outc
 }
 
 function whyNoRecording({ attempts }) {
-  if (!attempts.length) return "No backend was called, so there is no reply to replay.";
-  if (attempts.some((each) => each.resumed_after != null)) return "A stream that was resumed cannot be replayed.";
-  return "Only a chat, completion or embedding of up to 2 MiB that reached a real backend can be downloaded.";
+  if (!attempts.length) return "There is no recording to download, since no backend was called.";
+  if (attempts.some((each) => each.resumed_after != null)) return "A resumed stream has no recording to download.";
+  return "Only a chat, completion or embedding of up to 2 MiB that reached a real backend has a recording to download.";
 }

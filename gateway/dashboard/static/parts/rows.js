@@ -18,13 +18,18 @@ const ENDED = [
   ["Took", "number"],
 ];
 const IN_FLIGHT = [["Age"], ["Model and id"], ["Backend"], ["Waits for"], ["Key and user"]];
+const USUAL_ROUTE = "/v1/chat/completions";
 const OLD_AFTER_SECONDS = 30;
 
 export const endedTable = (requests) => table("requests", ENDED, requests.map(endedRow));
 export const inFlightTable = (requests) => table("flying", IN_FLIGHT, requests.map(inFlightRow));
 
 const opener = ({ number }, text) => h("a.row-link", { href: link(`requests/${number}`) }, text);
-const subject = ({ model, path, id }) => [name(model ?? path), h("small.name.id", id)];
+
+function subject({ model, path, id }) {
+  const route = model && path !== USUAL_ROUTE && h("span.route", " ", name(path));
+  return [name(model ?? path), route, h("small.name.id", id)];
+}
 
 function endedRow(request) {
   const { at, attempts, repairs, cache, prompt_tokens: prompt } = request;
@@ -47,7 +52,7 @@ function inFlightRow(request) {
     subject(request),
     trail(attempts),
     waitsFor(request),
-    [key ? name(key) : NONE, user && note(name(user))],
+    [key ? name(key) : NONE, user && note("user ", name(user))],
   ];
 }
 

@@ -1,6 +1,6 @@
 import { h, patch } from "../lib/dom.js";
 import { count, duration, money, sum } from "../lib/format.js";
-import { backendTable, hasSeveralReplicas, inTrouble, replicaTable } from "../parts/backends.js";
+import { backendTable, hasSeveralReplicas, replicaTable, troubleList } from "../parts/backends.js";
 import { heading, section } from "../parts/blocks.js";
 import { chart } from "../parts/chart.js";
 import { findings } from "../parts/findings.js";
@@ -57,13 +57,13 @@ export function overview(route, update) {
   async function refresh() {
     const data = await getForSpan("overview");
     const hasTraffic = requestsIn(data.total) > 0;
-    const hasFindings = hasTraffic || data.backends.some(inTrouble);
     plots.hidden = !hasTraffic;
     for (const each of charts) each.show(data);
     patch(
       top,
       !data.store_up && h("p.notice.bad", "Redis is not answering, so limits and the cache are not shared."),
-      hasFindings && h("div.thirds", findings(data)),
+      troubleList(data.backends),
+      hasTraffic && h("div.thirds", findings(data)),
     );
     patch(tables, sections(data));
     if (hasTraffic || data.open_requests) firstSteps.hide();

@@ -55,7 +55,10 @@ function recentUse({ keys, users, user_count: allUsers, models }) {
   }
   const ofKey = ({ key }) => toRequests(key || "No key", { key, span });
   const ofModel = ({ model }) => toRequests(model || "No known model", { model, span });
-  const ofUser = ({ key, user }) => [toRequests(user ?? "Other users", { key, user, span }), key && note(name(key))];
+  const ofUser = ({ key, user }) => [
+    toRequests(user ?? "Other users", { key, user, span }),
+    key && note("key ", name(key)),
+  ];
   const when = `In ${spanInWords()}`;
   const whichUsers = allUsers > users.length ? `${when}, the largest ${users.length} of ${count(allUsers)}` : when;
   return [
@@ -65,13 +68,16 @@ function recentUse({ keys, users, user_count: allUsers, models }) {
   ];
 }
 
-function months({ keys, store_up: storeUp }) {
+function months({ keys, store_up: storeUp, has_redis: hasRedis }) {
   if (!keys.length) return null;
   const rows = keys.map((used) => [toRequests(used.key, { key: used.key }), budget(used.budget), ...figures(used)]);
   const content = storeUp
     ? table("usage.months", [["Key"], ["Budget"], ...FIGURES], rows)
     : h("p.notice.bad", "Redis is not answering, so the month and the budgets cannot be read.");
-  return section("This month, and budgets", h("span", "From the first of the month, in UTC"), content);
+  const since = hasRedis
+    ? "From the first of the month, in UTC"
+    : "Without Redis, these begin again when weir restarts";
+  return section("This month, and budgets", h("span", since), content);
 }
 
 function budget(state) {

@@ -115,8 +115,8 @@ async def test_a_request_that_a_command_cannot_repeat_says_why(rig, page):
         await expect(page.locator(".facts")).to_contain_text(path)
         await page.get_by_role("button", name="Copy as curl").click()
         await expect(page.locator(".complaint")).to_contain_text(why)
-    await page.get_by_role("button", name="Download recording").click()
-    await expect(page.locator(".complaint")).to_contain_text("No backend was called")
+    await expect(page.locator(".handover")).to_contain_text("no recording to download, since no backend was called")
+    await expect(page.get_by_role("button", name="Download recording")).to_have_count(0)
 
 
 async def test_weir_replay_takes_the_download_and_no_secret_leaves(rig, page, tmp_path):

@@ -11,7 +11,7 @@ from gateway.backends import backend
 from gateway.dashboard import health
 from tests.gateway.backends.replica import STORY, Replica, fleet, hurry
 from tests.gateway.backends.test_discovery import ONE, TWO, Name, pods
-from tests.gateway.dashboard.reading import CAPTURE, page_of, pair
+from tests.gateway.dashboard.reading import CAPTURE, NONE, page_of, pair
 from tests.harness import DONE, HANG, HI, WEATHER, chunk, fail, raw, say
 
 pytestmark = pytest.mark.asyncio(loop_scope="package")
@@ -38,7 +38,7 @@ async def test_a_lone_backend_that_never_answers_is_not_healthy(rig, page, monke
     await page.goto(f"{weir.url}/ui")
     await expect(page.locator(".backends .badge")).to_have_text("Seems stalled")
     await expect(page.locator(".backends")).to_contain_text(re.compile(r"2 waiting, the longest for [\d.]+ s"))
-    await expect(page.locator(".finding.bad b")).to_have_text("b")
+    await expect(page.locator(".troubles li")).to_have_text(re.compile("^Seems stalledb has sent nothing.* 2 waiting"))
     asking.cancel()
 
 
@@ -71,7 +71,8 @@ async def test_each_replica_shows_its_state_and_the_reason(rig, page, monkeypatc
     await expect(page.locator(".replicas .row-link")).to_have_text([ONE, TWO])
     await expect(page.locator(".replicas .badge")).to_have_text(["Stalled", "Healthy"])
     await expect(page.locator(".replicas .reason")).to_have_text("It accepts requests, and has answered none for 10 s.")
-    await page.get_by_role("link", name=ONE).click()
+    await expect(page.locator(".troubles a")).to_have_text([f"pods at {ONE}"])
+    await page.locator(".replicas").get_by_role("link", name=ONE).click()
     await expect(page.locator(".requests .tried")).to_have_text([f"pods at {ONE}", f"pods at {TWO}"])
 
 
@@ -105,6 +106,7 @@ async def test_a_resumed_stream_shows_both_halves(rig, page):
     await expect(page.locator(".attempts")).to_contain_text("It took over the stream after 2 tokens.")
     await page.goto(f"{weir.url}/ui")
     await expect(page.locator(".place b")).to_have_text("a")
+    await expect(page.locator(".backends td:nth-child(4)")).to_have_text([NONE, NONE])  # Neither gave a whole reply.
     await expect(page.locator(".finding > b").last).to_have_text("None")
 
 

@@ -3,11 +3,10 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.gateway.dashboard.reading import bearer
+from tests.gateway.dashboard.reading import NONE, bearer
 from tests.harness import HI
 
 pytestmark = pytest.mark.asyncio(loop_scope="package")
-NONE = "\N{EN DASH}"
 
 
 async def test_usage_by_key_user_and_model_with_what_is_left(rig, page):
@@ -30,10 +29,11 @@ async def test_usage_by_key_user_and_model_with_what_is_left(rig, page):
     await page.goto(f"{weir.url}/ui#/usage")
     for table, cells in {
         "by-key": ["app", "", "3", "33", "21", "0.5", "trial", "", "1", "11", "7", "0.25"],
-        "by-user": ["annapp", "", "2", "22", "14", "0.5", "bobapp", "", "1", "11", "7", NONE],
+        "by-user": ["annkey app", "", "2", "22", "14", "0.5", "bobkey app", "", "1", "11", "7", NONE],
         "by-model": ["dear", "", "3", "33", "21", "0.75", "free", "", "1", "11", "7", NONE],
     }.items():
         await expect(page.locator(f".{table} td")).to_have_text(cells)
+    await expect(page.get_by_text("these begin again when weir restarts")).to_be_visible()
     budgets = ["999.50 of 1,000.00 left this month", "Spent: 0 of 18 tokens left today"]
     await expect(page.locator(".months td:nth-child(2)")).to_have_text(budgets)
     await expect(page.locator(".months td:nth-child(3)")).to_have_text(["3", "1"])
