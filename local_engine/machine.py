@@ -15,10 +15,9 @@ def usable_cores(root: Path = Path("/")) -> int:
     topology = "sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
     limits = [len({_read(root / topology.format(cpu)) or cpu for cpu in cpus})]
     for group in _control_groups(root, "cpu"):
-        allowance = (
-            _read(group / "cpu.max") or f"{_read(group / 'cpu.cfs_quota_us')} {_read(group / 'cpu.cfs_period_us')}"
-        )
-        quota, _, period = allowance.partition(" ")
+        quota, _, period = _read(group / "cpu.max").partition(" ")
+        if not quota:  # Version 1.
+            quota, period = _read(group / "cpu.cfs_quota_us"), _read(group / "cpu.cfs_period_us")
         if quota.isdecimal() and period.isdecimal():
             limits.append(int(quota) // int(period))
     return max(1, min(limits))

@@ -2,10 +2,9 @@
 
 import contextlib
 import logging
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import torch
 
@@ -29,8 +28,6 @@ from local_engine.text.template import ChatTemplate, named_tokens
 from local_engine.text.tokenizer import Tokenizer
 
 CPU_BATCH = 32
-
-T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -79,31 +76,30 @@ class NativeModel:
 
 
 def load(options: Options) -> LoadedModel | Encoder:
-    on_gpu = wants_gpu(options.device, options.dtype)
-    threads = options.threads or usable_cores()
-    torch.set_num_threads(threads)
-    folder = locate(options.model)
-    task = task_in(folder)
-    if task == Task.GENERATE:
-        return _on_best_device(options, on_gpu, lambda gpu: _load_generator(folder, options, threads, gpu))
-    from local_engine.encoders.loading import load_encoder  # It imports transformers.
-
-    return _on_best_device(options, on_gpu, lambda gpu: load_encoder(folder, task, options, gpu))
-
-
-def _on_best_device(options: Options, on_gpu: bool, load_on: Callable[[Gpu | None], T]) -> T:
     """Falls back to the CPU if the GPU cannot serve and the user did not insist on it."""
-    if on_gpu:
+    if wants_gpu(options.device, options.dtype):
         try:
-            with opened_gpu(options.dtype) as gpu:
-                return load_on(gpu)
+            with opened_gpu(options.dtype) as gpu:  # Before any download, so that other engines leave this one room.
+                return _load_on(gpu, options)
         except DeviceError as error:
             if options.device != "auto":
                 raise
             log.warning("Using the CPU instead of the GPU. %s", str(error))  # The error itself would keep the weights.
         with contextlib.suppress(RuntimeError):
             torch.cuda.empty_cache()
-    return load_on(None)
+    return _load_on(None, options)
+
+
+def _load_on(gpu: Gpu | None, options: Options) -> LoadedModel | Encoder:
+    threads = options.threads or usable_cores()
+    torch.set_num_threads(threads)
+    folder = locate(options.model)
+    task = task_in(folder)
+    if task == Task.GENERATE:
+        return _load_generator(folder, options, threads, gpu)
+    from local_engine.encoders.loading import load_encoder  # It imports transformers.
+
+    return load_encoder(folder, task, options, gpu)
 
 
 def _load_generator(folder: Path, options: Options, threads: int, gpu: Gpu | None) -> LoadedModel:
@@ -139,18 +135,19 @@ def _open(folder: Path, options: Options) -> LanguageModel:
 
 def load_text(folder: Path, vocabulary: int) -> tuple[Tokenizer, ChatTemplate]:
     settings = read_json(folder / "tokenizer_config.json", optional=True)
+    end_text = named_tokens(settings).get("eos_token")
+    tokenizer = Tokenizer(folder / "tokenizer.json", vocabulary, _end_tokens(folder), end_text)
+    return tokenizer, ChatTemplate(folder, settings, tokenizer)
+
+
+def _end_tokens(folder: Path) -> list[int]:
     config = read_json(folder / "config.json")
+    generation_config = read_json(folder / "generation_config.json", optional=True)
     end_tokens: list[int] = []
-    for source in (
-        config,
-        config.get("text_config") or {},
-        read_json(folder / "generation_config.json", optional=True),
-    ):
+    for source in (config, config.get("text_config") or {}, generation_config):
         match source.get("eos_token_id"):
             case int(token):
                 end_tokens.append(token)
             case list(tokens):
                 end_tokens += [token for token in tokens if isinstance(token, int)]
-    end_text = named_tokens(settings).get("eos_token")
-    tokenizer = Tokenizer(folder / "tokenizer.json", vocabulary, end_tokens, end_text)
-    return tokenizer, ChatTemplate(folder, settings, tokenizer)
+    return end_tokens

@@ -87,7 +87,8 @@ def _function(function: Fields) -> dict[str, Any]:
 
 def _encode(text: str, model: LoadedModel, param: str, *, add_start: bool) -> list[int]:
     # Tokenizing megabytes takes seconds and a great deal of memory, and cannot change the answer.
-    if (fewest := len(model.tokenizer.unquote(text)) // model.tokenizer.longest_token) > model.max_context:
+    fewest = len(model.tokenizer.unquote(text)) // model.tokenizer.longest_token
+    if fewest > model.max_context:
         raise _too_long(f"at least {fewest}", model, param)
     return _fitting(model.tokenizer.encode(text, add_start=add_start), model, param)
 

@@ -35,9 +35,11 @@ def serve(model: LoadedModel | Encoder, options: Options) -> None:
 @contextlib.asynccontextmanager
 async def listening(model: LoadedModel | Encoder, options: Options) -> AsyncIterator[asyncio.Task[None]]:
     """Gives the task that runs the model."""
-    api = (
-        EncodingApi(model, options.max_queue) if isinstance(model, Encoder) else GenerationApi(model, options.max_queue)
-    )
+    api: EncodingApi | GenerationApi
+    if isinstance(model, Encoder):
+        api = EncodingApi(model, options.max_queue)
+    else:
+        api = GenerationApi(model, options.max_queue)
     runner = web.AppRunner(_application(model, api), handler_cancellation=True, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     working = asyncio.create_task(api.run())

@@ -60,11 +60,8 @@ class BlockPool:
 
         The last token is never reused, since its logits are needed. `copies` must be made before the next step.
         """
-        tokens, digests = sequence.tokens[:-1], list[bytes]()
-        for start in range(0, len(tokens) - BLOCK + 1, BLOCK):
-            if (digest := _digest(digests, tokens[start : start + BLOCK])) not in self._by_digest:
-                break
-            digests.append(digest)
+        tokens = sequence.tokens[:-1]
+        digests = self._full_matches(tokens)
         shared = [self._by_digest[digest] for digest in digests]
         fresh = blocks_for(len(sequence.tokens)) - len(shared)
         if fresh + sum(block in self._free for block in shared) > len(self._free):
@@ -107,9 +104,20 @@ class BlockPool:
                 self._free.move_to_end(block, last=block in self._digest_of)
         sequence.blocks, sequence.digests, sequence.computed = [], [], 0
 
+    def _full_matches(self, tokens: list[int]) -> list[bytes]:
+        """The digests of the leading blocks that are cached."""
+        digests: list[bytes] = []
+        for start in range(0, len(tokens) - BLOCK + 1, BLOCK):
+            digest = _digest(digests, tokens[start : start + BLOCK])
+            if digest not in self._by_digest:
+                break
+            digests.append(digest)
+        return digests
+
     def _partial_match(self, digests: list[bytes], tokens: list[int]) -> tuple[int, int]:
         for length in range(len(tokens), 0, -1):
-            if (block := self._by_digest.get(_digest(digests, tokens[:length]))) is not None:
+            block = self._by_digest.get(_digest(digests, tokens[:length]))
+            if block is not None:
                 return block, length
         return 0, 0
 
@@ -121,8 +129,10 @@ class BlockPool:
         return block
 
     def _publish(self, digest: bytes, block: int) -> None:
-        if not self._release_state and self._by_digest.setdefault(digest, block) == block:
-            self._digest_of[block] = digest
+        if self._release_state or digest in self._by_digest:
+            return
+        self._by_digest[digest] = block
+        self._digest_of[block] = digest
 
 
 def _digest(earlier: list[bytes], tokens: list[int]) -> bytes:

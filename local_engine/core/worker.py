@@ -26,8 +26,9 @@ class Worker:
     def run(self, loop: asyncio.AbstractEventLoop) -> None:
         """Steps until `stop`. It raises if the engine crashes."""
         while True:
-            while not (self.engine.busy and self._commands.empty()):
-                if (command := self._commands.get()) is None:
+            while not self.engine.busy or not self._commands.empty():
+                command = self._commands.get()  # An idle engine waits here.
+                if command is None:
                     return
                 command()
             if updates := self.engine.step():

@@ -44,7 +44,8 @@ class Encoder:
         texts = [self.prompt + text for text in texts]
         if self.lowercase:
             texts = [text.lower() for text in texts]
-            seconds = seconds and [text.lower() for text in seconds]
+            if seconds:
+                seconds = [text.lower() for text in seconds]
         try:
             with self._tokenizing:
                 encoded = self.tokenizer(texts, seconds, truncation=limit is not None, max_length=limit, padding=False)

@@ -48,7 +48,8 @@ def load_encoder(folder: Path, task: Task, options: Options, gpu: Gpu | None) ->
     model_settings = read_json(folder / "config_sentence_transformers.json", optional=True)
     _require_plain_text(text_settings)
     _require_built_in_code(config)
-    prompt = (model_settings.get("prompts") or {}).get(model_settings.get("default_prompt_name")) or ""
+    prompts = model_settings.get("prompts") or {}
+    prompt = prompts.get(model_settings.get("default_prompt_name")) or ""
     if getattr(config, "pad_token_id", None) is None:
         config.pad_token_id = tokenizer.pad_token_id  # A decoder finds each input's last token by it.
     if task == Task.EMBED:
@@ -93,7 +94,8 @@ def _embedder(
 def _reranker(
     folder: Path, config: Any, settings: dict[str, Any], dtype: torch.dtype, device: str
 ) -> Callable[[dict[str, Tensor]], Tensor]:
-    for kind, _ in modules_after_transformer(folder):
+    if modules := modules_after_transformer(folder):
+        kind, _ = modules[0]
         raise unsupported(f"has the module {kind}")
     activate = activation(
         settings.get("activation_fn")
@@ -137,9 +139,12 @@ def _context(config: Any, tokenizer: Any, settings: dict[str, Any], options: Opt
         positions = UNSTATED_CONTEXT
     elif config.model_type in ("roberta", "xlm-roberta", "camembert", "mpnet"):
         positions -= 2  # Their positions count from 2.
-    if options.max_context and options.max_context > positions:
+    if options.max_context is None:
+        stated = settings.get("max_seq_length") or tokenizer.model_max_length
+        return int(min(stated, positions))
+    if options.max_context > positions:
         raise SetupError(f"{options.model} has a context of {positions} tokens: ask for no more than that.")
-    return int(options.max_context or min(settings.get("max_seq_length") or tokenizer.model_max_length, positions))
+    return options.max_context
 
 
 def _check(encoder: Encoder) -> None:

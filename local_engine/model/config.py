@@ -109,18 +109,25 @@ def refuse_unused_settings(raw: dict[str, Any]) -> None:
     if kind == "llama" and "sliding_attention" in (raw.get("layer_types") or ()):
         settings["layer_types"] = "sliding_attention"
     for key, value in settings.items():
-        neutral = not value or (value == 1 and not isinstance(value, bool)) or value == raw.get("rms_norm_eps")
-        if not neutral:
+        if not _changes_nothing(value, raw):
             raise SetupError(
                 f"The model's config.json sets {key}, which the {kind} architecture does not use: "
                 "remove it if it means nothing, or serve this model from another backend."
             )
 
 
+def _changes_nothing(value: object, raw: dict[str, Any]) -> bool:
+    """A switch that is off, a factor of 1, or the norms' epsilon under a second name."""
+    if value is True:
+        return False
+    return not value or value in (1, raw.get("rms_norm_eps"))
+
+
 def _windows(raw: dict[str, Any]) -> dict[int, int]:
     kind, layers = raw["model_type"], _size(raw, "num_hidden_layers")
-    enabled = kind == "mistral" or (kind != "llama" and raw.get("use_sliding_window"))
-    if not enabled or raw.get("sliding_window", DEFAULT_WINDOW) is None:
+    if kind == "llama" or raw.get("sliding_window", DEFAULT_WINDOW) is None:
+        return {}
+    if kind != "mistral" and not raw.get("use_sliding_window"):
         return {}
     window = _size(raw, "sliding_window", DEFAULT_WINDOW)
     if layer_types := raw.get("layer_types"):

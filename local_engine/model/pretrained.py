@@ -79,7 +79,8 @@ def load_model(
         raise SetupError(
             f"transformers cannot load {folder} ({brief(error)}): serve this model from another backend."
         ) from error
-    for name, found, implied in sorted(report["mismatched_keys"]):
+    if report["mismatched_keys"]:
+        name, found, implied = min(report["mismatched_keys"])
         raise wrong_shape(name, folder, found, implied)
     if missing := [name for name in report["missing_keys"] if not name.startswith(spare)]:
         raise missing_tensors(missing, folder)

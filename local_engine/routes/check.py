@@ -72,7 +72,8 @@ class Probe:
 
         def chunk(sequence: int, start: int, count: int = 1) -> Chunk:
             tokens, table = sequences[sequence]
-            return Chunk(tokens[start : start + count], start, table, count - (start == 0))
+            outputs = count if start else count - 1  # As in `at_once`, none for a first token.
+            return Chunk(tokens[start : start + count], start, table, outputs)
 
         return {
             "prefill": [[chunk(0, 0, 70), chunk(1, 0, 17), chunk(2, 0, 3)]],

@@ -75,5 +75,9 @@ def fastest_correct(
 
 
 def working_memory(row_width: int, vocabulary: int, max_batch: int) -> int:
-    """Room for a step's activations and attention scores, for sampling, and for cuBLAS and the graphs."""
-    return 8 * STEP_TOKENS * row_width + 12 * MAX_SCORES + 48 * max_batch * vocabulary + 256 * MIB
+    """The bytes that a step needs beside the weights and the cache."""
+    activations = 8 * STEP_TOKENS * row_width
+    attention_scores = 12 * MAX_SCORES
+    sampling = 48 * max_batch * vocabulary
+    cublas_and_graphs = 256 * MIB
+    return activations + attention_scores + sampling + cublas_and_graphs

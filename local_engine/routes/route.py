@@ -61,10 +61,14 @@ class Limits:
         return self.max_batch * (self.max_context // BLOCK + 1) + FEWEST_BLOCKS
 
     def cache_blocks(self, block_bytes: int, room: CacheRoom) -> int:
-        size = self.cache_mib * MIB if self.cache_mib else min(room.default, self.useful_blocks * block_bytes)
         least = FEWEST_BLOCKS * block_bytes
-        if self.cache_mib and size < least:
-            raise SetupError(f"The KV cache is too small for this model: give it at least {-(-least // MIB)} MiB.")
+        if self.cache_mib is None:
+            size = min(room.default, self.useful_blocks * block_bytes)
+        else:
+            size = self.cache_mib * MIB
+            if size < least:
+                needed = math.ceil(least / MIB)
+                raise SetupError(f"The KV cache is too small for this model: give it at least {needed} MiB.")
         if not least <= size <= room.free:
             raise DeviceError(
                 f"The KV cache needs {max(size, least) // MIB} MiB and {max(room.free, 0) // MIB} MiB is free beside "

@@ -26,7 +26,9 @@ class Detokenizer:
             end, start, self.matched = min(matches)
             self._held = ""
             return text[: end if self._include_stop else start]
-        settled = next(at for at in range(len(text) + 1) if at == len(text) or self._could_stop(text[at:]))
+        settled = 0
+        while settled < len(text) and not self._could_stop(text[settled:]):
+            settled += 1
         self._held = text[settled:]
         return text[:settled]
 

@@ -1,5 +1,6 @@
 """Faults of a GPU, staged on the CPU."""
 
+import fcntl
 import os
 import sys
 import tempfile
@@ -13,6 +14,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from local_engine import startup
 from local_engine.errors import SetupError
 from local_engine.machine import MIB, select_gpu
 from local_engine.model.batch import BlockTables, Chunk
@@ -130,6 +132,17 @@ def test_engines_that_start_together_size_their_caches_after_all_the_weights(gpu
     for thread in threads:
         thread.join()
     assert events == ["weights"] * 3 + [3, 2, 1]
+
+
+def test_an_engine_that_is_still_downloading_is_waited_for(gpu, variant, tmp_path):
+    def download(_):
+        (loading,) = tmp_path.glob("weir-gpu-*/loading")
+        with loading.open() as file, pytest.raises(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # What another engine's turn waits for.
+        return variant("llama")
+
+    gpu.setattr(startup, "locate", download)
+    assert load(Options("test/model", threads=1)).route.name.startswith("cuda")
 
 
 def test_a_step_uploads_only_the_blocks_that_are_new():

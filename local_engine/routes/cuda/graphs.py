@@ -48,8 +48,8 @@ class DecodeGraphs:
     ) -> None:
         largest = limits.max_batch
         self._forward = forward
-        self._sizes = [size for size in (1, 2, 4, *range(8, 64, 8), *range(64, largest, 32)) if size < largest]
-        self._sizes.append(largest)
+        smaller = (1, 2, 4, *range(8, 64, 8), *range(64, largest, 32))
+        self._sizes = [size for size in smaller if size < largest] + [largest]
         self._tables = limits.block_tables(device)
         self._inputs = Batch.of([PADDING] * largest, device, tables=self._tables).packed
         self._logits = torch.empty(largest, vocabulary, device=device)
@@ -64,13 +64,11 @@ class DecodeGraphs:
         prompts = [chunk for chunk in chunks if len(chunk.tokens) != 1 or chunk.outputs != 1]
         if not prompts and len(chunks) <= self._sizes[-1]:
             return self._replay(chunks)
-        prompt_rows = sum(len(chunk.tokens) for chunk in prompts)
-        if (
-            prompt_rows > MAX_PROMPT_ROWS
-            or len(chunks) - len(prompts) + prompt_rows > self._sizes[-1]
-            or sum(len(chunk.tokens) * chunk.end for chunk in prompts) > MAX_PROMPT_READS
-        ):
-            return self._forward(Batch.of(chunks, self._inputs.device, tables=self._tables)).float()
+        if sum(len(chunk.tokens) for chunk in chunks) <= self._sizes[-1] and _are_short(prompts):
+            return self._replay_token_by_token(chunks)
+        return self._forward(Batch.of(chunks, self._inputs.device, tables=self._tables)).float()
+
+    def _replay_token_by_token(self, chunks: Sequence[Chunk]) -> Tensor:
         rows: list[Chunk] = []
         wanted: list[int] = []
         for chunk in chunks:
@@ -83,3 +81,9 @@ class DecodeGraphs:
         Batch.of([*rows, *[PADDING] * (size - len(rows))], into=self._inputs, tables=self._tables)
         self._replays[size]()
         return self._logits[: len(rows)]
+
+
+def _are_short(prompts: Sequence[Chunk]) -> bool:
+    rows = sum(len(chunk.tokens) for chunk in prompts)
+    reads = sum(len(chunk.tokens) * chunk.end for chunk in prompts)
+    return rows <= MAX_PROMPT_ROWS and reads <= MAX_PROMPT_READS

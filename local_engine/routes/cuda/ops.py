@@ -1,5 +1,7 @@
 """The operations on Triton kernels and cuBLAS. None of them waits for the device, so a step can be captured."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -26,16 +28,17 @@ class TritonAttention:
 
     def __call__(self, queries: Tensor, keys: Tensor, values: Tensor, batch: Batch, attention: Attention) -> Tensor:
         longest = max(len(chunk.tokens) for chunk in batch.chunks)
-        if longest > 1 and not self._card.triton_has_tensor_cores:
+        decoding = longest == 1
+        if not decoding and not self._card.triton_has_tensor_cores:
             return torch_attention(queries, keys, values, batch, attention)
         rows, heads, dim = queries.shape
         _, _, kv_heads, value_dim = values.shape
         dim_pad, value_pad = _padded(dim), _padded(value_dim)
         # Wider heads get smaller tiles, to fit in 99 KiB of shared memory, or in 64 KiB on a card that only decodes.
         span = max(16, min(64, 8192 // max(dim_pad, value_pad)))
-        tile = DECODE_TILE if longest == 1 else span
-        tiles = -(-longest * (heads // kv_heads) // tile)
-        splits = self._splits(tiles * len(batch.chunks) * kv_heads) if longest == 1 else 1
+        tile = DECODE_TILE if decoding else span
+        tiles = math.ceil(longest * (heads // kv_heads) / tile)
+        splits = self._splits(tiles * len(batch.chunks) * kv_heads) if decoding else 1
         out = parts = log_totals = queries.new_empty(rows, heads * value_dim)
         if splits > 1:
             parts = queries.new_empty(rows * heads * splits, value_dim, dtype=torch.float32)
@@ -127,7 +130,7 @@ class TritonOps:
     def gate(self, gate_up: Tensor) -> Tensor:
         rows, width = len(gate_up), gate_up.shape[1] // 2
         out = gate_up.new_empty(rows, width)
-        kernels.gate[rows, -(-width // GATE_TILE)](gate_up, out, width, GATE_TILE)
+        kernels.gate[rows, math.ceil(width / GATE_TILE)](gate_up, out, width, GATE_TILE)
         return out
 
     def select(self, x: Tensor, batch: Batch) -> Tensor:

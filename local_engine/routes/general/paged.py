@@ -143,7 +143,8 @@ def _require_uniform_attention(config: Any, max_context: int) -> None:
         raise RouteUnavailableError(f"it has layers of type {min(others)}")
     if getattr(config, "attention_chunk_size", None) or getattr(config, "attn_temperature_tuning", None):
         raise RouteUnavailableError("its attention depends on where a token is in its row")
-    if max_context > (length := length_where_rope_changes(config) or max_context):
+    length = length_where_rope_changes(config)
+    if length is not None and max_context > length:
         raise RouteUnavailableError(f"its RoPE changes after {length} tokens; a context of that size would avoid this")
 
 
