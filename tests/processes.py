@@ -2,10 +2,8 @@
 
 import json
 import os
-import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -17,9 +15,10 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.processes import free_port
+
 ROOT = Path(__file__).parent.parent
 WEIR = [sys.executable, "-m", "gateway"]
-_BELOW_EPHEMERAL_PORTS = range(12000, 32768)
 
 
 def require(program, package):
@@ -28,15 +27,6 @@ def require(program, package):
             f"{program} is not on PATH. Get it with `micromamba create -p DIR -c conda-forge {package}`, in a DIR of"
             " its own, and add DIR/bin to PATH."
         )
-
-
-def free_port():
-    """One that the system gives to nobody who asks for any port, so that it stays free while a server starts."""
-    while True:
-        port = secrets.choice(_BELOW_EPHEMERAL_PORTS)
-        with socket.socket() as probe, suppress(OSError):
-            probe.bind(("127.0.0.1", port))
-            return port
 
 
 def eventually(condition, seconds=120):
