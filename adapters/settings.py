@@ -62,8 +62,10 @@ def _header_name(name: str) -> str:
 
 def _with_scheme(url: str) -> str:
     """A vendor's address with no port means HTTPS: its key must not travel in the clear."""
-    public = re.match(r"[^/:]+\.(com|ai|xyz|aws)(/|$)", url)
-    return url if "://" in url else f"{'https' if public else 'http'}://{url}"
+    if "://" in url:
+        return url
+    is_public = re.match(r"[^/:]+\.(com|ai|xyz|aws)(/|$)", url)
+    return f"https://{url}" if is_public else f"http://{url}"
 
 
 def _region(name: str) -> str:

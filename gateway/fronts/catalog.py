@@ -55,6 +55,9 @@ ENDPOINTS = (
     Endpoint("GET", "/api/version", _lazy("ollama.endpoints:version"), _OLLAMA_ERROR),
     *forward.ENDPOINTS,
     Endpoint("GET", "/v1/usage", _lazy("usage:usage"), openai_error),
+    Endpoint("GET", "/model/info", _lazy("litellm:model_info"), openai_error),
+    Endpoint("GET", "/v1/model/info", _lazy("litellm:model_info"), openai_error),
+    Endpoint("GET", "/key/info", _lazy("litellm:key_info"), openai_error),
 )
 
 

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from gateway.access.ledger import BILLIONTHS
 from gateway.access.meter import period
-from gateway.config.schema import Budget
+from gateway.config.schema import Budget, Key
 from gateway.http.call import HttpCall
 from gateway.service import Service
 from gateway.store.base import Store
@@ -18,24 +18,30 @@ _LIMITS = {"requests_per_minute", "tokens_per_minute", "concurrency", "models", 
 
 
 async def usage(call: HttpCall) -> web.StreamResponse:
-    caller, now = call.caller, datetime.now(UTC)
-    if caller.key is None:
+    return call.json(await usage_of(call))
+
+
+def own_key(call: HttpCall) -> Key:
+    if call.caller.key is None:
         raise GatewayError(404, "Usage is counted by key, and this gateway asks for none.", code="unknown_url")
+    return call.caller.key
+
+
+async def usage_of(call: HttpCall) -> Json:
+    key, name, now = own_key(call), call.caller.name, datetime.now(UTC)
     await call.service.ask_workers(_write_ledger)
-    days = await call.service.ledger.month(caller.name, now)
-    budget = await budget_of(call.service.store, caller.name, caller.key.budget, now) if caller.key.budget else None
+    days = await call.service.ledger.month(name, now)
+    budget = await budget_of(call.service.store, name, key.budget, now) if key.budget else None
     if not call.service.store.up:
         raise GatewayError(503, "This key's usage cannot be read just now.", code="store_unavailable", retry_after=1)
-    return call.json(
-        {
-            "object": "usage",
-            "key": caller.name,
-            "month": {"start": f"{now:%Y-%m}-01"} | totals_of(sum(days.values(), Counter())),
-            "days": [{"date": date} | totals_of(totals) for date, totals in sorted(days.items())],
-            "budget": budget,
-            "limits": caller.key.model_dump(mode="json", include=_LIMITS, exclude_none=True),
-        }
-    )
+    return {
+        "object": "usage",
+        "key": name,
+        "month": {"start": f"{now:%Y-%m}-01"} | totals_of(sum(days.values(), Counter())),
+        "days": [{"date": date} | totals_of(totals) for date, totals in sorted(days.items())],
+        "budget": budget,
+        "limits": key.model_dump(mode="json", include=_LIMITS, exclude_none=True),
+    }
 
 
 async def _write_ledger(service: Service) -> None:

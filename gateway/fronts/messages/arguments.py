@@ -54,6 +54,11 @@ class ObjectPrefix:
             self._closers.pop()
         closer = "".join(self._closers[-1:])
         self._at_key = mark in "{," and closer == "}"
-        if mark in "{[,:":
-            return ('"' if self._at_key else _VALUE) + (closer if mark in "{[" else "")
-        return ":" if was_key and self._in_string else closer and f",{closer}"
+        opener = '"' if self._at_key else _VALUE
+        if mark in "{[":
+            return opener + closer
+        if mark in ",:":
+            return opener
+        if was_key and self._in_string:
+            return ":"
+        return f",{closer}" if closer else ""

@@ -89,3 +89,21 @@ async def test_a_token_limit_asks_for_no_stream_that_the_server_would_refuse(rig
     await weir.chat(headers=APP)
     await weir.chat(headers=APP, prompt_logprobs=0)
     assert [bool(seen.body.get("stream")) for seen in weir.backend.requests] == [True, False]
+
+
+async def test_litellms_clients_read_their_own_key_and_models(rig):
+    listed = {"/v1/models": {"data": [{"id": "m", "max_model_len": 99}]}}
+    keys = KEYS | {"other": KEYS["other"] | {"models": ["n"]}}
+    weir = await rig.weir(
+        models=PRICED | {"n": {"targets": [{"backend": "b", "price": {"input": 0}}]}}, keys=keys, probes=listed
+    )
+    await weir.chat(headers=APP)
+    info = (await weir.send("GET", "/key/info?key=sk-app", headers=APP)).json["info"]
+    assert info.items() >= {"key_alias": "app", "spend": 0.025, "max_budget": 0.05, "budget_duration": "1d"}.items()
+    assert (await weir.send("GET", "/key/info", headers=OTHER)).json["info"]["max_budget"] is None
+    assert (await weir.send("GET", "/key/info?key=sk-app", headers=OTHER)).status == 403
+    first, _ = (await weir.send("GET", "/model/info", headers=APP)).json["data"]
+    facts = {"id": "m", "max_input_tokens": 99, "input_cost_per_token": 0.001, "output_cost_per_token": 0.002}
+    assert first == {"model_name": "m", "litellm_params": {"model": "m"}, "model_info": facts}
+    others = (await weir.send("GET", "/v1/model/info", headers=OTHER)).json["data"]
+    assert [each["model_name"] for each in others] == ["n"]
