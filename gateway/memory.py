@@ -265,10 +265,6 @@ class Reservation:
         self.body = Holding(self, free=0)
         self.reply = Holding(self, free=_LEAST)
 
-    @property
-    def large(self) -> bool:
-        return self.held > _LARGE
-
     async def work(self, step: Callable[[*_Given], _Made], *given: *_Given) -> _Made:
         """A step whose time grows with the body or the reply. For large ones it runs in a thread."""
         if self.held <= _LARGE:

@@ -78,10 +78,6 @@ class Backend:
     def load(self) -> Load | None:
         return self.load_watch.report
 
-    @load.setter
-    def load(self, report: Load | None) -> None:
-        self.load_watch.report = report
-
     @property
     def stalled(self) -> bool:
         return bool(self.stall_watch.verdict)

@@ -1,6 +1,5 @@
 """From the name that a client uses to the deployments behind it."""
 
-import asyncio
 import random
 import time
 from collections.abc import Callable
@@ -94,19 +93,6 @@ class Router:
         if route is None:
             raise unknown_model(name, list(filter(allowed, self._names)))
         return route
-
-    async def model_names(self) -> list[str]:
-        """The configured names, and those of a wildcard's backends that answer."""
-        wild = [(prefix, target) for prefix, model in self._wildcards.items() for target in model.targets]
-        listings = await asyncio.gather(*(self._listing(target) for _, target in wild))
-        passed = (prefix + name for (prefix, _), names in zip(wild, listings, strict=True) for name in names)
-        return list(dict.fromkeys([*self._names, *passed]))
-
-    async def _listing(self, target: Target) -> list[str]:
-        if target.model:
-            return [target.model]
-        adapter = await self._backend(target.backend, "").adapter.resolve()
-        return await adapter.models() or []
 
     def _connect_all(self) -> None:
         with_alternative = set()

@@ -26,6 +26,8 @@ _HEADER = struct.Struct("=BQQ")
 
 
 class _Kind(IntEnum):
+    """What a message is. A `HOLD` is a call that enters a context, and stays in it until its `CANCEL`."""
+
     CALL = 0
     HOLD = 1
     CANCEL = 2
