@@ -151,7 +151,7 @@ class ChatRequest(Generation, frozen=True):
     @property
     def functions(self) -> dict[str, Json]:
         """The offered functions' argument schemas, by name."""
-        functions = (tool["function"] for tool in self.tools if tool["type"] == "function")
+        functions = [tool["function"] for tool in self.tools if tool["type"] == "function"]
         return {function["name"]: function.get("parameters") or {} for function in functions}
 
     @property
