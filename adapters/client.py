@@ -17,7 +17,7 @@ import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
-from adapters import compression
+from adapters.compression import ENCODINGS, CompressionError, Inflater
 from adapters.credentials import Credentials
 from adapters.http1 import NotHttpError, RoundTrip, Take, request_head
 from adapters.network import NO_DESCRIPTORS, out_of_descriptors, proxy_for, trusting
@@ -29,9 +29,14 @@ PROBE_SECONDS = 2
 ERROR_BYTES = 1 << 20
 _PROBE_BYTES = 8 << 20
 _HEADERS = {"Content-Type": "application/json", "Accept": "*/*", "Accept-Encoding": "gzip", "User-Agent": "weir"}
+_SAFE_TO_REPEAT = ("GET", "PUT", "DELETE")
 _ENDPOINT = re.compile(
     r"(/(chat/completions|completions|embeddings|(?<=/v1/)models|responses|api/(chat|generate|embed|tags)))+$"
 )
+
+
+class NotAcceptedError(aiohttp.ClientError):
+    """No connection opened in time. Unlike aiohttp's error, it cannot be mistaken for a caller's own `TimeoutError`."""
 
 
 @dataclass(frozen=True)
@@ -181,18 +186,28 @@ class BackendClient:
             headers["Content-Length"] = str(len(data))
         head = request_head(method, str(url) if self._proxy_reads else url.raw_path_qs, headers)
 
+        try:
+            trip = await self._round_trip(head, data)
+        except aiohttp.ServerDisconnectedError:
+            if method not in _SAFE_TO_REPEAT:
+                raise
+            trip = await self._round_trip(head, data)  # The server may have just closed a pooled connection.
+
+        encoding = trip.headers.get("Content-Encoding", "").lower()
+        if encoding in ENCODINGS:
+            return BackendResponse(trip.status, trip.headers, Inflater(trip.read, encoding).read, trip.close)
+        return BackendResponse(trip.status, trip.headers, trip.read, trip.close, trip.pump)
+
+    async def _round_trip(self, head: bytes, body: bytes) -> RoundTrip:
         connector = self.session.connector
         if connector is None:
             raise aiohttp.ClientConnectionError
         try:
             trip = RoundTrip(await connector.connect(self._destination, [], self.session.timeout))
         except TimeoutError:
-            raise aiohttp.ConnectionTimeoutError from None
-        await trip.send(head, data)
-
-        if trip.headers.get("Content-Encoding", "").lower() in compression.ENCODINGS:
-            return BackendResponse(trip.status, trip.headers, compression.Inflater(trip.read).read, trip.close)
-        return BackendResponse(trip.status, trip.headers, trip.read, trip.close, trip.pump)
+            raise NotAcceptedError from None
+        await trip.send(head, body)
+        return trip
 
     async def post(self, path: str, body: Json, extra_headers: Mapping[str, str]) -> BackendResponse:
         return await self.send("POST", path, dumps(body), extra_headers)
@@ -259,7 +274,7 @@ def unreachable(error: aiohttp.ClientError) -> GatewayError:
     if isinstance(error, aiohttp.ClientConnectorError) and (error.errno in NO_DESCRIPTORS or out_of_descriptors()):
         message = "weir has no file descriptor free for a connection to the backend (`ulimit -n`)."
         return GatewayError(503, message, code="gateway_overloaded", retry_after=1)
-    if isinstance(error, aiohttp.ConnectionTimeoutError):
+    if isinstance(error, NotAcceptedError):
         status, code, cause = 504, "backend_timeout", "did not accept a connection in time"
     elif isinstance(error, aiohttp.ClientHttpProxyError):
         status, code, cause = 502, "backend_unreachable", f"cannot be reached: the proxy answered {error.status}"
@@ -267,6 +282,8 @@ def unreachable(error: aiohttp.ClientError) -> GatewayError:
         status, code, cause = 502, "backend_unreachable", f"cannot be reached: {_reason(error)}"
     elif isinstance(error, NotHttpError | aiohttp.ClientResponseError):
         status, code, cause = 502, "broken_reply", "did not answer in HTTP"
+    elif isinstance(error, CompressionError):
+        status, code, cause = 502, "broken_reply", "sent a body that cannot be decompressed as gzip or deflate"
     else:
         status, code, cause = 502, "broken_reply", "closed the connection before the reply was complete"
     return GatewayError(status, f"The backend {cause}.", code=code, cause=cause, retryable=True)

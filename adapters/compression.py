@@ -5,33 +5,53 @@ from collections.abc import Awaitable, Callable
 
 import aiohttp
 
-ENCODINGS = ("gzip", "x-gzip", "deflate")
+ENCODINGS = ("gzip", "x-gzip", "deflate", "br", "zstd")
+"""weir asks only for the first. The last two fail here, so that they do not pass for a plain body."""
 _ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
+_NO_HEADER = -zlib.MAX_WBITS
 _STEP = 1 << 18
 
 
-class Inflater:
-    """However well the body was packed, one read gives a piece of bounded size."""
+class CompressionError(aiohttp.ClientError):
+    """A body is corrupt, or is compressed in a way that weir cannot read."""
 
-    def __init__(self, read: Callable[[], Awaitable[bytes]]) -> None:
-        self._read = read
-        self._zlib = zlib.decompressobj(_ZLIB_OR_GZIP)
-        self._has_begun = False
+
+class Inflater:
+    """However well the body was packed, one read gives a piece of bounded size.
+
+    A body may be several gzip members, and the last may lack its trailer: it is for HTTP to say where the body ends.
+    """
+
+    def __init__(self, read: Callable[[], Awaitable[bytes]], encoding: str) -> None:
+        self._read, self._encoding = read, encoding
+        self._member: zlib._Decompress | None = None
+        self._packed = b""
 
     async def read(self) -> bytes:
-        piece = self._inflate(self._zlib.unconsumed_tail)
-        while not piece and not self._zlib.eof:
-            data = await self._read()
-            if not data and self._has_begun:
-                raise aiohttp.ClientPayloadError
-            if not data:
-                break
-            self._has_begun = True
-            piece = self._inflate(data)
-        return piece
+        while True:
+            if self._member is None and self._packed:
+                self._member = zlib.decompressobj(self._format())
+            if piece := self._inflate():
+                return piece
+            if not self._packed:
+                self._packed = await self._read()
+                if not self._packed:
+                    return b""
 
-    def _inflate(self, data: bytes) -> bytes:
+    def _format(self) -> int:
+        has_zlib_header = self._packed[0] & 0xF == zlib.DEFLATED
+        return _NO_HEADER if self._encoding == "deflate" and not has_zlib_header else _ZLIB_OR_GZIP
+
+    def _inflate(self) -> bytes:
+        member = self._member
+        if member is None:
+            return b""
         try:
-            return self._zlib.decompress(data, _STEP)
+            piece = member.decompress(self._packed, _STEP)
         except zlib.error:
-            raise aiohttp.ClientPayloadError from None
+            raise CompressionError from None
+        if member.eof:
+            self._member, self._packed = None, member.unused_data
+        else:
+            self._packed = member.unconsumed_tail
+        return piece

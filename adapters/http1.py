@@ -2,7 +2,7 @@
 
 The connector looks up names, shakes hands, tunnels through proxies and pools connections. llhttp parses the response.
 What is left out is aiohttp's session, which costs more for each request and each read than all of weir's repairs.
-Failures are aiohttp's own exceptions.
+Every failure is an `aiohttp.ClientError`. HEAD is not supported: the parser would wait for a body.
 """
 
 import asyncio
@@ -35,19 +35,14 @@ def request_head(method: str, target: str, headers: Mapping[str, str]) -> bytes:
 class RoundTrip(asyncio.Protocol):
     """Stands in for the connection's own protocol, from the request's first byte to the response's last."""
 
-    __slots__ = (
-        *("_buffered", "_connection", "_error", "_keep_alive", "_loop", "_parser", "_pieces", "_take", "_transport"),
-        *("_unsent", "_waiter", "_whole", "_writing_paused", "headers", "on_body", "status"),
-    )
-
     def __init__(self, connection: Connection) -> None:
-        transport = connection.transport
-        if transport is None:
+        transport, idle_protocol = connection.transport, connection.protocol
+        if transport is None or idle_protocol is None:
             connection.close()
             raise aiohttp.ServerDisconnectedError
         self.status = 0
         self.headers: CIMultiDict[str] = CIMultiDict()
-        self._connection, self._transport = connection, transport
+        self._connection, self._transport, self._idle_protocol = connection, transport, idle_protocol
         self._loop = asyncio.get_running_loop()
         self._unsent: bytes | memoryview = b""
         self._writing_paused = False
@@ -72,7 +67,7 @@ class RoundTrip(asyncio.Protocol):
             if self._transport.is_closing():
                 raise aiohttp.ServerDisconnectedError
             if len(body) <= _BUFFER:
-                self._transport.writelines((head, body))
+                self._transport.write(head + body)
             else:
                 self._transport.write(head)
                 self._unsent = memoryview(body)
@@ -124,8 +119,7 @@ class RoundTrip(asyncio.Protocol):
             self._error = self._error or aiohttp.ServerDisconnectedError()
         is_writing = bool(self._unsent or self._transport.get_write_buffer_size())
         self._unsent = b""
-        assert self._connection.protocol is not None
-        self._transport.set_protocol(self._connection.protocol)
+        self._transport.set_protocol(self._idle_protocol)
         if self._keep_alive and not is_writing and not self._transport.is_closing():
             self._transport.resume_reading()
             self._connection.release()
@@ -177,13 +171,18 @@ class RoundTrip(asyncio.Protocol):
             waiter.set_exception(error)
 
     def _slow_down(self) -> None:
-        if self._pieces:
-            self._transport.pause_reading()
-        else:
+        if not self._pieces:  # All that came is head.
             self._error = NotHttpError()
             self.close()
+            return
+        self._transport.pause_reading()
+        # A paused TLS transport reads on into a buffer, which uvloop drops if the socket ends without close_notify.
+        if set_limits := getattr(self._transport, "set_read_buffer_limits", None):
+            set_limits(high=1, low=0)
 
     def connection_lost(self, error: Exception | None) -> None:
+        # The connector waits for this when it closes. TLS may have scheduled the call before `close` stepped aside.
+        self._idle_protocol.connection_lost(None)
         if self._parser is None:
             return
         is_chunked = "chunked" in self.headers.get("Transfer-Encoding", "").lower()
@@ -191,8 +190,6 @@ class RoundTrip(asyncio.Protocol):
         self._whole = bool(self.status) and ends_with_connection and error is None
         self._parser, self._unsent = None, b""
         self._error = aiohttp.ServerDisconnectedError()
-        assert self._connection.protocol is not None
-        self._connection.protocol.connection_lost(None)
         self._connection.close()
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)

@@ -42,14 +42,14 @@ class ReplyReader:
 
     async def read(self, request: Generation) -> list[Event]:
         """Returns the events that it did not deliver."""
-        attempt, stages = self._attempt, self._stages
+        attempt, stages, sent_at = self._attempt, self._stages, self._now()
         try:
             await self._read_in_time(request)
             return self._undelivered + stages.close()
         except BaseException as error:
             record, sent = attempt.context.record, self._exchange.sent
             if record.first_content or is_clients_doing(error):
-                unseen = None if stages.output else unseen_output(attempt, sent, stages.streamed)
+                unseen = None if stages.output else unseen_output(attempt, sent, stages.streamed, self._now() - sent_at)
                 record.usage = cautious_usage(stages.usage or unseen, sent, stages.output)
             if isinstance(error, GatewayError):
                 self._exchange.reconsider(error)

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import time
 from collections.abc import Awaitable, Callable
 
 from gateway.serving.attempt import Attempt
@@ -48,9 +47,9 @@ def is_clients_doing(error: BaseException) -> bool:
     return isinstance(error, asyncio.CancelledError)
 
 
-def unseen_output(attempt: Attempt, sent: Generation, streamed: bool) -> Usage | None:
+def unseen_output(attempt: Attempt, sent: Generation, streamed: bool, seconds: float) -> Usage | None:
     """Nothing has arrived, but the model may have been writing: an unstreamed reply, or reasoning that is not sent."""
     if streamed and not (attempt.traits.profile.closed or sent.hides_reasoning):
         return None
-    tokens = int(time.monotonic() - attempt.record.began) * _TOKENS_A_SECOND
+    tokens = int(seconds) * _TOKENS_A_SECOND
     return Usage(0, min(tokens, sent.max_tokens or tokens) * sent.choices)

@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import re
+import zlib
 from contextlib import suppress
 
 import aiohttp
@@ -15,10 +16,11 @@ OK = b"HTTP/1.1 200 OK\r\n"
 HELLO = OK + b"Content-Length: 5\r\n\r\nhello"
 CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
 PACKED = gzip.compress(b"hello")
+PACKED_IN_CHUNKS = b"%x\r\n%b\r\n0\r\n\r\n" % (len(PACKED), PACKED)
 
 
-def compressed(body):
-    return OK + b"Content-Encoding: gzip\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
+def compressed(body, encoding=b"gzip"):
+    return OK + b"Content-Encoding: %b\r\nContent-Length: %d\r\n\r\n%b" % (encoding, len(body), body)
 
 
 class Server:
@@ -26,6 +28,8 @@ class Server:
         self.pieces, self.hangs_up, self.reads_body = pieces, hangs_up, reads_body
         self.connections, self.requests, self.written = 0, [], 0
         self.left = asyncio.Event()
+        self.drops = ()
+        """The numbers of the requests that it hangs up on, from 1."""
 
     async def serve(self, reader, writer):
         self.connections += 1
@@ -35,6 +39,8 @@ class Server:
                 length = re.search(rb"Content-Length: (\d+)", head)
                 body = await reader.readexactly(int(length[1])) if length and self.reads_body else b""
                 self.requests.append((head, body))
+                if len(self.requests) in self.drops:
+                    break
                 for piece in self.pieces:
                     writer.write(piece)
                     await writer.drain()
@@ -76,6 +82,13 @@ WHOLE = {
     "chunks": (CHUNKED + b"2\r\nhe\r\n3;note\r\nllo\r\n0\r\nTrailer: x\r\n\r\n", True),
     "an interim response": (b"HTTP/1.1 103 Hints\r\nLink: x\r\n\r\n" + HELLO, True),
     "gzip": (compressed(PACKED), True),
+    "gzip in chunks": (OK + b"Content-Encoding: gzip\r\n" + CHUNKED[len(OK) :] + PACKED_IN_CHUNKS, True),
+    "gzip of each write": (compressed(gzip.compress(b"he") + gzip.compress(b"") + gzip.compress(b"llo")), True),
+    "gzip that was flushed and never closed": (compressed(PACKED[:-8]), True),
+    "deflate": (compressed(zlib.compress(b"hello"), b"deflate"), True),
+    "deflate without its header": (compressed(zlib.compress(b"hello", wbits=-15), b"Deflate"), True),
+    "an encoding that is none": (compressed(b"hello", b"utf-8"), True),
+    "an offer to upgrade": (OK + b"Upgrade: h2c\r\nConnection: Upgrade\r\n" + HELLO[len(OK) :], True),
     "bare line feeds": (b"HTTP/1.1 200 OK\nContent-Length: 5\n\nhello", True),
     "a header that is not UTF-8": (OK + b"Server: caf\xe9\r\nContent-Length: 5\r\n\r\nhello", True),
     "no length": (OK + b"\r\nhello", False),
@@ -102,8 +115,9 @@ async def test_a_whole_response_is_read_and_its_connection_is_used_again_if_it_m
         (HELLO[:-1], "closed the connection"),
         (CHUNKED + b"5\r\nhello\r\n", "closed the connection"),
         (CHUNKED + b"5\r\nhello\r\nnot a size\r\n", "closed the connection"),
-        (compressed(PACKED[:-4]), "closed the connection"),
-        (compressed(b"not gzip"), "closed the connection"),
+        (compressed(PACKED)[:-4], "closed the connection"),
+        (compressed(b"not gzip"), "cannot be decompressed"),
+        (compressed(b"\x0b\x02\x80hello\x03", b"br"), "cannot be decompressed"),
         (b"SSH-2.0-OpenSSH\r\n", "did not answer in HTTP"),
         (OK + b"Long: " + b"x" * 1_000_000, "did not answer in HTTP"),
     ],
@@ -114,6 +128,26 @@ async def test_a_broken_response_never_passes_as_whole(connect, data, cause):
     with pytest.raises(aiohttp.ClientError) as raised:
         await fetch(client)
     assert cause in unreachable(raised.value).cause
+
+
+@pytest.mark.parametrize("status", [204, 304])
+async def test_a_status_without_a_body_waits_for_none(connect, status):
+    client, server = await connect(b"HTTP/1.1 %d None\r\nContent-Length: 5\r\n\r\n" % status)
+    assert ([await fetch(client), await fetch(client)], server.connections) == ([b"", b""], 1)
+
+
+@pytest.mark.parametrize(
+    ("body", "drops", "answer", "requests"),
+    [(None, [2], b"hello", 3), (None, [2, 3], None, 3), ({}, [2], None, 2)],
+    ids=["GET", "GET twice", "POST"],
+)
+async def test_only_what_is_safe_to_repeat_is_sent_again_on_a_dropped_connection(
+    connect, body, drops, answer, requests
+):
+    client, server = await connect(HELLO)
+    server.drops = drops
+    await fetch(client)
+    assert (await client.look_up("/x", body, patience=20), len(server.requests)) == (answer, requests)
 
 
 async def test_what_came_before_a_break_is_read_first(connect):
