@@ -135,10 +135,14 @@ class RoundTrip(asyncio.Protocol):
         return self._waiter
 
     def _write_more(self) -> None:
-        """A slice at a time, because TLS would keep an encrypted copy of all that it is given."""
-        while self._unsent and not self._writing_paused and not self._transport.is_closing():
+        """A slice at each turn of the loop, so that a refusal is read before a write fails and discards it.
+
+        Also, TLS would keep an encrypted copy of all that it is given.
+        """
+        if self._unsent and not self._writing_paused and not self._transport.is_closing():
             piece, self._unsent = self._unsent[:_BUFFER], self._unsent[_BUFFER:]
             self._transport.write(piece)
+            self._loop.call_soon(self._write_more)
 
     # The event loop calls these.
 

@@ -5,12 +5,14 @@ import gzip
 import re
 import zlib
 from contextlib import suppress
+from unittest.mock import Mock
 
 import aiohttp
 import pytest
 from yarl import URL
 
 from adapters.client import BackendClient, TransportLimits, unreachable
+from adapters.http1 import RoundTrip
 
 OK = b"HTTP/1.1 200 OK\r\n"
 HELLO = OK + b"Content-Length: 5\r\n\r\nhello"
@@ -224,6 +226,16 @@ async def test_a_refusal_before_the_bodys_end_is_heard(connect):
     client, server = await connect(b"HTTP/1.1 413 No\r\nContent-Length: 2\r\n\r\nno", reads_body=False)
     assert [await fetch(client, bytes(32 << 20)), await fetch(client)] == [b"no", b"no"]
     assert server.connections == 2
+
+
+async def test_a_refusal_ends_an_upload_that_the_socket_would_take_at_once():
+    connection = Mock()
+    connection.transport.is_closing.return_value = False
+    trip = RoundTrip(connection)
+    asyncio.get_running_loop().call_soon(trip.data_received, b"HTTP/1.1 413 No\r\nContent-Length: 0\r\n\r\n")
+    await trip.send(b"head", bytes(8 << 20))
+    written = sum(len(call.args[0]) for call in connection.transport.write.call_args_list)
+    assert (trip.status, written < 1 << 20) == (413, True)
 
 
 async def test_a_header_is_sent_once_whatever_its_case(connect):
