@@ -33,7 +33,7 @@ def request_head(method: str, target: str, headers: Mapping[str, str]) -> bytes:
 
 
 class RoundTrip(asyncio.Protocol):
-    """Stands in for the connection's own protocol, from the request's first byte to the response's last."""
+    """Stands in for the connection's own protocol, from the request's first byte until the connection is pooled."""
 
     def __init__(self, connection: Connection) -> None:
         transport, idle_protocol = connection.transport, connection.protocol
@@ -117,10 +117,10 @@ class RoundTrip(asyncio.Protocol):
         self._parser = None
         if not self._whole:
             self._error = self._error or aiohttp.ServerDisconnectedError()
-        is_writing = bool(self._unsent or self._transport.get_write_buffer_size())
+        is_writing = bool(self._unsent or self._writing_paused or self._transport.get_write_buffer_size())
         self._unsent = b""
-        self._transport.set_protocol(self._idle_protocol)
         if self._keep_alive and not is_writing and not self._transport.is_closing():
+            self._transport.set_protocol(self._idle_protocol)
             self._transport.resume_reading()
             self._connection.release()
             return
@@ -147,7 +147,8 @@ class RoundTrip(asyncio.Protocol):
     # The event loop calls these.
 
     def data_received(self, data: bytes) -> None:
-        assert self._parser is not None
+        if self._parser is None:  # TLS goes on delivering while it closes.
+            return
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
@@ -185,8 +186,7 @@ class RoundTrip(asyncio.Protocol):
             set_limits(high=1, low=0)
 
     def connection_lost(self, error: Exception | None) -> None:
-        # The connector waits for this when it closes. TLS may have scheduled the call before `close` stepped aside.
-        self._idle_protocol.connection_lost(None)
+        self._idle_protocol.connection_lost(None)  # The connector waits for that when it closes.
         if self._parser is None:
             return
         is_chunked = "chunked" in self.headers.get("Transfer-Encoding", "").lower()

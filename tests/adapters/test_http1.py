@@ -238,6 +238,17 @@ async def test_a_refusal_ends_an_upload_that_the_socket_would_take_at_once():
     assert (trip.status, written < 1 << 20) == (413, True)
 
 
+async def test_a_connection_that_has_yet_to_resume_writing_is_not_pooled():
+    connection = Mock()
+    connection.transport.is_closing.return_value = False
+    connection.transport.get_write_buffer_size.return_value = 0
+    trip = RoundTrip(connection)
+    trip.pause_writing()
+    trip.data_received(HELLO)
+    assert (await trip.read(), connection.release.called, connection.close.called) == (b"hello", False, True)
+    connection.transport.set_protocol.assert_called_once_with(trip)
+
+
 async def test_a_header_is_sent_once_whatever_its_case(connect):
     client, server = await connect(HELLO, headers={"host": "named", "x-team": "a"})
     await fetch(client, **{"X-Team": "b"})
