@@ -1,8 +1,9 @@
 """A response of server-sent events. Its headers wait for content, so that an early failure gets a real status."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Generator
 from contextlib import suppress
+from typing import Any
 
 from aiohttp import HttpVersion11, web
 
@@ -28,6 +29,7 @@ class EventStream:
         self._keep_alive, self._ping = keep_alive, ping
         self._loop = asyncio.get_running_loop()
         self._chunked = request.version >= HttpVersion11
+        self._first = b""  # It waits for the headers.
         self._last_write = 0.0
         self._pinging: asyncio.Task[None] | None = None
         self._timer = self._loop.call_later(keep_alive.first, self._keep)
@@ -41,7 +43,8 @@ class EventStream:
     def send(self, data: bytes) -> Awaitable[None] | None:
         """Returns what to wait for, if anything: the headers, or a slow client, which in turn slows the backend."""
         if not self.begun:
-            return self._begin(data)
+            self._first += data
+            return self
         connection, self._last_write = self._connection, self._loop.time()
         if self._record.capture:
             self._record.capture.written.append(data)
@@ -49,25 +52,33 @@ class EventStream:
             raise ClientGoneError
         if data:
             transport.write(b"%x\r\n%b\r\n" % (len(data), data) if self._chunked else data)
-        return self._wait(self._request.writer.drain()) if connection.writing_paused else None
+        return self if connection.writing_paused else None
 
     async def write(self, data: bytes) -> None:
         if waiting := self.send(data):
             await waiting
 
-    async def _begin(self, data: bytes) -> None:
+    def __await__(self) -> Generator[Any, None, None]:
+        """`send` returns the stream and not a coroutine, since its caller may be cancelled before it can wait."""
+        return self._catch_up().__await__()
+
+    async def _catch_up(self) -> None:
+        try:
+            if not self.begun:
+                await self._begin()
+            if self._connection.writing_paused:
+                await self._request.writer.drain()
+        except ConnectionError:
+            raise ClientGoneError from None
+
+    async def _begin(self) -> None:
         self.begun = True
         self.response.headers.update(self._record.headers())
         if not self._chunked:
             self.response.force_close()  # Only that can end it.
-        await self._wait(self.response.prepare(self._request))
-        await self.write(data)
-
-    async def _wait(self, writing: Awaitable[object]) -> None:
-        try:
-            await writing
-        except ConnectionError:
-            raise ClientGoneError from None
+        await self.response.prepare(self._request)
+        first, self._first = self._first, b""
+        self.send(first)
 
     def _keep(self) -> None:
         """Proxies cut a connection that is silent for long."""

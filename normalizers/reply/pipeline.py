@@ -146,7 +146,7 @@ class Pipeline:
         return choice
 
     def _note_usage(self, usage: Usage) -> None:
-        was_running = self.usage and self.usage.total is None and self.usage.prompt == usage.prompt
+        was_running = self.usage and self.usage.total is None and self.usage.prompt <= usage.prompt
         if self.usage and self.usage != usage and not was_running:
             self._repairs.fire(Repair.USAGE)
         if usage.prompt or usage.completion:

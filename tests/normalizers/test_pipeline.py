@@ -99,6 +99,11 @@ def test_usage_is_the_last_word_and_adds_up(given, usage, repairs):
     assert (heard.usage, heard.repairs) == (usage, repairs)
 
 
+def test_running_counts_that_take_in_more_prompts_are_no_fault():
+    heard = hear("Hi.", Usage(3, 1), Usage(7, 2), Usage(7, 2, 9))
+    assert (heard.usage, "usage" in heard.repairs) == (Usage(7, 2, 9), False)
+
+
 @pytest.mark.parametrize("mode", ["observe", "off"])
 def test_usage_can_be_left_alone(mode):
     assert hear("Hi.", Usage(5, 2, 99), modes={"usage": mode}).usage == Usage(5, 2, 99)
