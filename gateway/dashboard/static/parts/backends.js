@@ -48,10 +48,11 @@ export function troubleList(backends) {
   return h("ul.card.troubles", lines.slice(0, MOST_TROUBLE_LINES), more > 0 && h("li", `And ${more} more, below.`));
 }
 
-function troubleLine(backend, { replica, state, reason, ...rest }) {
+function troubleLine(backend, status) {
+  const { replica, state, reason, waiting } = status;
   const name = h("a.name", { href: link("requests", { backend, replica }) }, server({ backend, replica }));
-  const sentence = h("span", name, prose(` ${reason}.`), rest.waiting > 0 && ` ${waits(rest)}.`);
-  return h("li", stateBadge(STATES[state]), sentence);
+  const sentence = h("span", name, prose(` ${reason}.`));
+  return h("li", stateBadge(STATES[state]), sentence, waiting > 0 && note(waits(status)));
 }
 
 export const hasSeveralReplicas = ({ replicas }) => replicas.length > 1;

@@ -86,7 +86,7 @@ function budget(state) {
   let amounts = `${count(remaining)} of ${count(limit)} tokens`;
   if (unit === "money") amounts = `${money(remaining)} of ${money(limit)}`;
   const left = `${amounts} left ${per === "day" ? "today" : "this month"}`;
-  if (!remaining) return [track(), note(h("b.bad", "Spent: "), left)];
+  if (!remaining) return [track(), note(left, h("b.bad", " · used up"))];
   const share = remaining / limit;
   return [track(bar(share < LOW_BUDGET ? "warn" : "good", 0, share)), note(left)];
 }

@@ -38,7 +38,7 @@ async def test_a_lone_backend_that_never_answers_is_not_healthy(rig, page, monke
     await page.goto(f"{weir.url}/ui")
     await expect(page.locator(".backends .badge")).to_have_text("Seems stalled")
     await expect(page.locator(".backends")).to_contain_text(re.compile(r"2 waiting, the longest for [\d.]+ s"))
-    await expect(page.locator(".troubles li")).to_have_text(re.compile("^Seems stalledb has sent nothing.* 2 waiting"))
+    await expect(page.locator(".troubles li")).to_have_text(re.compile("^Seems stalledb has sent nothing.*2 waiting"))
     asking.cancel()
 
 

@@ -34,7 +34,7 @@ async def test_usage_by_key_user_and_model_with_what_is_left(rig, page):
     }.items():
         await expect(page.locator(f".{table} td")).to_have_text(cells)
     await expect(page.get_by_text("these begin again when weir restarts")).to_be_visible()
-    budgets = ["999.50 of 1,000.00 left this month", "Spent: 0 of 18 tokens left today"]
+    budgets = ["999.50 of 1,000.00 left this month", "0 of 18 tokens left today · used up"]
     await expect(page.locator(".months td:nth-child(2)")).to_have_text(budgets)
     await expect(page.locator(".months td:nth-child(3)")).to_have_text(["3", "1"])
     for table, name, count in [("by-user", "ann", 2), ("by-key", "trial", 1)]:
