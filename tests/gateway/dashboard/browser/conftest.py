@@ -41,6 +41,7 @@ async def page(window, rig):
     page.on("dialog", lambda dialog: complaints.append(f"a dialog: {dialog.message}"))
     page.on("request", lambda request: origins.add("/".join(request.url.split("/")[:3])))
     yield page
+    print(page.url, (await page.locator("body").inner_text())[:2000])  # pytest shows it if the test has failed.
     await page.close()
     await window.set_offline(False)
     assert [line for line in complaints if not any(part in line for part in page.expected)] == []
