@@ -28,6 +28,13 @@ def _issued_by(issuer: str, packed: Any) -> list[Json]:
     return []
 
 
+def _has_seals(request: ChatRequest) -> bool:
+    for message in request.messages:  # noqa: SIM110 - every chat comes here, and a generator costs several times more.
+        if SEALS in message:
+            return True
+    return False
+
+
 def _field(issuer: str, seals: list[Seal]) -> Extra:
     packed = base64.b64encode(dumps([(issuer, seal.block) for seal in seals])).decode()
     return Extra(seals[0].choice, "message", {SEALS: packed})
@@ -81,7 +88,7 @@ class SealStore:
 
         `partial` means that the client may have been given only some of a turn's seals.
         """
-        if not issuer and not any(SEALS in message for message in request.messages):
+        if not issuer and not _has_seals(request):
             return request
         messages = [message.copy() for message in request.messages]
         if issuer:

@@ -95,12 +95,17 @@ def _parts(block: JsonField, builder: ChatBuilder) -> list[Part]:
             return [_load(block["tool_name"].text(), builder)]
         case "tool_addition" if block["tool"]["type"].value == "tool_reference":
             return [_load(block["tool"]["name"].text(), builder)]
+        case "tool_removal" if block["tool"]["type"].value == "tool_reference":
+            tool = block["tool"]["name"].text()
+            builder.withdrawn.add(tool)
+            return [f"The tool {tool} is no longer available."]
     builder.refuse(block, kind)
     return []
 
 
 def _load(tool: str, builder: ChatBuilder) -> str:
     builder.loaded.add(tool)
+    builder.withdrawn.discard(tool)
     return f"The tool {tool} is available."
 
 

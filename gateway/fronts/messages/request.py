@@ -68,6 +68,8 @@ def _read_tools(tools: JsonField, builder: ChatBuilder) -> dict[str, tuple[JsonF
             builtin[tool["name"].text(kind)] = tool, kind
             builder.drop_builtin(tool, kind)
             continue
+        if tool["name"].name() in builder.withdrawn:
+            continue
         if client_searches and tool["defer_loading"].flag(False) and tool["name"].name() not in builder.loaded:
             continue
         schema, strict = tool["input_schema"].object({}), tool["strict"].flag(False)

@@ -90,6 +90,8 @@ class ChatBuilder:
         self._waiting: list[tuple[JsonField, Json]] = []  # What was said before the last turn's results were all in.
         self.loaded: set[str] = set()
         """The tools that the history has found or called, which so are no longer deferred."""
+        self.withdrawn: set[str] = set()
+        """Those that the history has taken away."""
         for name, value in body.items():
             if value is not None:
                 self._take_field(name, value, fields)

@@ -103,3 +103,12 @@ async def test_a_response_has_its_logprobs(rig, stream):
     top = [{"token": "b", "logprob": -2.0, "bytes": [98]}]
     assert got.body["output"][0]["content"][0]["logprobs"] == [entry | {"bytes": [97], "top_logprobs": top}]
     assert [each["logprobs"] for each in got.events if each["type"].endswith("text.delta")] == [[entry]] * stream
+
+
+@pytest.mark.parametrize(("changes", "offered"), [(["removal"], ["b"]), (["removal", "addition"], ["a", "b"])])
+async def test_a_tool_that_the_history_takes_away_is_not_offered(rig, changes, offered):
+    weir = await rig.weir()
+    blocks = [{"type": f"tool_{change}", "tool": {"type": "tool_reference", "name": "a"}} for change in changes]
+    messages = [*HI, {"role": "system", "content": blocks}]
+    await weir.post("/v1/messages", messages=messages, tools=[{"name": "a"}, {"name": "b"}])
+    assert [tool["function"]["name"] for tool in weir.backend.body["tools"]] == offered
