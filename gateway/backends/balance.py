@@ -1,11 +1,16 @@
-"""The order in which a model's targets are tried. It is a pure function, and needs no state shared among replicas."""
+"""The order in which a model's targets are tried. It needs no state shared among gateways.
+
+A rule in `RULES` says how replicas are weighed, and what ties a request to one. `order` is a pure function of that.
+"""
 
 import hashlib
 import math
+import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from gateway.backends.backend import Backend
 from normalizers.codec import dumps
 from normalizers.request.kinds import ChatRequest, Request
 
@@ -28,6 +33,31 @@ class Candidate(NamedTuple):
     stalled: bool = False
 
 
+class Rule(NamedTuple):
+    """One way to balance."""
+
+    loads: Callable[[Sequence[Backend]], list[float]]
+    """Of each of a model's replicas, in requests."""
+    key: Callable[[Request], bytes]
+    """Requests with equal keys rank the replicas alike."""
+    sticky: bool = False
+    """That rank comes before a lower load, up to a bound. Otherwise it only breaks ties."""
+
+
+def _open_requests(backends: Sequence[Backend]) -> list[float]:
+    return [backend.queue.load for backend in backends]
+
+
+def _reported_loads(backends: Sequence[Backend]) -> list[float]:
+    paces = [backend.load_watch.pace for backend in backends]
+    best_pace = min(filter(None, paces), default=None)
+    return [backend.load_watch.burden(best_pace) for backend in backends]
+
+
+def _random_key(_: Request) -> bytes:
+    return random.randbytes(8)
+
+
 def conversation_key(request: Request) -> bytes:
     """What all the turns of a conversation share: its messages up to the user's first."""
     if not isinstance(request, ChatRequest):
@@ -36,8 +66,17 @@ def conversation_key(request: Request) -> bytes:
     return dumps([message.get("content") for message in request.messages[: first + 1]])
 
 
+RULES = {
+    "least_busy": Rule(_open_requests, _random_key),
+    "load": Rule(_reported_loads, _random_key),
+    "prefix": Rule(_reported_loads, conversation_key, sticky=True),
+}
+"""By the name that `balance` has in the config."""
+DEFAULT_RULE = "least_busy"
+
+
 def order(candidates: Sequence[Candidate], key: bytes, sticky: bool) -> list[int]:
-    """Positions in `candidates`. Equal keys rank the targets alike; `sticky` prefers that rank to a lower load."""
+    """Positions in `candidates`, the best first. `key` and `sticky` are a rule's."""
     by_priority: dict[int, dict[int, Candidate]] = defaultdict(dict)
     for at, candidate in enumerate(candidates):
         if candidate.available:

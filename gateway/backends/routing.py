@@ -1,6 +1,5 @@
 """From the name that a client uses to the deployments behind it."""
 
-import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from functools import lru_cache
 
 from adapters.registry import TYPES
 from gateway.backends.backend import Backend
-from gateway.backends.balance import Candidate, conversation_key, order
+from gateway.backends.balance import DEFAULT_RULE, RULES, Candidate, order
 from gateway.backends.deployment import Deployment
 from gateway.config.schema import Config, Model, Target
 from normalizers.errors import GatewayError, near_miss, quoted
@@ -39,28 +38,28 @@ class Route:
     def in_order(self, request: Request) -> list[Deployment]:
         if len(self.deployments) == 1 and not self.deployments[0].backend.replicas:
             return self.deployments
-        now, sticky = time.monotonic(), self.settings.balance == "prefix"
-        best_pace = min(filter(None, (each.backend.load_watch.pace for each in self.replicas())), default=None)
-        replicas, candidates = [], []
+        replicas, priorities = [], []
         for deployment, priority in zip(self.deployments, self.settings.priorities, strict=False):
             for replica in deployment.replicas():
                 replicas.append(replica)
-                candidates.append(self._candidate(replica, priority, now, best_pace))
-        key = conversation_key(request) if sticky else random.randbytes(8)
-        return [replicas[at] for at in order(candidates, key, sticky)]
+                priorities.append(priority)
+        rule = RULES[self.settings.balance or DEFAULT_RULE]
+        loads = rule.loads([replica.backend for replica in replicas])
+        candidates = list(map(_candidate, replicas, priorities, loads))
+        return [replicas[at] for at in order(candidates, rule.key(request), rule.sticky)]
 
-    def _candidate(self, deployment: Deployment, priority: int, now: float, best_pace: float | None) -> Candidate:
-        backend = deployment.backend
-        by_report = self.settings.balance in ("load", "prefix")
-        return Candidate(
-            f"{backend.name}{backend.address}/{deployment.model}",
-            priority,
-            deployment.target.weight or 1,
-            backend.load_watch.burden(best_pace) if by_report else backend.queue.load,
-            backend.queue.full,
-            backend.available(now, deployment.model),
-            backend.may_be_slow,
-        )
+
+def _candidate(replica: Deployment, priority: int, load: float) -> Candidate:
+    backend = replica.backend
+    return Candidate(
+        name=f"{backend.name}{backend.address}/{replica.model}",
+        priority=priority,
+        weight=replica.target.weight or 1,
+        load=load,
+        full=backend.queue.full,
+        available=backend.available(time.monotonic(), replica.model),
+        stalled=backend.may_be_slow,
+    )
 
 
 class Router:

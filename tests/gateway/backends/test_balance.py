@@ -4,9 +4,10 @@ from collections import Counter
 
 import pytest
 
-from gateway.backends.balance import Candidate, conversation_key, order
+from gateway.backends.balance import RULES, Candidate, conversation_key, order
 from gateway.backends.breaker import Breaker
 from gateway.backends.retry import RetryBudget
+from gateway.config.schema import Model
 from normalizers.request.kinds import ChatRequest
 
 KEYS = [b"%d" % number for number in range(2000)]
@@ -84,3 +85,8 @@ def test_a_retry_budget_runs_out_and_is_earned_back():
     assert not budget.left
     budget.earn(0.5)
     assert budget.left
+
+
+def test_the_config_offers_every_rule_and_no_other():
+    with pytest.raises(ValueError, match=f"The choices are {', '.join(RULES)}[.]"):
+        Model(targets=[{"backend": "b"}], balance="unheard_of")
