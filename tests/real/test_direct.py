@@ -69,6 +69,7 @@ LLAMA_SERVER = SELF_HOSTED | {
     "own limit": chat(max_tokens=-1, grammar='root ::= "red"'),
     "own samplers": chat(mirostat=0, samplers=["top_k", "temperature"], dry_multiplier=0.5, id_slot=0),
     "progress": chat(stream=True, timings_per_token=True, return_progress=True),
+    "object prompt": completion(prompt={"prompt_string": "One, two,"}),
     "mixed prompt": completion(prompt=[504, ", two,"]),
     "messages without a limit": ("/v1/messages", {"messages": HI, "temperature": 0, "stop_sequences": [" "]}),
 }
@@ -105,6 +106,7 @@ OLLAMA = OPENAI | {
     "format": ("/api/chat", {"messages": HI, "format": SHAPE, **OPTIONS}),
     "no thinking": ("/api/chat", {"messages": HI, "think": False, **OPTIONS}),
     "generate": ("/api/generate", {"prompt": "Name a colour.", "system": "Be brief.", **OPTIONS}),
+    "own context": ("/api/generate", {"prompt": "Name a colour.", "context": [504, 28, 827], **OPTIONS}),
     "raw": ("/api/generate", {"prompt": "One, two,", "raw": True, "logprobs": True, **OPTIONS}),
     "template": ("/api/generate", {"prompt": "two", "template": "One, {{ .Prompt }},", **OPTIONS}),
 }
