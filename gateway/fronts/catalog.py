@@ -1,7 +1,7 @@
 """Every route that clients call. A front other than OpenAI's chat is loaded when its first request comes."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -17,8 +17,11 @@ _load = cache(resolve_name)
 
 def _lazy(place: str) -> Callable[..., Any]:
     """The function at `module:name`, within this package."""
-    place = f"gateway.fronts.{place}"
-    return lambda argument: _load(place)(argument)
+    return partial(_call, f"gateway.fronts.{place}")
+
+
+def _call(place: str, argument: object) -> Any:
+    return _load(place)(argument)
 
 
 _MESSAGES_ERROR, _OLLAMA_ERROR = _lazy("messages.reply:error_body"), _lazy("ollama.reply:error_body")
