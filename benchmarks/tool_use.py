@@ -1,6 +1,6 @@
 """Whether a small model calls the right tool, and none when none fits, on a server with its stock template.
 
-python -m benchmarks.tool_use [--server ollama] [--model NAME]      needs llama-server or ollama on PATH
+python -m benchmarks.tool_use [--server llama-server] [--model NAME]      needs ollama, or that server, on PATH
 """
 
 import argparse
@@ -110,7 +110,7 @@ def score(url):
 def main():
     starts = {"llama-server": servers.llama_server, "ollama": servers.ollama}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--server", choices=starts, default="llama-server")
+    parser.add_argument("--server", choices=starts, default="ollama")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
     arguments = parser.parse_args()
     print(f"{'':24}right calls  no call when none fits")
