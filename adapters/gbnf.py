@@ -30,6 +30,11 @@ def fit(request: AnyRequest, repairs: Repairs) -> AnyRequest:
     return schemas.with_schemas(request, _narrowed, repairs)
 
 
+def fit_format(request: AnyRequest, repairs: Repairs) -> AnyRequest:
+    """For a server that crashes on a grammar that it cannot parse, and so must never be sent one."""
+    return schemas.with_format_schema(request, _narrowed, repairs)
+
+
 def _narrowed(schema: Json) -> Json:
     result: Json = schemas.rewritten(schema, _narrowed_node)
     return result
@@ -68,4 +73,11 @@ def _narrow_grammar(refused: Refused) -> Quirk | None:
     return _NARROW_GRAMMAR if schemas.would_change(refused.request, _narrowed) else None
 
 
-REFUSALS = (Refusal(_FAILED, _narrow_grammar), Refusal(_FAILED, without_constraints))
+def _narrow_format(refused: Refused) -> Quirk | None:
+    """llama-server drops a grammar that it cannot parse, and then stumbles over a reply that is not JSON."""
+    request = refused.request
+    return _NARROW_GRAMMAR if fit_format(request, Repairs({})) is not request else None
+
+
+LAST_RESORT = Refusal(_FAILED, without_constraints)
+REFUSALS = (Refusal(_FAILED, _narrow_grammar), Refusal("Failed to parse input at pos", _narrow_format), LAST_RESORT)

@@ -43,7 +43,7 @@ class Ollama(Adapter):
     own_api = "ollama"
     needs = frozenset({Need.FORCE_BY_SCHEMA, Need.OMITS_STOP, Need.FORMAT_BLOCKS_CALLS})
     refusals = (
-        *gbnf.REFUSALS,
+        gbnf.LAST_RESORT,
         Refusal("does not support thinking", Without("reasoning_effort")),
         Refusal(r"cannot unmarshal array into .*\.type of type string", SINGLE_TYPES),
     )
@@ -61,7 +61,7 @@ class Ollama(Adapter):
         return re.sub(r"/(v1|api)$", "", base_path(self.client.url)) + "/api"
 
     def encode(self, request: Request, repairs: Repairs) -> BackendRequest:
-        request = fit_tools(gbnf.fit(request, repairs), repairs)
+        request = fit_tools(gbnf.fit_format(request, repairs), repairs)
         route, body = encode(request.with_defaults(**self._defaults), repairs)
         return BackendRequest(f"{self.api}/{route}", body)
 

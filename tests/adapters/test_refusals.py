@@ -5,7 +5,7 @@ import pytest
 from adapters.refusals import Refusal
 from adapters.vllm.adapter import VLLM
 from normalizers.needs import Quirk, values_of
-from tests.harness import HI, WEATHER, fail, say
+from tests.harness import HI, WEATHER, answer, fail, say
 
 
 def sent(weir, field):
@@ -150,8 +150,9 @@ async def test_a_refusal_of_something_else_changes_nothing(rig, words):
     assert ((await weir.chat(response_format=form(), stop=["a"])).status, len(weir.backend.requests)) == (400, 1)
 
 
-async def test_a_schema_is_narrowed_to_what_the_grammar_compiler_takes(rig):
-    weir = await rig.weir(fail(400, NO_GRAMMAR), say("{}"), kind="llamacpp")
+@pytest.mark.parametrize("error", [(400, NO_GRAMMAR), (500, "Failed to parse input at pos 22: Hello!")])
+async def test_a_schema_is_narrowed_to_what_the_grammar_compiler_takes(rig, error):
+    weir = await rig.weir(fail(*error), say("{}"), kind="llamacpp")
     asked = form(a={"pattern": r"^\d[\w-]$", "maxLength": 2000}, b=True, c={"pattern": "a"})
     assert (await weir.chat(response_format=asked)).repairs == ["format_schema"]
     assert weir.backend.body["response_format"] == form(
@@ -159,6 +160,14 @@ async def test_a_schema_is_narrowed_to_what_the_grammar_compiler_takes(rig):
         b={},
         c={"description": '{"pattern": "a"}'},
     )
+
+
+@pytest.mark.parametrize(("pattern", "fitted"), [(r"^\d$", "^[0-9]$"), ("^[a-z]$", "^[a-z]$")])
+async def test_ollama_is_never_sent_a_format_that_would_crash_it(rig, pattern, fitted):
+    weir = await rig.weir(answer({"message": {"content": "{}"}, "done": True}), kind="ollama")
+    reply = await weir.chat(response_format=form(a={"pattern": pattern}))
+    assert sent(weir, "format") == [form(a={"pattern": fitted})["json_schema"]["schema"]]
+    assert ("format_schema" in reply.repairs) == (pattern != fitted)
 
 
 async def test_constraints_that_nobody_named_are_lifted_for_one_request_only(rig):
