@@ -269,6 +269,6 @@ SMOLLM2 = CHATML.but(
     dialects=(d.SMOLLM2,),
     # Given a result in tags, or in a turn of its own, this model makes the call again.
     result="{name} returned: {content}",
-    after_results="Now answer my question in plain text.",
+    after_results="Now tell me the answer in your own words.",
     ignores_tools=True,
 )
