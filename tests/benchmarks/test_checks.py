@@ -174,7 +174,7 @@ async def test_a_server_that_waits_for_ever_has_not_dropped_its_client():
 
 
 def test_a_failed_check_fails_the_command(monkeypatch, capsys):
-    async def stress(parts, scale):
+    async def stress(parts, scale, sidecar):
         return Report([Check("It holds", True, ""), Check("It is whole", False, "1 of 9", ["The ninth."])])
 
     monkeypatch.setattr(command, "stress", stress)
