@@ -28,6 +28,8 @@ class Thinking:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Profile:
+    """A model family's habits: how it ends a turn, marks reasoning and writes calls."""
+
     name: str
     models: str = ""
     """A pattern for the names of the family's models."""
