@@ -17,8 +17,8 @@ _SHAPES = (
     rf"[{_BRACKETS[::2]}]{{1,3}}[^{_BRACKETS}\n]{{1,80}}[{_BRACKETS[1::2]}]{{1,3}}",  # ⟦word⟧
     f"{_SYMBOL}{{2}}{_BODY}{_SYMBOL}{{2}}",  # §§word§§
     f"{_SYMBOL}{_BODY}{_SYMBOL}",  # §word§
-    rf"(?P<fence>{_SIGN}{{2,5}}) ?/?\w[\w:./| -]{{0,60}}?(?P=fence)",  # @@word@@
-    rf"(?P<sign>[@%$]){_WORD}(?P=sign)",  # %word%
+    rf"(?P<fence>{_SIGN}{{2,5}}) ?/?[\w｜][\w:./|｜▁ -]{{0,60}}?(?P=fence)",  # @@word@@
+    rf"(?P<sign>[%$]){_WORD}(?P=sign)",  # %word%
 )
 MARKER = re.compile("|".join(_SHAPES))
 _ORDINARY = re.compile(r"[<\[({@%$]/?[A-Za-z ]+[>\])}@%$]|([*~=#-]{2,5})[A-Za-z: ]+\1")
