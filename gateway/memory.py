@@ -189,7 +189,7 @@ class MemoryBudget:
     def _break_deadlock(self) -> None:
         """Refuses the youngest waiter, if those who wait hold so much that not even the overdraft can go on.
 
-        When that one has let go, the question is asked again.
+        One that holds little would free nothing, and is spared. When the other has let go, the question is asked again.
         """
         holders = {waiter.holding.request: waiter for waiter in self._waiters if waiter.holding.request.held}
         if len(holders) < 2:
@@ -200,8 +200,8 @@ class MemoryBudget:
         held = sum(request.held for request in holders)
         waiter = holders.pop(first)
         if held + waiter.size - waiter.holding.size > self.most_for_one:
-            _, youngest = holders.popitem()
-            self._answer(youngest, False)
+            in_the_way = [request for request in holders if request.held > _SMALL] or list(holders)
+            self._answer(holders[in_the_way[-1]], False)
 
 
 @dataclass(slots=True, eq=False)

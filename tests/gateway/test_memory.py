@@ -83,6 +83,23 @@ async def test_in_a_container_the_youngest_give_way_at_once(monkeypatch):
     assert (statuses, budget.held) == ([200, 200, 200, 503, 503, 503], 0)
 
 
+async def test_a_waiter_that_holds_little_need_not_give_way(monkeypatch):
+    monkeypatch.setattr("gateway.memory.PATIENCE", 3600)
+    budget = budget_of(None, container=512)
+
+    async def request(body):
+        memory = budget.reserve()
+        try:
+            await memory.body.hold(body)
+            await asyncio.sleep(0)
+            await memory.reply.hold(180 * MIB)
+        finally:
+            memory.release()
+
+    outcomes = await asyncio.gather(*map(request, [40 * MIB, 40 * MIB, 1000, 1000]), return_exceptions=True)
+    assert [outcome and outcome.status for outcome in outcomes] == [None, 503, None, None]
+
+
 async def test_a_request_that_finds_no_room_in_time_gets_a_503(monkeypatch):
     monkeypatch.setattr("gateway.memory.PATIENCE", 0.01)
     budget = budget_of(80)
