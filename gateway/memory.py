@@ -197,7 +197,7 @@ class MemoryBudget:
         first = self._overdrawn or max(holders, key=lambda request: request.held)
         if first not in holders:
             return
-        held = sum(request.held for request in holders)
+        held = sum(request.held for request in holders) + (self._holders - 1) * _REQUEST
         waiter = holders.pop(first)
         if held + waiter.size - waiter.holding.size > self.most_for_one:
             in_the_way = [request for request in holders if request.held > _SMALL] or list(holders)

@@ -100,6 +100,19 @@ async def test_a_waiter_that_holds_little_need_not_give_way(monkeypatch):
     assert [outcome and outcome.status for outcome in outcomes] == [None, 503, None, None]
 
 
+async def test_a_deadlock_is_seen_when_only_the_other_requests_overhead_is_in_the_way(monkeypatch):
+    monkeypatch.setattr("gateway.memory.PATIENCE", 3600)
+    budget = budget_of(None, container=512)
+    older, younger = budget.reserve(), budget.reserve()
+    await older.body.hold(50 * MIB)
+    await younger.body.hold(40 * MIB)
+    growing = asyncio.create_task(older.body.hold(int(budget.most_for_one) - younger.held))
+    with pytest.raises(GatewayError, match="no memory free"):
+        await asyncio.wait_for(younger.body.hold(200 * MIB), 30)
+    younger.release()
+    await growing
+
+
 async def test_a_request_that_finds_no_room_in_time_gets_a_503(monkeypatch):
     monkeypatch.setattr("gateway.memory.PATIENCE", 0.01)
     budget = budget_of(80)
