@@ -55,7 +55,9 @@ class GatewayError(Exception):
         """One of a few words, for counting. `code` can be any word of a backend's."""
         if self.code in _KINDS:
             return self.code
-        return "backend_error" if self.status >= 500 else "rate_limit_exceeded" if self.status == 429 else "bad_request"
+        if self.status >= 500:
+            return "backend_error"
+        return "rate_limit_exceeded" if self.status == 429 else "bad_request"
 
     @property
     def clients_fault(self) -> bool:

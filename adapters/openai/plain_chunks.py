@@ -4,6 +4,8 @@ A chunk of this shape is parsed straight into these structs, at a third of the u
 value where only null is listed, fails the parse. Then the chunk is read in full, so the result is always the same.
 """
 
+from contextlib import suppress
+from operator import attrgetter
 from typing import Annotated, Literal
 
 import msgspec
@@ -80,6 +82,48 @@ class Chunk(_Plain):
     obfuscation: Raw = _UNREAD
 
 
+class _TextDelta(_Plain):
+    """Text, and nothing else."""
+
+    content: str
+
+
+class _TextChoice(_Plain):
+    """The first choice of a chat, going on."""
+
+    delta: _TextDelta
+    index: Literal[0] = 0
+    finish_reason: None = None
+    logprobs: None = None
+    token_ids: None = None
+
+
+class _OneChoice(_Plain, array_like=True):
+    """A list of one, whose item has a name."""
+
+    only: _TextChoice
+
+
+class _TextChunk(_Plain):
+    """The plainest chunk of all."""
+
+    choices: _OneChoice
+    object: Literal["chat.completion.chunk"] | None = None
+    id: Raw = _UNREAD
+    created: Raw = _UNREAD
+    model: Raw = _UNREAD
+
+
+_parse_text = msgspec.json.Decoder(_TextChunk).decode
+_text_of = attrgetter("choices.only.delta.content")
 parse = msgspec.json.Decoder(Chunk).decode
 NOT_PLAIN = (msgspec.DecodeError, UnicodeError, RecursionError)
 """What `parse` raises."""
+
+
+def leading_texts(frames: list[bytes]) -> list[str]:
+    """The texts of a chat's frames, up to the first that holds anything else. No Python runs for a frame."""
+    texts: list[str] = []
+    with suppress(*NOT_PLAIN):
+        texts.extend(map(_text_of, map(_parse_text, frames)))
+    return texts

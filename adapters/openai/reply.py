@@ -34,6 +34,11 @@ _MESSAGE = frozenset({"role", "content", "reasoning_content", "reasoning", "refu
 _TOTALS = frozenset({"prompt_tokens", "completion_tokens", "total_tokens"})
 _CALL = frozenset({"index", "id", "type", "function", "custom"})
 
+_BURST = 8
+"""So many frames in one read are worth trying as a run of text."""
+_OPENING = 2
+"""Frames that may stand before such a run: the role, and the first content."""
+
 _REASONS = {
     **dict.fromkeys(("length", "max_tokens", "max_length", "max_output_tokens", "model_length", "limit"), "length"),
     **dict.fromkeys(("model_context_window_exceeded", "repetition", "token_limit", "time_limit"), "length"),
@@ -73,11 +78,22 @@ class ChunkDecoder(Decoder):
         """A subclass turns this off for as long as its `_read` must see every chunk."""
 
     def _read_frames(self, frames: list[bytes], events: list[Event]) -> None:
+        if len(frames) > _BURST and self._chat:
+            self._read_frames(frames[:_OPENING], events)
+            frames = self._read_leading_texts(frames[_OPENING:], events)
         for frame in frames:
             if self._takes_plain_chunks and self._read_plain(frame, events):
                 self.progress += 1
             else:
                 self._read_frame(frame, events)
+
+    def _read_leading_texts(self, frames: list[bytes], events: list[Event]) -> list[bytes]:
+        """Returns the frames that are left."""
+        texts = plain_chunks.leading_texts(frames) if self._takes_plain_chunks else []
+        self.progress += len(texts)
+        if text := "".join(texts):
+            _add_text(Text, 0, text, events)
+        return frames[len(texts) :]
 
     def _parse(self, frame: bytes) -> Any:
         return loads_reply(frame)

@@ -50,7 +50,7 @@ async def run(rig: Rig) -> None:
                 await _flood(gateway, order, clients, large, small)
                 found, flood_peak = large.verdicts - before, gateway.server.peak_mib()
                 peak = max(peak, flood_peak)
-                if found[Verdict.WHOLE] < 2:
+                if found[Verdict.WHOLE] < _fewest_whole(order):
                     starved.append(name)
                 rows.append([name, str(found[Verdict.WHOLE]), str(found[Verdict.REFUSED]), f"{flood_peak:.0f}"])
 
@@ -69,6 +69,11 @@ async def run(rig: Rig) -> None:
     ]
     head = [f"{clients} at once, of {markdown.figure(size / 1e6)} MB", "Whole", "Refused", "Peak, MiB"]
     rig.report.tables.append(markdown.table(head, rows))
+
+
+def _fewest_whole(order: Order) -> int:
+    """Streams cannot wait their turn, since they have begun. Where only one fits, all the others must give way."""
+    return 1 if order.streamed and order.script.padding else 2
 
 
 async def _flood(gateway: Gateway, order: Order, clients: int, large: Tally, small: Tally) -> None:

@@ -43,6 +43,7 @@ ODD = [
     frame({"content": HOLE, "reasoning_content": ""}),
     frame({"content": HOLE, "tool_calls": [CALL]}),
     frame({"tool_calls": [CALL, CALL]}),
+    json.dumps({"choices": [{"delta": {"content": HOLE}}, {"index": 1, "delta": {"content": "fixed"}}]}),
     frame({"role": "assistant", "content": HOLE}),
     frame({"reasoning": HOLE, "reasoning_content": "fixed"}),
     frame({"reasoning_content": HOLE, "reasoning": "fixed"}),
@@ -118,6 +119,14 @@ def test_any_stream_reads_the_same(runs, kind, together):
 def test_a_frame_that_only_looks_as_if_it_fits_is_read_in_full(template, filling, together):
     frames = [filled(template, each) for each in ('"a"', '"a"', '"a"', '"b"', filling, '"c"')]
     assert decoded(frames, ChatRequest, True, together) == decoded(frames, ChatRequest, False, together)
+
+
+@pytest.mark.parametrize("template", [*USUAL.values(), *ODD])
+@pytest.mark.parametrize("filling", ['"b"', *FILLINGS])
+def test_a_burst_of_text_ends_at_the_first_frame_that_holds_anything_else(template, filling):
+    run = [filled(USUAL["text"], '"a"')] * 9
+    frames = [*run, filled(template, filling), *run]
+    assert decoded(frames, ChatRequest, short_way=True) == decoded(frames, ChatRequest, short_way=False)
 
 
 @pytest.fixture
