@@ -1,10 +1,13 @@
 """A request for a route that weir passes on without knowing its fields."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from normalizers.codec import Json
 from normalizers.request.kinds import Request
+
+_DATA_URL = re.compile(r"data:(?:image|audio|video)/[^,]{1,100};base64,[\w+/=\r\n-]*+", re.ASCII)
 
 
 class ForwardedRequest(Request, frozen=True, kw_only=True):
@@ -22,6 +25,7 @@ class ForwardedRequest(Request, frozen=True, kw_only=True):
     """Makes the bytes to send from `body`, which by then names the backend's model."""
 
     def texts(self) -> Iterator[str | list[int]]:
+        yield from _leaves(self.body.get("prompt"))  # Whatever it looks like.
         yield from (value for value in self._values() if not _is_media(value))
         yield ""  # The balancer wants a first text, and a request may have none.
 
@@ -30,7 +34,7 @@ class ForwardedRequest(Request, frozen=True, kw_only=True):
         return (str(value) for value in self._values() if _is_media(value))
 
     def _values(self) -> Iterator[str | list[int]]:
-        return _leaves({name: value for name, value in self.body.items() if name != "model"})
+        return _leaves({name: value for name, value in self.body.items() if name not in ("model", "prompt")})
 
 
 class NestedOptions(NamedTuple):
@@ -61,7 +65,7 @@ class NestedOptions(NamedTuple):
 
 
 def _is_media(value: str | list[int]) -> bool:
-    return isinstance(value, str) and value.startswith("data:")
+    return isinstance(value, str) and _DATA_URL.fullmatch(value) is not None
 
 
 def _leaves(value: Any) -> Iterator[str | list[int]]:
