@@ -4,7 +4,6 @@ import asyncio
 import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from io import BytesIO
 from typing import Literal, NamedTuple, TypeVar, TypeVarTuple
 
 import structlog
@@ -25,7 +24,6 @@ Audience = Literal["client", "probe", "scraper", "page", "operator", "playground
 """It decides the port and the key. A `page` holds no data and needs none. The playground is an operator as a client."""
 ErrorBody = Callable[[GatewayError], Json]
 
-_LARGE = 1 << 22
 _Given = TypeVarTuple("_Given")
 _Made = TypeVar("_Made")
 
@@ -80,11 +78,7 @@ class HttpCall:
         record, data = self.record, body if isinstance(body, bytes) else dumps(body)
         if record.capture:
             record.capture.written.append(data)
-        # aiohttp copies bytes whole, to put the headers before them. A file it sends in pieces.
-        content = BytesIO(data) if len(data) > _LARGE else data
-        return web.Response(
-            body=content, status=record.status, headers=record.headers(), content_type="application/json"
-        )
+        return web.Response(body=data, status=record.status, headers=record.headers(), content_type="application/json")
 
     def refuse(self, error: GatewayError, error_body: ErrorBody) -> web.Response:
         self.record.status, self.record.error = error.status, error
