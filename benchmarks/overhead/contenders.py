@@ -45,7 +45,8 @@ def _weir(backend: str, program: Path | None = None) -> Iterator[Started]:
         "backends": {"mock": {"type": "vllm", "url": f"{backend}/v1"}},
         "models": {"mock": {"targets": [{"backend": "mock", "model": OPEN_MODEL}]}},
     }
-    with configured(config) as path, serving(weir(path, port, program), port) as server:
+    env = {"PYTHONPATH": ""} if program else {}  # Or the other install would run this checkout's code.
+    with configured(config) as path, serving(weir(path, port, program), port, env) as server:
         yield server, {}
 
 

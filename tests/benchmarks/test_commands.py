@@ -8,8 +8,9 @@ from xml.etree import ElementTree
 import pytest
 import uvloop
 
+from benchmarks.overhead.contenders import other_weir
 from benchmarks.overhead.scenarios import SCENARIOS
-from benchmarks.processes import ROOT
+from benchmarks.processes import ROOT, StartError
 from benchmarks.stress.__main__ import PARTS, stress
 from tests.processes import require
 
@@ -45,6 +46,15 @@ def test_overhead_has_a_figure_for_every_scenario(runs, chart):
     assert [title for title, _, _ in rows] == titles
     assert all(float(ratio.replace(",", "")) > 0 for _, ratio, _ in rows)
     assert {*titles, *(ratio for _, ratio, _ in rows)} <= set(ElementTree.parse(chart).getroot().itertext())
+
+
+def test_another_install_is_not_given_this_checkouts_code(tmp_path):
+    program, seen = tmp_path / "weir", tmp_path / "seen"
+    program.write_text(f'#!/bin/sh\necho "[$PYTHONPATH]" > {seen}\n')
+    program.chmod(0o755)
+    with pytest.raises(StartError), other_weir(program).start("http://127.0.0.1:1"):
+        pass
+    assert seen.read_text() == "[]\n"
 
 
 def test_stress_prints_its_checks(runs):
