@@ -1,5 +1,7 @@
 """A LangGraph agent: the model, then its tools, then the model again."""
 
+from typing import Literal
+
 from langchain_core.messages import AIMessageChunk
 from langchain_openai import ChatOpenAI
 from langgraph.graph import START, MessagesState, StateGraph
@@ -23,3 +25,20 @@ def run_agent(url, tools, question, *, stream, choices=("auto", "auto")):
     steps = list(graph.compile().stream({"messages": [("user", question)]}, {"recursion_limit": 6}, stream_mode=modes))
     chunks = sum(mode == "messages" and isinstance(step[0], AIMessageChunk) for mode, step in steps)
     return [step for mode, step in steps if mode == "values"][-1]["messages"], chunks
+
+
+def check_tool_loop(url, *, stream):
+    """The agent must call its tool once and answer from the result. Returns the count of chunks."""
+    asked = []
+
+    def get_temperature(city: Literal["Oslo", "Lima"]) -> str:
+        """The temperature in a city."""
+        asked.append(city)
+        return f"The temperature in {city} is 23 degrees."
+
+    question = "What is the temperature in Oslo?"
+    messages, chunks = run_agent(url, [get_temperature], question, stream=stream, choices=("required", "auto"))
+    assert asked == ["Oslo"]
+    assert [message.type for message in messages] == ["human", "ai", "tool", "ai"]
+    assert "23 degrees" in messages[-1].content
+    return chunks

@@ -1,12 +1,10 @@
 """An agent on servers whose stock templates know nothing of tools."""
 
-from typing import Literal
-
 import pytest
 
 from tests.processes import weir
 from tests.real import servers
-from tests.real.agent import run_agent
+from tests.real.agent import check_tool_loop
 
 pytestmark = pytest.mark.real
 
@@ -19,16 +17,5 @@ def gateway(request):
 
 
 def test_an_agent_calls_a_tool_and_answers_from_its_result(gateway, stream):
-    asked = []
-
-    def get_temperature(city: Literal["Oslo", "Lima"]) -> str:
-        """The temperature in a city."""
-        asked.append(city)
-        return f"The temperature in {city} is 23 degrees."
-
-    question = "What is the temperature in Oslo?"
-    messages, chunks = run_agent(gateway.url, [get_temperature], question, stream=stream, choices=("required", "auto"))
-    assert asked == ["Oslo"]
-    assert [message.type for message in messages] == ["human", "ai", "tool", "ai"]
-    assert "23 degrees" in messages[-1].content
+    chunks = check_tool_loop(gateway.url, stream=stream)
     assert bool(chunks) == stream

@@ -2,14 +2,13 @@
 
 import json
 from dataclasses import dataclass
-from typing import Literal
 
 import pytest
 
 from gateway.commands import doctor
 from gateway.config import load
 from tests.harness import HI, WEATHER, Client
-from tests.real.agent import run_agent
+from tests.real.agent import check_tool_loop
 
 pytestmark = [pytest.mark.real, pytest.mark.slow]
 
@@ -309,18 +308,7 @@ class TestWithoutTheParser:
 
 
 def test_an_agent_calls_a_tool_and_answers_from_its_result(before_vllm):
-    asked = []
-
-    def get_temperature(city: Literal["Oslo", "Lima"]) -> str:
-        """The temperature in a city."""
-        asked.append(city)
-        return f"The temperature in {city} is 23 degrees."
-
-    question = "What is the temperature in Oslo?"
-    messages, _ = run_agent(before_vllm.url, [get_temperature], question, stream=True, choices=("required", "auto"))
-    assert asked == ["Oslo"]
-    assert [message.type for message in messages] == ["human", "ai", "tool", "ai"]
-    assert "23 degrees" in messages[-1].content
+    check_tool_loop(before_vllm.url, stream=True)
 
 
 @pytest.mark.parametrize(
